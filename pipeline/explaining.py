@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pipeline.errors import UserError
 from pipeline.store.history import History
 from streams import events
-from streams.objects.pod import read_pod
+from streams.kinds.pod import read_pod
 from streams.processor import Processor
 from streams.readers import UNREADABLE
 from streams.settings import Config

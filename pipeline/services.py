@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Self
 
 from pipeline.alerts.dispatcher import Dispatcher
 from pipeline.alerts.settings import AlertSettings
-from pipeline.cli.values import address
 from pipeline.monitoring.names import Metric
 from pipeline.monitoring.readings import ClusterMeter, Reading, read_delivery, read_watches
+from pipeline.values import address
 from streams.findings import Finding
 
 if TYPE_CHECKING:

@@ -1,12 +1,12 @@
 """Turns object versions into changes to the state, and tells the detectors what each one means."""
 
-from streams.detectors.context import Context
-from streams.detectors.detector import Decision
-from streams.detectors.panel import Panel
+from streams.detection.context import Context
+from streams.detection.detector import Decision
+from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event
-from streams.objects.node import Node
-from streams.objects.pod import Pod
-from streams.objects.scheduler import read_failed_attempt
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.kinds.scheduler import read_failed_attempt
 from streams.policy import POLICY_KINDS
 from streams.policy.history import Revision
 from streams.policy.model import Policy
@@ -24,17 +24,17 @@ _ASSUMPTION_SOURCES = frozenset({"Pod", "PersistentVolumeClaim", "PersistentVolu
 
 
 class Changes:
-    def __init__(self, context: Context, panel: Panel, attempts: dict[str, int]) -> None:
+    def __init__(self, context: Context, detectors: DetectorSet, attempts: dict[str, int]) -> None:
         self._context = context
         self._state = context.state
-        self._panel = panel
+        self._detectors = detectors
         self.attempts = attempts  # when each pending pod's last rejection was told
 
     def fold_object(self, event: Event, key: str) -> bool:
         """Returns whether the state changed. Raises one of UNREADABLE for a malformed object."""
         context, kind = self._context, event.kind
         old: AnyRecord | None = self._state.tables[kind].get(key)
-        shown = context.sight.listing.get(kind)
+        shown = context.visibility.listing.get(kind)
         if event.type == DELETED:
             if old is None or old.uid != event.uid:
                 context.repeats.note_passing(event.uid, None, context.now)
@@ -54,8 +54,8 @@ class Changes:
             return False
         if context.failed and kind == "Pod":
             context.failed.discard(key)
-        if kind == "Node" and event.type == ADDED and "Pod" in context.sight.partial:
-            context.sight.born_in_view.add(key)
+        if kind == "Node" and event.type == ADDED and "Pod" in context.visibility.partial:
+            context.visibility.born_in_view.add(key)
         listed = event.type == LISTED or (old is None and event.type != ADDED)
         self.apply(Change(context.now, kind, key, old, new, event.resource_version, listed, event.actor))
         return True
@@ -68,19 +68,19 @@ class Changes:
         self.apply(Change(context.now, kind, key, old, None, "", listed, actor))
 
     def apply(self, change: Change) -> None:
-        context, panel, kind, old, new = self._context, self._panel, change.kind, change.old, change.new
+        context, detectors, kind, old, new = self._context, self._detectors, change.kind, change.old, change.new
         pod = new if isinstance(new, Pod) else None
         if pod and pod.node and isinstance(old, Pod) and not old.node and not change.listed:
             if change.key not in self._state.assumptions:
-                panel.tell("on_decision", pod.key, Decision(old, pod.node, change.actor, False))
+                detectors.tell("on_decision", pod.key, Decision(old, pod.node, change.actor, False))
         elif kind in POLICY_KINDS:
             record = new or old
             assert record
             version = f"{record.uid} {change.version if new else 'deleted'}"
             policy = new if isinstance(new, Policy) else None
             context.history.note_revision(change.key, Revision(context.now, policy, version, change.actor))
-        self._state.apply(change, remember=kind != "Lease" and not context.sight.is_rebuilding)
-        panel.tell_change(change)
+        self._state.apply(change, remember=kind != "Lease" and not context.visibility.is_rebuilding)
+        detectors.tell_change(change)
         if kind in _ASSUMPTION_SOURCES and (pod is None or pod.claims):
             for key in pods_to_review(self._state, change):
                 self._review_assumption(key, change)
@@ -93,9 +93,9 @@ class Changes:
         context = self._context
         old, new = context.setup, Setup(context.setup.config.updated(update), self._state.kubelet_versions)
         if (new.config, new.version_text) != (old.config, old.version_text):
-            self._panel.tell("on_upheaval", "")
+            self._detectors.tell("before_discontinuity", "")
             context.setup = new
-            self._panel.tell("on_setup", "")
+            self._detectors.tell("on_setup", "")
 
     def fold_scheduler_event(self, event: Event) -> bool:
         attempt = read_failed_attempt(event.object) if event.type not in (DELETED, LISTED) else None
@@ -119,7 +119,7 @@ class Changes:
 
     def _tell_rejection(self, pod: Pod) -> None:
         self.attempts[pod.key] = self._context.now
-        self._panel.tell("on_rejection", pod.key, pod)
+        self._detectors.tell("on_rejection", pod.key, pod)
 
     def _after_pod(self, change: Change, pod: Pod | None) -> None:
         old = change.old
@@ -138,10 +138,10 @@ class Changes:
         is_decision = source.kind == "PersistentVolumeClaim" and not source.listed and source.old is not None
         # Of several pods that share a claim, it cannot be told which one the node was chosen for.
         if new and new.node and old is None and is_decision and len(self._state.claim_users[new.claim]) == 1:
-            self._panel.tell("on_decision", key, Decision(self._state.pods[key], new.node, source.actor, True))
+            self._detectors.tell("on_decision", key, Decision(self._state.pods[key], new.node, source.actor, True))
         change = Change(source.time, ASSUMPTION, key, old, new, source.version, source.listed, source.actor)
         self._state.apply(change)
-        self._panel.tell_change(change)
+        self._detectors.tell_change(change)
 
     def _note_unseen_deletion(self, event: Event, key: str) -> bool:
         """In a log that starts mid-life, this is how a policy comes to be known as absent."""

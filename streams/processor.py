@@ -9,9 +9,9 @@ import msgspec
 
 from streams import events, queries, snapshot
 from streams.changes import Changes
-from streams.detectors.context import Context
-from streams.detectors.detector import Detector
-from streams.detectors.panel import Panel
+from streams.detection.context import Context
+from streams.detection.detector import Detector
+from streams.detector_set import DetectorSet
 from streams.events import Event, Gap, LogNote, MetricSample, Tick, object_key
 from streams.findings import Finding
 from streams.policy.history import SAMPLE_LIFE
@@ -19,7 +19,7 @@ from streams.policy.model import Metric, check_values
 from streams.readers import READERS, UNREADABLE
 from streams.settings import Config
 from streams.state import Change
-from streams.state.sight import expand, metric_kind
+from streams.state.visibility import expand, metric_kind
 from streams.timestamps import SECOND
 from streams.verdicts import Coverage, Explanation, Verdict
 
@@ -42,12 +42,12 @@ class Processor:
         self.cluster = cluster
         self.context = context
         self.state = context.state
-        self._panel = Panel(context, memories)
-        self._changes = Changes(context, self._panel, self._progress.attempts)
+        self._detectors = DetectorSet(context, memories)
+        self._changes = Changes(context, self._detectors, self._progress.attempts)
         self._handlers: Mapping[str, Callable[[Event], None]] = {
             events.LIST_BEGIN: self._begin_list,
             events.LIST_END: self._end_list,
-            events.GAP: self._lose_sight,
+            events.GAP: self._begin_gap,
             events.RESUMED: self._resume,
             events.PARTIAL: self._begin_partial,
             events.TICK: self._tick,
@@ -60,16 +60,16 @@ class Processor:
     def restore(cls, data: bytes) -> "Processor":
         """Raises ValueError for data that is damaged, or that a newer release wrote."""
         restored = snapshot.load(data)
-        return cls(restored[0].ledger.cluster, restored)
+        return cls(restored[0].findings.cluster, restored)
 
     def stop_detecting(self) -> None:
         """From here on only the state is kept up, which is all that `explain` and `verdict` need, and is quicker."""
-        self._panel.dismiss()
+        self._detectors.dismiss()
 
     def snapshot(self) -> bytes:
-        if self._panel.is_dismissed:
+        if self._detectors.is_dismissed:
             raise RuntimeError("a processor that has stopped detecting cannot be resumed")
-        memories = {name: detector.memory for name, detector in self._panel.detectors.items()}
+        memories = {name: detector.memory for name, detector in self._detectors.by_name.items()}
         return snapshot.dump(self.context, memories, self._progress)
 
     @property
@@ -100,9 +100,9 @@ class Processor:
         if is_object:
             held = self.state.tables[kind].get(key) if kind in READERS else None
             if context.repeats.is_known(event, key, held.uid if held else None):
-                if kind not in context.sight.listing or key in context.sight.listing[kind] or not held:
+                if kind not in context.visibility.listing or key in context.visibility.listing[kind] or not held:
                     return Effect.REPEAT
-                context.sight.listing[kind].add(key)  # it is stored, or a refold would take the object for gone
+                context.visibility.listing[kind].add(key)  # it is stored, or a refold would take the object for gone
                 return Effect.CHANGED
         self._advance(event)
         self._progress.last_seen[kind] = context.now
@@ -113,7 +113,7 @@ class Processor:
                 return Effect.CHANGED
             if kind in READERS:
                 # A list's unchanged objects count too: they are what keeps them from being taken for gone.
-                changed = self._changes.fold_object(event, key) or kind in context.sight.listing
+                changed = self._changes.fold_object(event, key) or kind in context.visibility.listing
             else:
                 context.repeats.note_passing(
                     event.uid, None if event.type == events.DELETED else event.resource_version, context.now
@@ -126,15 +126,15 @@ class Processor:
 
     def take_findings(self) -> list[Finding]:
         """Those opened or resolved since the last call, in order."""
-        ledger = self.context.ledger
-        changes, ledger.changes = ledger.changes, []
+        findings = self.context.findings
+        changes, findings.changes = findings.changes, []
         return changes
 
     def open_findings(self) -> list[Finding]:
-        return list(self.context.ledger.open.values())
+        return list(self.context.findings.open.values())
 
     def detector(self, name: str) -> Detector[Any]:
-        return self._panel.detectors[name]
+        return self._detectors.by_name[name]
 
     def unbound_pods(self) -> list[str]:
         return sorted(self.state.pending)
@@ -147,7 +147,7 @@ class Processor:
         return queries.verdict(self.context, pod)
 
     def coverage(self) -> Coverage:
-        return queries.coverage(self.context, self._panel, self._progress.last_seen)
+        return queries.coverage(self.context, self._detectors, self._progress.last_seen)
 
     def _advance(self, event: Event) -> None:
         context, progress = self.context, self._progress
@@ -156,66 +156,70 @@ class Processor:
             restarted = event.epoch not in ("", progress.live_epoch)
             if restarted or time - progress.last_tick > _LONGEST_SILENCE:
                 progress.live_epoch = None
-                context.sight.set_unhealthy(set(events.WATCHED_KINDS), context.now)  # until the next tick
+                context.visibility.set_unhealthy(set(events.WATCHED_KINDS), context.now)  # until the next tick
         while context.deadlines.next <= time and (timer := context.deadlines.pop_due(time)):
             context.now, owner, key = timer
             if owner == _METRIC_WATCH:
-                context.sight.lose(metric_kind(key), Gap("stale", "its samples have stopped"))
+                context.visibility.lose(metric_kind(key), Gap("stale", "its samples have stopped"))
             else:
-                self._panel.wake(owner, key)
+                self._detectors.wake(owner, key)
         context.now = time
 
     def _seeing(self, kinds: Iterable[str], action: Callable[[], object]) -> None:
         """Runs the action, and tells the detectors which of the kinds it brought into view."""
-        sight = self.context.sight
-        blind = [kind for kind in kinds if sight.why_blind(kind)]
+        visibility = self.context.visibility
+        blind = [kind for kind in kinds if visibility.why_blind(kind)]
         action()
-        if regained := [kind for kind in blind if not sight.why_blind(kind)]:
-            self._panel.tell("on_sight", "", regained)
+        if regained := [kind for kind in blind if not visibility.why_blind(kind)]:
+            self._detectors.tell("on_visible", "", regained)
 
     def _begin_list(self, event: Event) -> None:
-        self._panel.tell("on_upheaval", "")
+        self._detectors.tell("before_discontinuity", "")
         for kind in expand(event.kind):
-            self.context.sight.begin_list(kind)
+            self.context.visibility.begin_list(kind)
 
     def _end_list(self, event: Event) -> None:
-        sight = self.context.sight
-        kinds = [kind for kind in expand(event.kind) if kind in sight.listing]
+        visibility = self.context.visibility
+        kinds = [kind for kind in expand(event.kind) if kind in visibility.listing]
         for kind in kinds:
-            if kind in READERS and kind not in sight.spoilt:
-                for key in sorted(self.state.tables[kind].keys() - sight.listing[kind]):
+            if kind in READERS and kind not in visibility.broken_lists:
+                for key in sorted(self.state.tables[kind].keys() - visibility.listing[kind]):
                     self._changes.remove(kind, key, listed=True)
-        doubted = [kind for kind in kinds if sight.why_blind(kind) or kind in sight.partial or kind in sight.lossy]
+        doubted = [
+            kind
+            for kind in kinds
+            if visibility.why_blind(kind) or kind in visibility.partial or kind in visibility.lossy
+        ]
         for kind in kinds:
-            sight.end_list(kind, self.time)
+            visibility.end_list(kind, self.time)
         if doubted:
-            self._panel.tell("on_sight", "", doubted)
+            self._detectors.tell("on_visible", "", doubted)
 
-    def _lose_sight(self, event: Event) -> None:
+    def _begin_gap(self, event: Event) -> None:
         gap = msgspec.json.decode(event.object, type=Gap | None) or Gap("gap")
-        self._panel.tell("on_upheaval", "")
+        self._detectors.tell("before_discontinuity", "")
         if event.kind == events.METRIC:
-            self.context.sight.lose(metric_kind(event.name), Gap(gap.reason, gap.message))
+            self.context.visibility.lose(metric_kind(event.name), Gap(gap.reason, gap.message))
             if gap.reason == "retired":  # no policy names it any longer, so it is no blind spot
-                self.context.sight.forget(metric_kind(event.name))
+                self.context.visibility.forget(metric_kind(event.name))
                 self.context.deadlines.cancel(_METRIC_WATCH, event.name)
         else:
-            self.context.sight.lose(event.kind, gap)
+            self.context.visibility.lose(event.kind, gap)
 
     def _resume(self, event: Event) -> None:
-        self._seeing(expand(event.kind), lambda: self.context.sight.resume(event.kind, self.time))
+        self._seeing(expand(event.kind), lambda: self.context.visibility.resume(event.kind, self.time))
 
     def _begin_partial(self, event: Event) -> None:
-        self._seeing(expand(event.kind), lambda: self.context.sight.begin_partial(event.kind, self.time))
+        self._seeing(expand(event.kind), lambda: self.context.visibility.begin_partial(event.kind, self.time))
 
     def _tick(self, event: Event) -> None:
-        sight = self.context.sight
+        visibility = self.context.visibility
         self._progress.live_epoch, self._progress.last_tick = event.epoch, self.time
-        sight.is_live = True
+        visibility.is_live = True
         tick = msgspec.json.decode(event.object, type=Tick | None) or Tick()
         unhealthy = {kind for named in tick.unhealthy for kind in expand(named)}
-        if unhealthy != sight.unhealthy:
-            self._seeing(sorted(sight.unhealthy), lambda: sight.set_unhealthy(unhealthy, self.time))
+        if unhealthy != visibility.unhealthy:
+            self._seeing(sorted(visibility.unhealthy), lambda: visibility.set_unhealthy(unhealthy, self.time))
 
     def _sample(self, event: Event) -> None:
         context, name = self.context, event.name
@@ -226,7 +230,7 @@ class Processor:
         context.deadlines.set(_METRIC_WATCH, name, context.now + SAMPLE_LIFE)
         if old is None or old.values != values:
             self._changes.apply(Change(context.now, events.METRIC, name, old, new))
-        self._seeing([metric_kind(name)], lambda: context.sight.regain(metric_kind(name), context.now))
+        self._seeing([metric_kind(name)], lambda: context.visibility.regain(metric_kind(name), context.now))
 
     def _log_note(self, event: Event) -> None:
         note = msgspec.json.decode(event.object, type=LogNote)
@@ -235,7 +239,7 @@ class Processor:
             self.context.journal.add(self.time, key, note, self.state.pending)
         if note.topic == "rejected" and key in self.state.pending:
             self._changes.note_attempt(self.state.pending[key], note.text, self.time)
-        self._panel.tell("on_log", key, key, note)
+        self._detectors.tell("on_log", key, key, note)
 
     def _note_unreadable(self, event: Event, key: str, error: Exception) -> None:
         context = self.context
@@ -243,7 +247,7 @@ class Processor:
         if context.errors <= _WARNINGS_LOGGED:
             _log.warning("%s %s %r cannot be read, and counts as a gap: %r", event.type, event.kind, key, str(error))
         if event.kind == events.METRIC:
-            context.sight.lose(metric_kind(event.name), Gap("unreadable"))
+            context.visibility.lose(metric_kind(event.name), Gap("unreadable"))
         elif event.kind in READERS:
-            context.sight.lossy.add(event.kind)
-            context.sight.unread.add(event.kind)
+            context.visibility.lossy.add(event.kind)
+            context.visibility.unread.add(event.kind)

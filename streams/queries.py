@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-from streams.detectors.accounting import account_by_message
-from streams.detectors.context import Context
-from streams.detectors.panel import Panel
+from streams.detection.accounting import account_by_message
+from streams.detection.context import Context
+from streams.detector_set import DetectorSet
 from streams.detectors.requeue_miss import RequeueMiss
 from streams.events import EVERY_KIND, METRIC, WATCHED_KINDS
 from streams.fit import Subject, filters_for, first_objector, kinds_read
 from streams.fit.explain import Judge, lifted
 from streams.fit.shape import Shape, shape_key
-from streams.objects.pod import Pod
-from streams.state.sight import metric_kind
+from streams.kinds.pod import Pod
+from streams.state.visibility import metric_kind
 from streams.timestamps import format_time
 from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Doubt, Explanation, Reason, Verdict
 
@@ -53,7 +53,7 @@ def explain(context: Context, key: str, names: Iterable[str] | None) -> Explanat
     if pod is None:
         return None
     with lifted(pod, context.state, context.setup) as subject:
-        judge = Judge(subject, context.sight, _general_doubts(context, pod))
+        judge = Judge(subject, context.visibility, _general_doubts(context, pod))
         verdicts = tuple(
             judge.verdict_for(nodes[name]) for name in (sorted(nodes) if names is None else names) if name in nodes
         )
@@ -69,14 +69,14 @@ def verdict(context: Context, key: str) -> Verdict | None:
 
 def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict, Doubt | None]:
     """The verdict of `explain`, without putting every reason into words where the answer is plain."""
-    sight, nodes = context.sight, context.state.nodes
+    visibility, nodes = context.visibility, context.state.nodes
     doubts = _general_doubts(context, pod)
     if doubts:
         return UNKNOWN, doubts[0].doubt
     with lifted(pod, context.state, context.setup) as subject:
         filters = filters_for(subject)
         reads = kinds_read(filters)
-        if sight.clear_since(reads) is None or not sight.partial.isdisjoint(reads):
+        if visibility.clear_since(reads) is None or not visibility.partial.isdisjoint(reads):
             return _judged(subject, context, nodes)
         if shape and shape.witness is not None:
             return FITS, None
@@ -88,7 +88,7 @@ def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict,
 
 
 def _judged(subject: Subject, context: Context, names: Iterable[str]) -> tuple[Verdict, Doubt | None]:
-    judge, doubt = Judge(subject, context.sight), None
+    judge, doubt = Judge(subject, context.visibility), None
     for name in names:
         found = judge.verdict_for(context.state.nodes[name])
         if found.verdict == FITS:
@@ -100,8 +100,8 @@ def _judged(subject: Subject, context: Context, names: Iterable[str]) -> tuple[V
     return (UNKNOWN, doubt or "blind") if doubt or judge.overall(()) == UNKNOWN else (NO_FIT, None)
 
 
-def coverage(context: Context, panel: Panel, last_seen: dict[str, int]) -> Coverage:
-    misses = panel.detectors[RequeueMiss.name]
+def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]) -> Coverage:
+    misses = detectors.by_name[RequeueMiss.name]
     assert isinstance(misses, RequeueMiss)
     pending = Counter(dict.fromkeys((FITS, NO_FIT, UNKNOWN, WAITING), 0))
     unknown: Counter[str] = Counter()
@@ -115,7 +115,7 @@ def coverage(context: Context, panel: Panel, last_seen: dict[str, int]) -> Cover
             standing = WAITING, None
         elif wait.problem:
             standing = UNKNOWN, "unexplained-rejection"
-        elif context.sight.clear_since(("Pod", "Node")) is None or context.sight.lossy & {"Pod", "Node"}:
+        elif context.visibility.clear_since(("Pod", "Node")) is None or context.visibility.lossy & {"Pod", "Node"}:
             standing = UNKNOWN, "blind"
         else:
             if shape_key(pod) not in by_shape:
@@ -125,8 +125,8 @@ def coverage(context: Context, panel: Panel, last_seen: dict[str, int]) -> Cover
         if standing[1]:
             unknown[standing[1]] += 1
     needed = {metric_kind(name) for policy in context.state.policies.values() for name in policy.metrics}
-    blind = {kind: why for kind in (*WATCHED_KINDS, *sorted(needed)) if (why := context.sight.why_blind(kind))}
-    blind = dict.fromkeys(sorted(context.sight.lossy), "some events were lost since its last list") | blind
+    blind = {kind: why for kind in (*WATCHED_KINDS, *sorted(needed)) if (why := context.visibility.why_blind(kind))}
+    blind = dict.fromkeys(sorted(context.visibility.lossy), "some events were lost since its last list") | blind
     seen = {kind: time for kind, time in last_seen.items() if kind not in ("", EVERY_KIND, METRIC)}
     return Coverage(
         dict(pending), dict(unknown), blind, seen, context.sees_lease(), context.errors, context.setup.version_text

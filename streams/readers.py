@@ -5,11 +5,11 @@ from typing import Final
 
 from msgspec import Raw
 
-from streams.objects import storage
-from streams.objects.node import read_namespace, read_node
-from streams.objects.pod import read_pod
-from streams.objects.scheduler import read_lease
-from streams.objects.template import read_template
+from streams.kinds import storage
+from streams.kinds.node import read_namespace, read_node
+from streams.kinds.pod import read_pod
+from streams.kinds.scheduler import read_lease
+from streams.kinds.template import read_template
 from streams.policy import ENGINES
 from streams.state.cluster import AnyRecord
 

@@ -10,19 +10,19 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from streams.detection.context import Context, Leadership
+from streams.detection.deadlines import Deadlines, Timer
+from streams.detection.journal import Journal
+from streams.detection.open_findings import OpenFindings
 from streams.detectors import DETECTORS
-from streams.detectors.context import Context, Leadership
-from streams.detectors.deadlines import Deadlines, Timer
-from streams.detectors.journal import Journal
-from streams.detectors.ledger import Ledger
-from streams.objects.shared import Shared
+from streams.kinds.shared import Shared
 from streams.policy.history import PolicyHistory
 from streams.settings import Config
 from streams.state import Change, ClusterState
 from streams.state.cluster import ASSUMPTION, AnyRecord
 from streams.state.repeats import Repeats
 from streams.state.setup import Setup
-from streams.state.sight import Sight
+from streams.state.visibility import Visibility
 
 FORMAT = 1
 
@@ -45,15 +45,15 @@ class _Envelope(Struct):
     body: Raw = Raw()
 
 
-class _Body(Struct):
+class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
     now: int
     errors: int
     config: Config
     tables: dict[str, list[AnyRecord]]
     recent: list[Change]
     timers: list[Timer]
-    ledger: Ledger
-    sight: Sight
+    findings: OpenFindings
+    visibility: Visibility
     repeats: Repeats
     versions: dict[str, list[str]]  # in the order of `tables`, which saves repeating every key
     history: PolicyHistory
@@ -75,8 +75,8 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
         {kind: list(table.values()) for kind, table in tables.items()},
         list(context.state.recent),
         context.deadlines.timers(),
-        msgspec.structs.replace(context.ledger, changes=[]),
-        context.sight,
+        msgspec.structs.replace(context.findings, changes=[]),
+        context.visibility,
         msgspec.structs.replace(repeats, versions={}),
         {kind: [versions.get(key, "") for key in tables[kind]] for kind, versions in repeats.versions.items()},
         context.history,
@@ -114,8 +114,8 @@ def load(data: bytes) -> Restored:
         state,
         Setup(body.config, state.kubelet_versions),
         Deadlines(body.timers),
-        body.ledger,
-        body.sight,
+        body.findings,
+        body.visibility,
         body.repeats,
         body.history,
         body.journal,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from pipeline.cli.values import moment
 from pipeline.errors import UserError
+from pipeline.values import moment
 
 if TYPE_CHECKING:
     from pipeline.sources.files import ReadOptions

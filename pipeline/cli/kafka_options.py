@@ -55,8 +55,8 @@ def _settings(
 ) -> "KafkaSettings | None":
     if not kafka:
         return None
-    from pipeline.cli.values import duration_seconds
     from pipeline.kafka.settings import KafkaSettings, tls_context
+    from pipeline.values import duration_seconds
 
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", topic_prefix):
         raise UserError(
@@ -85,7 +85,7 @@ def _settings(
 
 
 def _server(text: str) -> tuple[str, int]:
-    from pipeline.cli.values import address
+    from pipeline.values import address
 
     if "@" in text or "/" in text:  # not echoed, as a URL may hold a password
         raise UserError("--kafka takes HOST:PORT, with no scheme, user or path")

@@ -6,14 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
+from pipeline.output.formats import Format
+
 DEFAULT_STORE = Path("schedaudit-store")
 DEFAULT_CLUSTER = "default"
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
 
 
 class SeverityName(StrEnum):

@@ -4,8 +4,7 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from pipeline.cli.options import Format
-from pipeline.cli.output import print_json, print_rows
+from pipeline.output.formats import Format, print_json, print_rows
 from pipeline.replay.recheck import Difference, Recheck
 from pipeline.replay.terminal import print_timeline
 from pipeline.replay.timeline import Timeline

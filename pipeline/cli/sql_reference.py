@@ -1,9 +1,8 @@
 """What `sql --schema` and `sql --list` print."""
 
-from pipeline.cli.options import Format
-from pipeline.cli.output import print_rows
-from pipeline.cli.tables import print_table, screen_width, styled, wrap
 from pipeline.errors import UserError
+from pipeline.output.formats import Format, print_rows
+from pipeline.output.tables import print_table, screen_width, styled, wrap
 from pipeline.store.query import describe_schema
 from pipeline.store.saved import parameters, saved_queries
 

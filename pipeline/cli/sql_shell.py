@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.cli import sql_reference
-from pipeline.cli.options import Format
-from pipeline.cli.output import print_rows
 from pipeline.errors import UserError
+from pipeline.output.formats import Format, print_rows
 from pipeline.store.catalog import read_definitions
 from pipeline.store.history import History
 from pipeline.store.query import QuerySession, split_statements

@@ -15,8 +15,8 @@ RetentionFlag = Annotated[
 
 
 def window(since: str | None, until: str | None) -> tuple[int | None, int | None]:
-    from pipeline.cli.values import moment
     from pipeline.errors import UserError
+    from pipeline.values import moment
 
     start, end = moment(since, "--since"), moment(until, "--until")
     if start is not None and end is not None and start > end:

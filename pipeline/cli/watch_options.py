@@ -18,7 +18,7 @@ StatusEvery = Annotated[
 
 
 def interval_seconds(text: str, flag: str) -> float:
-    from pipeline.cli.values import duration_seconds
+    from pipeline.values import duration_seconds
 
     seconds = duration_seconds(text, flag)
     if seconds < 1:

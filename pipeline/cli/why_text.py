@@ -4,9 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from textwrap import indent
 
-from pipeline.cli.options import Format
-from pipeline.cli.output import json_text, print_rows
-from pipeline.cli.tables import print_table, screen_width, styled, wrap
+from pipeline.output.formats import Format, json_text, print_rows
+from pipeline.output.tables import print_table, screen_width, styled, wrap
 from pipeline.terminal import printable
 from pipeline.wording import counted
 from streams.fit.filter import name_some

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from pipeline.alerts.settings import AlertSettings
-from pipeline.cli.options import Format
-from pipeline.cli.output import print_rows
 from pipeline.doctor.check import Check
 from pipeline.doctor.cluster import check_cluster
 from pipeline.doctor.delivery import check_alerts, check_kafka
 from pipeline.doctor.store import check_store
+from pipeline.output.formats import Format, print_rows
 from pipeline.sources.cluster.credentials import has_default_credentials
 from pipeline.terminal import printable
 from streams.settings import Config

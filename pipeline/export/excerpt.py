@@ -14,7 +14,7 @@ from pipeline.export.survey import Start, Survey
 from pipeline.store.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
-from streams.objects.pod import read_pod
+from streams.kinds.pod import read_pod
 from streams.readers import UNREADABLE
 from streams.settings import Config
 
@@ -58,7 +58,7 @@ class Excerpt:
             (kind, *key.rpartition("/")[::2])
             for kind, held in start.held.items()
             for key in self._scope.keys.get(kind, ())
-            if key in held or kind in start.sight.partial
+            if key in held or kind in start.visibility.partial
         )
         objects = ((kind, namespace, name) for kind, namespace, name in wanted)
         return list(self._kept(self._history.latest(self._cluster, objects, start.stretch.start)))

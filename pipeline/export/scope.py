@@ -9,10 +9,10 @@ from itertools import chain
 from typing import Final
 
 from pipeline.export.survey import Survey
-from streams.detectors.policy_labels import marks_on
+from streams.detection.policy_labels import marks_on
 from streams.fit.node_affinity import pod_accepts
-from streams.objects.node import Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.policy import POLICY_KINDS, named_policy
 from streams.selectors import matches
 from streams.state.cluster import ASSUMPTION

@@ -12,12 +12,12 @@ from streams.findings import Finding
 from streams.fit import filters_for
 from streams.fit.explain import lifted
 from streams.fit.messages import blame
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy.history import Revision
 from streams.processor import Processor
 from streams.settings import Config
 from streams.state.cluster import ASSUMPTION
-from streams.state.sight import Sight
+from streams.state.visibility import Visibility
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Start:
 
     stretch: Stretch
     config: Config
-    sight: Sight
+    visibility: Visibility
     held: dict[str, set[str]]  # keys by kind
 
 
@@ -60,7 +60,7 @@ class Survey:
         processor = history.processor_at(cluster, stretch.start, detect=False)
         context, tables = processor.context, processor.state.tables
         held: dict[str, set[str]] = {kind: set(tables[kind]) for kind in WATCHED_KINDS if kind in tables}
-        self.starts.append(Start(stretch, processor.config, deepcopy(context.sight), held))
+        self.starts.append(Start(stretch, processor.config, deepcopy(context.visibility), held))
         for kind in (*held, ASSUMPTION):
             self.records[kind] += tables[kind].values()
         for key in processor.state.pending:

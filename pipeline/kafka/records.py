@@ -9,8 +9,8 @@ from typing import Annotated, Final, Literal
 import msgspec
 import zstandard
 
-from pipeline.cli.values import cluster_name
 from pipeline.errors import UserError
+from pipeline.values import cluster_name
 from streams.events import Event
 
 VERSION: Final = 1

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline.cli.options import Format
-from pipeline.cli.output import csv_line, json_text
+from pipeline.output.formats import Format, csv_line, json_text
 from pipeline.store.history import select_findings
 from pipeline.store.manifest import cluster_folder
 from pipeline.store.outbox import OutboxEntry

@@ -4,7 +4,7 @@ import logging
 import time
 from pathlib import Path
 
-from pipeline.cli.finding_text import describe_coverage
+from pipeline.output.finding_text import describe_coverage
 from pipeline.sources.cluster import ClusterSource
 from pipeline.store.writer import ClusterWriter
 from pipeline.terminal import printable

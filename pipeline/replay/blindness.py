@@ -5,7 +5,7 @@ from pipeline.replay.timeline import State
 from pipeline.replay.tracks import Track
 from pipeline.replay.wording import some
 from streams.events import METRIC, WATCHED_KINDS
-from streams.state.sight import Sight
+from streams.state.visibility import Visibility
 
 # Other kinds matter to few pods, and one that is forbidden for good must not hatch every timeline.
 _ALWAYS_NEEDED = frozenset({"Pod", "Node"})
@@ -21,12 +21,12 @@ class Blindness:
         self.track = Track()
         self.ever = False
 
-    def see(self, time: int, sight: Sight, needed: set[str]) -> bool:
-        """`needed` are the further kinds and metrics that the timeline depends on. Returns whether sight changed."""
+    def see(self, time: int, visibility: Visibility, needed: set[str]) -> bool:
+        """`needed` are the further kinds and metrics that the timeline depends on. Returns whether that changed."""
         kinds = sorted(
-            kind for kind in {*sight.gaps, *sight.unhealthy} if kind in needed or not kind.startswith(METRIC)
+            kind for kind in {*visibility.gaps, *visibility.unhealthy} if kind in needed or not kind.startswith(METRIC)
         )
-        return self._turn(time, {kind: sight.why_blind(kind) or "" for kind in kinds}, needed)
+        return self._turn(time, {kind: visibility.why_blind(kind) or "" for kind in kinds}, needed)
 
     def fall_silent(self, time: int) -> None:
         self._turn(time, dict.fromkeys(WATCHED_KINDS, "the recorder was not running"), set())

@@ -17,14 +17,14 @@ from pipeline.replay.tracks import end_of
 from pipeline.store.history import History
 from streams.events import LIST_BEGIN, LIST_END, LISTED, LOG, METRIC, METRICS, OBJECT_TYPES, TICK, Event, object_key
 from streams.findings import Finding
-from streams.objects.pod import Pod
-from streams.objects.scheduler import Lease
-from streams.objects.template import TEMPLATE_KINDS
+from streams.kinds.pod import Pod
+from streams.kinds.scheduler import Lease
+from streams.kinds.template import TEMPLATE_KINDS
 from streams.policy import POLICY_KINDS
 from streams.policy.model import Metric
 from streams.processor import Effect, Processor
 from streams.state import Change
-from streams.state.sight import metric_kind
+from streams.state.visibility import metric_kind
 from streams.timestamps import SECOND, format_duration, format_time, parse_time
 
 _SILENCE = 5 * SECOND  # a live source ticks every second
@@ -139,7 +139,7 @@ class _Builder:
                 self._focus.look(self._time)
             while self._moments and self._moments[0] < time:
                 self._moments.popleft()
-        if self._processor.context.sight.is_live and time - self._time > _SILENCE:
+        if self._processor.context.visibility.is_live and time - self._time > _SILENCE:
             self._blindness.fall_silent(self._time)
         self._time = time
 
@@ -156,7 +156,7 @@ class _Builder:
 
     def _see_blindness(self) -> bool:
         needed = {*POLICY_KINDS, *map(metric_kind, self._policy.metrics)} if self._policy else set()
-        return self._blindness.see(self._time, self._processor.context.sight, needed)
+        return self._blindness.see(self._time, self._processor.context.visibility, needed)
 
     def _see_policy(self) -> None:
         if self._policy:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pipeline.replay.scope import Scope
 from pipeline.replay.timeline import Entry, Lane
 from pipeline.replay.tracks import Track
-from streams.detectors.causes import cause_of
-from streams.objects.pod import Pod
+from streams.detection.causes import cause_of
+from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.timestamps import format_time, parse_time
 

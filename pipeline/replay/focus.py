@@ -14,8 +14,8 @@ from pipeline.replay.tracks import Track, end_of
 from pipeline.replay.wording import some
 from pipeline.wording import counted
 from streams.findings import Finding
-from streams.objects.node import Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.policy import ENGINES
 from streams.processor import Processor
 from streams.state import Change

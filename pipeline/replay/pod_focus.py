@@ -14,7 +14,7 @@ from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
 from pipeline.replay.wording import headline
 from streams.findings import Finding
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.timestamps import parse_time
 from streams.verdicts import FITS, NO_FIT, Explanation

@@ -7,7 +7,7 @@ from pipeline.replay.scope import Scope
 from pipeline.replay.timeline import Change, Lane, Series, Threshold
 from pipeline.replay.tracks import Track, end_of
 from streams.events import METRIC
-from streams.objects.node import Node
+from streams.kinds.node import Node
 from streams.policy import ENGINES, model
 from streams.quantity import parse_quantity
 from streams.state import ClusterState

@@ -9,7 +9,7 @@ from pipeline.replay.frames import Judgement
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track
 from pipeline.wording import counted
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy import POLICY_KINDS
 from streams.state import Change
 from streams.verdicts import FITS, NO_FIT, UNKNOWN

@@ -6,8 +6,8 @@ from pipeline.replay.story import Story
 from pipeline.replay.timeline import Topic
 from pipeline.replay.tracks import Track
 from streams.events import DELETED, LISTED, LOG, Event, LogNote, object_key
-from streams.objects.pod import Pod
-from streams.objects.scheduler import Lease, read_failed_attempt
+from streams.kinds.pod import Pod
+from streams.kinds.scheduler import Lease, read_failed_attempt
 from streams.readers import UNREADABLE
 from streams.timestamps import SECOND, format_clock
 

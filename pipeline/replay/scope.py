@@ -6,7 +6,7 @@ from pipeline.errors import UserError
 from pipeline.store.history import History
 from streams.events import DELETED, OBJECT_TYPES, Event
 from streams.findings import Finding
-from streams.objects.pod import Pod, read_pod
+from streams.kinds.pod import Pod, read_pod
 from streams.policy import named_policy
 from streams.readers import UNREADABLE
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time

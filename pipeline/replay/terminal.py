@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from pipeline.cli.tables import screen_width, styled, wrap
+from pipeline.output.tables import screen_width, styled, wrap
 from pipeline.replay.timeline import Change, Entry, Timeline
 from pipeline.replay.wording import left_out_sentence
 from pipeline.terminal import printable

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pipeline.cli.values import duration_seconds
 from pipeline.errors import UserError
+from pipeline.values import duration_seconds
 from streams.settings import Config
 from streams.versions import parse_version
 

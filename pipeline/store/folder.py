@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline.cli.values import cluster_name
 from pipeline.errors import UserError
 from pipeline.store import disk
 from pipeline.store.manifest import (
@@ -23,6 +22,7 @@ from pipeline.store.manifest import (
     is_store,
     read_manifest,
 )
+from pipeline.values import cluster_name
 
 READER_GRACE_SECONDS = 300  # how long a replaced file stays, for readers that opened the store before
 PUBLISH_LOCK = ".publish.lock"

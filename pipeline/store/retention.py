@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from pipeline.cli.values import duration_seconds
 from pipeline.errors import UserError
 from pipeline.store.folder import ClusterFolder
 from pipeline.store.manifest import Cut, Manifest, Snapshot, StoredFile
 from pipeline.store.segments import write_carried
+from pipeline.values import duration_seconds
 from streams.timestamps import SECOND
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) ?(?:([kKMGT]i)B?|([kKMGT]?)B)")

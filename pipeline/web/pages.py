@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
-from pipeline.cli.output import json_text
-from pipeline.cli.values import moment
 from pipeline.errors import UserError
+from pipeline.output.formats import json_text
 from pipeline.replay.build import build_timeline
 from pipeline.replay.page import ASSETS, content_policy, inline, render_page, templates
 from pipeline.replay.scope import NotInHistory, Scope, cluster_scope, finding_scope, pod_scope
 from pipeline.store.history import History
 from pipeline.store.query import describe_schema, run_query
+from pipeline.values import moment
 from pipeline.web.pending import PODS_PER_PAGE, read_pending
 from pipeline.web.waits import read_waits, wait_text
 from streams.findings import KINDS, SEVERITIES

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.cli.finding_text import describe_coverage
+from pipeline.output.finding_text import describe_coverage
 from pipeline.replay.wording import headline
 from pipeline.store.history import History
 from streams.findings import Finding

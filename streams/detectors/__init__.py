@@ -2,8 +2,8 @@
 
 from typing import Any, Final
 
+from streams.detection.detector import Detector
 from streams.detectors.bad_placement import BadPlacement
-from streams.detectors.detector import Detector
 from streams.detectors.label_keys import LabelKeys
 from streams.detectors.log_notes import LogNotes
 from streams.detectors.missing_policy import MissingPolicy

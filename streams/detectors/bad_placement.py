@@ -4,16 +4,16 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from streams.detectors.accounting import REPORTING_DELAY
-from streams.detectors.detector import Decision, Detector
-from streams.detectors.journal import Entry, made_by
-from streams.detectors.ledger import Draft
+from streams.detection.accounting import REPORTING_DELAY
+from streams.detection.detector import Decision, Detector
+from streams.detection.journal import Entry, made_by
+from streams.detection.open_findings import Draft
 from streams.events import METRIC, WATCHED_KINDS
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.node_resources_fit import NodeResourcesFit, is_extended
 from streams.fit.policy_extender import PolicyExtender
-from streams.objects.pod import Pod
-from streams.objects.template import TEMPLATE_KINDS
+from streams.kinds.pod import Pod
+from streams.kinds.template import TEMPLATE_KINDS
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
 from streams.timestamps import SECOND
@@ -53,13 +53,13 @@ class BadPlacement(Detector[Memory]):
         reads = kinds_read(filters)
         if pod.rules.has_device_claims or pod.rules.unmodelled:
             return
-        if not context.sight.clear_throughout(reads, context.now - LOOK_BACK):
+        if not context.visibility.clear_throughout(reads, context.now - LOOK_BACK):
             return
         reasons = self._objections(pod, node)
         if reasons and not self._fitted_lately(pod, node):
             suspect = Suspect(pod, node, context.now, decision.actor, decision.is_assumed, reasons, sorted(reads))
             self.memory.suspects[pod.key] = suspect
-            self.wake_at(context.now + (_HEALTH_DELAY if context.sight.is_live else REPORTING_DELAY), pod.key)
+            self.wake_at(context.now + (_HEALTH_DELAY if context.visibility.is_live else REPORTING_DELAY), pod.key)
 
     def on_change(self, change: Change) -> None:
         if not self.memory.suspects:
@@ -74,11 +74,11 @@ class BadPlacement(Detector[Memory]):
                         del self.memory.suspects[key]
 
     def on_deadline(self, key: str) -> None:
-        suspect, sight = self.memory.suspects.pop(key, None), self.context.sight
+        suspect, visibility = self.memory.suspects.pop(key, None), self.context.visibility
         if (
             suspect is None
             or key in self.context.failed
-            or not sight.clear_throughout(suspect.reads, suspect.time - LOOK_BACK)
+            or not visibility.clear_throughout(suspect.reads, suspect.time - LOOK_BACK)
         ):
             return
         self.context.report(self._draft(suspect, self._doubt(suspect)), suspect.pod, lingers=True)
@@ -124,10 +124,10 @@ class BadPlacement(Detector[Memory]):
         return False
 
     def _doubt(self, suspect: Suspect) -> str | None:
-        sight = self.context.sight
-        if lossy := sight.lossy.intersection(suspect.reads):
+        visibility = self.context.visibility
+        if lossy := visibility.lossy.intersection(suspect.reads):
             return f"some {min(lossy)} events were lost"
-        if sight.partial.intersection(suspect.reads) and all(map(_is_excusable, suspect.reasons)):
+        if visibility.partial.intersection(suspect.reads) and all(map(_is_excusable, suspect.reasons)):
             return "objects from before the log began may excuse it"
         return None
 

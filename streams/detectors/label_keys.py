@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from streams.detectors.detector import Detector
-from streams.detectors.ledger import Draft, slot_of
+from streams.detection.detector import Detector
+from streams.detection.open_findings import Draft, slot_of
 from streams.findings import Severity
-from streams.objects.pod import Pod
-from streams.objects.pod_rules import LabelKeyUse
-from streams.objects.template import TEMPLATE_KINDS, Template
+from streams.kinds.pod import Pod
+from streams.kinds.pod_rules import LabelKeyUse
+from streams.kinds.template import TEMPLATE_KINDS, Template
 from streams.state import Change
 
 _HASH_LABELS = (
@@ -94,7 +94,7 @@ class LabelKeys(Detector[Memory]):
                 namespace, _, name = change.key.partition("/")
                 owned = (pod for pod in self.state.pods.values() if pod.owner == f"{change.kind}/{name}")
                 self.memory.older_than_template.update(pod.uid for pod in owned if pod.namespace == namespace)
-            elif new.uses and old is None and self.context.sight.why_blind(change.kind) is None:
+            elif new.uses and old is None and self.context.visibility.why_blind(change.kind) is None:
                 # Its first pods may have overtaken it.
                 for key in sorted(
                     {each.key for each in self.state.recent if each.old is None} & self.state.pods.keys()
@@ -112,10 +112,10 @@ class LabelKeys(Detector[Memory]):
                 self.memory.flagged.remove(old.key)
                 self.context.resolve(self.name, old.uid, "The pod was deleted.")
 
-    def on_sight(self, kinds: Collection[str]) -> None:
+    def on_visible(self, kinds: Collection[str]) -> None:
         tables = self.state.tables
         keyed = {kind for kind in TEMPLATE_KINDS if any(template.uses for template in tables[kind].values())}
-        if self.context.sight.why_blind("Pod") or not ("Pod" in kinds or keyed.intersection(kinds)):
+        if self.context.visibility.why_blind("Pod") or not ("Pod" in kinds or keyed.intersection(kinds)):
             return
         # Pods that are alike have one fault or none, and there may be 150,000 of them.
         is_sound: dict[Hashable, bool] = {}
@@ -132,12 +132,12 @@ class LabelKeys(Detector[Memory]):
 
     def _judge(self, pod: Pod) -> None:
         context = self.context
-        if context.sight.why_blind("Pod"):
+        if context.visibility.why_blind("Pod"):
             return
         dropped = None if pod.uid in self.memory.older_than_template else self._dropped_fault(pod)
         fault = None if pod.finished else dropped or _own_fault(pod)
         if pod.key in self.memory.flagged:
-            current = context.ledger.get(slot_of(self.name, pod.uid))
+            current = context.findings.get(slot_of(self.name, pod.uid))
             # The field never comes back, even if the template goes.
             if current and not pod.finished and current.reason in ("dropped", fault and fault.reason):
                 return

@@ -1,8 +1,8 @@
 """What the scheduler's log shows by itself. It lacks the cluster's state, so this is only ever `info`."""
 
-from streams.detectors.detector import Detector, Nothing
-from streams.detectors.journal import shorten
-from streams.detectors.ledger import Draft
+from streams.detection.detector import Detector, Nothing
+from streams.detection.journal import shorten
+from streams.detection.open_findings import Draft
 from streams.events import LogNote
 from streams.timestamps import SECOND, format_duration
 

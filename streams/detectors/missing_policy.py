@@ -1,8 +1,8 @@
 """A pod names a policy that does not exist, so nothing holds it to one."""
 
-from streams.detectors.detector import Decision, Detector, Nothing
-from streams.detectors.ledger import Draft
-from streams.objects.pod import Pod
+from streams.detection.detector import Decision, Detector, Nothing
+from streams.detection.open_findings import Draft
+from streams.kinds.pod import Pod
 from streams.policy import named_policy
 
 
@@ -19,7 +19,9 @@ class MissingPolicy(Detector[Nothing]):
             return
         context, (engine, key) = self.context, named
         deletion = context.history.latest(key)
-        if context.sight.why_blind(engine.kind) or (deletion is None and engine.kind in context.sight.partial):
+        if context.visibility.why_blind(engine.kind) or (
+            deletion is None and engine.kind in context.visibility.partial
+        ):
             return
         evidence = [(deletion.since, f"The policy {key} was deleted.")] if deletion else []
         draft = Draft(

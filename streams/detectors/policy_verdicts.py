@@ -1,17 +1,17 @@
 """Holds an engine's verdicts against the policy in force: wrong rejections, and bindings it should have stopped."""
 
-from streams.detectors.accounting import blame_for
-from streams.detectors.detector import Decision, Detector, Nothing
-from streams.detectors.journal import Entry, made_by, shorten
-from streams.detectors.ledger import Draft
+from streams.detection.accounting import blame_for
+from streams.detection.detector import Decision, Detector, Nothing
+from streams.detection.journal import Entry, made_by, shorten
+from streams.detection.open_findings import Draft
 from streams.fit import Subject, filters_for, first_objector
 from streams.fit.filter import name_some
 from streams.fit.policy_extender import PolicyExtender, readings
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy import enforced_policy, named_policy
 from streams.policy.history import Revision
 from streams.policy.model import Policy, PolicyEngine
-from streams.state.sight import metric_kind
+from streams.state.visibility import metric_kind
 from streams.timestamps import MINUTE, format_duration
 
 _STALE = "stale-policy"
@@ -66,7 +66,8 @@ class PolicyVerdicts(Detector[Nothing]):
         since = self.context.now - self.context.setup.grace
         latest = self.context.history.latest(key)
         in_view = (
-            self.context.sight.clear_throughout((engine.kind,), since) and engine.kind not in self.context.sight.lossy
+            self.context.visibility.clear_throughout((engine.kind,), since)
+            and engine.kind not in self.context.visibility.lossy
         )
         return in_view and (latest is None or latest.since <= since)
 
@@ -74,7 +75,7 @@ class PolicyVerdicts(Detector[Nothing]):
         now = self.context.now
         since = now - self.context.setup.grace
         metrics = map(metric_kind, policy.forbids.metrics if policy.forbids else ())
-        if not self.context.sight.clear_throughout(metrics, since):
+        if not self.context.visibility.clear_throughout(metrics, since):
             return {None}
         return self.context.history.outcomes(policy.forbids, node, since, now)
 
@@ -98,14 +99,14 @@ class PolicyVerdicts(Detector[Nothing]):
 
     def _report_ghost(self, pod: Pod, engine: PolicyEngine, key: str, latest: Revision | None) -> None:
         context = self.context
-        since = latest.since if latest else context.sight.first_seen[engine.kind]
+        since = latest.since if latest else context.visibility.first_seen[engine.kind]
         story = _story(key, latest) if latest else (since, f"No policy {key} has been seen from here on.")
         mistyped = [name for policy in context.history.earlier(key)[:1] for name in policy.unknown_strategies]
         hint = f" Its unknown strategy {mistyped[0]} may be what keeps it cached." if mistyped else ""
         fate = f"was deleted {format_duration(context.now - since)} earlier" if latest else "does not exist"
         draft = Draft(
             _STALE,
-            "warning" if latest or engine.kind not in context.sight.partial else "info",
+            "warning" if latest or engine.kind not in context.visibility.partial else "info",
             f"{key} {latest.version if latest else ''} pending",
             since,
             f"{engine.plugin} rejected pod {pod.key} under the policy {key}, which {fate}.",

@@ -4,19 +4,19 @@ from collections.abc import Collection, Hashable
 
 from msgspec import Struct, field
 
-from streams.detectors.accounting import Account, Objections, account, account_by_message, is_explained_now
-from streams.detectors.backlog import Backlog
-from streams.detectors.causes import Cause
-from streams.detectors.context import Context
-from streams.detectors.detector import Detector, departure
-from streams.detectors.ledger import slot_of
-from streams.detectors.miss_doubts import unseen_excuse, was_scheduler_up, watched_since
-from streams.detectors.miss_report import draft_miss, draft_unexplained
-from streams.detectors.waits import FitFollower, Wait
+from streams.detection.accounting import Account, Objections, account, account_by_message, is_explained_now
+from streams.detection.backlog import Backlog
+from streams.detection.causes import Cause
+from streams.detection.context import Context
+from streams.detection.detector import Detector, departure
+from streams.detection.fit_follower import FitFollower, Wait
+from streams.detection.miss_doubts import unseen_excuse, was_scheduler_up, watched_since
+from streams.detection.miss_report import draft_miss, draft_unexplained
+from streams.detection.open_findings import slot_of
 from streams.events import METRIC, WATCHED_KINDS
 from streams.fit.shape import Shape
-from streams.objects.pod import Pod
-from streams.objects.template import TEMPLATE_KINDS
+from streams.kinds.pod import Pod
+from streams.kinds.template import TEMPLATE_KINDS
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION
 from streams.timestamps import SECOND, parse_time
@@ -70,11 +70,11 @@ class RequeueMiss(Detector[Memory]):
             context.resolve(self.name, pod.uid, "The scheduler tried the pod again, and rejected it.")
         self._arm(pod.key)
 
-    def on_upheaval(self) -> None:
+    def before_discontinuity(self) -> None:
         if self._waits:
             self.follower.settle()
 
-    def on_sight(self, kinds: Collection[str]) -> None:
+    def on_visible(self, kinds: Collection[str]) -> None:
         if "Pod" in kinds or "Node" in kinds:
             self.follower.start_afresh()
         self.follower.review_all()
@@ -87,7 +87,7 @@ class RequeueMiss(Detector[Memory]):
         for key, wait in self._waits.items():
             if wait.rejected is None:
                 self._note_account(self.state.pods[key], wait, account_by_message(self.context, self.state.pods[key]))
-        self.on_sight(())
+        self.on_visible(())
 
     def on_deadline(self, key: str) -> None:
         if key == _SETTLE:
@@ -142,7 +142,7 @@ class RequeueMiss(Detector[Memory]):
             self.context.resolve(_UNEXPLAINED, wait.uid, ending)
 
     def _resolve(self, key: str, wait: Wait, ending: str) -> None:
-        if finding := wait.episodes and self.context.ledger.get(slot_of(self.name, wait.uid)):
+        if finding := wait.episodes and self.context.findings.get(slot_of(self.name, wait.uid)):
             later = self.context.journal.entries(key, parse_time(finding.detected_at) + 1)
             self.context.resolve(self.name, wait.uid, ending, later)
 

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from streams.detectors.detector import Decision, Detector
-from streams.detectors.ledger import Draft
-from streams.objects.pod import Pod
-from streams.objects.scheduler import Lease
+from streams.detection.detector import Decision, Detector
+from streams.detection.open_findings import Draft
+from streams.kinds.pod import Pod
+from streams.kinds.scheduler import Lease
 from streams.state import Change
 from streams.timestamps import SECOND, format_duration
 
@@ -50,7 +50,7 @@ class SchedulerDown(Detector[Memory]):
         self.context.resolve(self.name, "", f"The Lease was renewed by {new.holder}.")
         self.wake_at(now + self.memory.duration + _TAKEOVER, "")
 
-    def on_sight(self, kinds: Collection[str]) -> None:
+    def on_visible(self, kinds: Collection[str]) -> None:
         if "Lease" in kinds:
             self.wake_at(self.context.now, "")
 
@@ -67,7 +67,7 @@ class SchedulerDown(Detector[Memory]):
 
     def on_deadline(self, key: str) -> None:
         context = self.context
-        renewed, clear = context.leadership.renewed, context.sight.clear_since(("Lease",))
+        renewed, clear = context.leadership.renewed, context.visibility.clear_since(("Lease",))
         lease = self.state.leases.get(context.setup.scheduler.lease)
         if renewed is None or clear is None or lease is None or context.leadership.disregarded:
             return

@@ -5,16 +5,16 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streams.detectors.detector import Decision, Detector, departure
-from streams.detectors.journal import Entry, shorten
-from streams.detectors.ledger import Draft, slot_of
-from streams.detectors.policy_labels import LabelAudit, Leftover, Mark, engine_of, marks_on
+from streams.detection.detector import Decision, Detector, departure
+from streams.detection.journal import Entry, shorten
+from streams.detection.open_findings import Draft, slot_of
+from streams.detection.policy_labels import LabelAudit, Leftover, Mark, engine_of, marks_on
 from streams.events import METRIC
 from streams.fit import Subject, filters_for, first_objector
 from streams.fit.filter import name_some
 from streams.fit.node_affinity import pod_accepts
-from streams.objects.node import Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.policy import POLICY_KINDS, named_policy
 from streams.state import Change
 from streams.timestamps import SECOND, format_duration
@@ -40,7 +40,7 @@ class StaleLabels(Detector[Memory]):
             old = change.old
             was_pending = isinstance(old, Pod) and old.rejection is not None
             if was_pending and isinstance(old, Pod) and (ending := departure(old, self.state.pods.get(change.key))):
-                finding = context.ledger.get(slot_of(_KIND, old.uid))
+                finding = context.findings.get(slot_of(_KIND, old.uid))
                 if finding and finding.reason in ("kept-pending", "rejected"):
                     context.resolve(_KIND, old.uid, ending)
         elif change.kind == "Node":
@@ -58,7 +58,7 @@ class StaleLabels(Detector[Memory]):
         elif marks and context.now - self.memory.reviewed >= context.setup.grace:
             self.on_deadline("")
 
-    def on_sight(self, kinds: Collection[str]) -> None:
+    def on_visible(self, kinds: Collection[str]) -> None:
         if "Node" in kinds or not POLICY_KINDS.isdisjoint(kinds):
             self.wake_at(self.context.now + self.context.setup.grace, "")
 
@@ -79,7 +79,9 @@ class StaleLabels(Detector[Memory]):
             waits = pod.rejection is not None and not pod.terminating and pod.key not in self.state.assumptions
             if waits and (used := keys & pod.rules.node_label_keys()):
                 self._judge(pod, [each for each in leftovers if each.key in used], None)
-        if self.context.sight.clear_throughout(("Node", *POLICY_KINDS), self.context.now - self.context.setup.grace):
+        if self.context.visibility.clear_throughout(
+            ("Node", *POLICY_KINDS), self.context.now - self.context.setup.grace
+        ):
             self._close_orphans(keys)
         for label in sorted(keys - set(self.memory.orphans)):
             self.memory.orphans.append(label)
@@ -108,7 +110,7 @@ class StaleLabels(Detector[Memory]):
 
     def _judge(self, pod: Pod, leftovers: list[Leftover], decision: Decision | None) -> None:
         context = self.context
-        if not leftovers or context.sight.why_blind("Pod"):
+        if not leftovers or context.visibility.why_blind("Pod"):
             return
         filters = [each for each in filters_for(Subject(pod, self.state, context.setup)) if each.name != "Unmodelled"]
         kept_off, let_onto = [], []

@@ -17,7 +17,7 @@ from streams.fit.unmodelled import Unmodelled
 from streams.fit.volume_binding import VolumeBinding
 from streams.fit.volume_restrictions import VolumeRestrictions
 from streams.fit.volume_zone import VolumeZone
-from streams.objects.node import Node
+from streams.kinds.node import Node
 
 __all__ = ["FILTERS", "Filters", "Subject", "filters_for", "first_objector", "kinds_read"]
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from streams.fit import Subject, filters_for, first_objector
 from streams.fit.shape import Shape
 from streams.fit.tracker import FitTracker, holds_of
-from streams.objects.pod import Pod
-from streams.objects.template import TEMPLATE_KINDS
+from streams.kinds.pod import Pod
+from streams.kinds.template import TEMPLATE_KINDS
 from streams.state import Change, ClusterState
 from streams.state.cluster import ASSUMPTION
 from streams.state.setup import Setup

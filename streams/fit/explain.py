@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, kinds_read
-from streams.objects.node import Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.state import ClusterState
 from streams.state.setup import Setup
-from streams.state.sight import Sight
+from streams.state.visibility import Visibility
 from streams.verdicts import FITS, NO_FIT, UNKNOWN, Doubt, NodeVerdict, Reason, Verdict
 
 _BLIND_SPOT = "BlindSpot"
@@ -25,16 +25,16 @@ def lifted(pod: Pod, state: ClusterState, setup: Setup) -> Iterator[Subject]:
 
 
 class Judge:
-    def __init__(self, subject: Subject, sight: Sight, doubts: Iterable[Reason] = ()) -> None:
+    def __init__(self, subject: Subject, visibility: Visibility, doubts: Iterable[Reason] = ()) -> None:
         """`doubts` hold for every node, whatever the filters say."""
-        self._sight = sight
+        self._visibility = visibility
         self._filters: Filters = filters_for(subject)
-        blind = {kind: why for kind in sorted(kinds_read(self._filters)) if (why := sight.why_blind(kind))}
+        blind = {kind: why for kind in sorted(kinds_read(self._filters)) if (why := visibility.why_blind(kind))}
         self._unsure = {each.name for each in self._filters if not blind.keys().isdisjoint(each.reads)}
         self._unsure |= {
             each.name
             for each in self._filters
-            if not each.static and not each.local and sight.partial & set(each.reads)
+            if not each.static and not each.local and visibility.partial & set(each.reads)
         }
         self._general = tuple(doubts)
         self.blind_spots = tuple(
@@ -56,13 +56,13 @@ class Judge:
         if any(reason.doubt is None for reason in reasons):
             return NodeVerdict(node.key, NO_FIT, tuple(reasons))
         reasons += [reason for reason in (*self._general, *self.blind_spots) if reason not in reasons]
-        if self._sight.may_hide_pods(node.key):
+        if self._visibility.may_hide_pods(node.key):
             reasons.append(Reason(_BLIND_SPOT, "may hold pods from before the log began", doubt="blind"))
         return NodeVerdict(node.key, UNKNOWN if reasons else FITS, tuple(reasons))
 
     def overall(self, nodes: Iterable[NodeVerdict]) -> Verdict:
         """Stops at the first node that fits."""
-        unsure = bool(self._general or self._sight.why_blind("Node")) or "Node" in self._sight.partial
+        unsure = bool(self._general or self._visibility.why_blind("Node")) or "Node" in self._visibility.partial
         for node in nodes:
             if node.verdict == FITS:
                 return FITS

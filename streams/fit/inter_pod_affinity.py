@@ -9,9 +9,9 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from streams.fit.filter import Filter, Subject, name_some
-from streams.objects.node import Node
-from streams.objects.pod import Pod
-from streams.objects.pod_rules import PodTerm
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.kinds.pod_rules import PodTerm
 from streams.selectors import Selector, describe, matches
 from streams.state.census import Tally
 from streams.verdicts import Reason

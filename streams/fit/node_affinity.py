@@ -5,8 +5,8 @@ from functools import cache
 import msgspec
 
 from streams.fit.filter import Filter, Subject
-from streams.objects.node import Node
-from streams.objects.pod_rules import Rules
+from streams.kinds.node import Node
+from streams.kinds.pod_rules import Rules
 from streams.selectors import NodeSelector, describe, matches
 from streams.verdicts import Reason
 

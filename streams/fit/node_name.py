@@ -1,7 +1,7 @@
 """A pod that names a node fits no other."""
 
 from streams.fit.filter import Filter, Subject
-from streams.objects.node import Node
+from streams.kinds.node import Node
 from streams.verdicts import Reason
 
 

@@ -1,9 +1,9 @@
 """No two pods on a node may use one host port."""
 
 from streams.fit.filter import Filter, Subject, name_some
-from streams.objects.node import Node
-from streams.objects.pod import Pod
-from streams.objects.pod_footprint import HostPort
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.kinds.pod_footprint import HostPort
 from streams.verdicts import Reason
 
 

@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from streams.fit.filter import Filter, Subject, name_some
-from streams.objects.node import Node
-from streams.objects.pod_footprint import Footprint
+from streams.kinds.node import Node
+from streams.kinds.pod_footprint import Footprint
 from streams.policy import ENGINES
 from streams.quantity import format_amount
 from streams.settings import Profile

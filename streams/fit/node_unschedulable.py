@@ -1,7 +1,7 @@
 """A cordoned node takes only pods that tolerate its being cordoned."""
 
 from streams.fit.filter import Filter
-from streams.objects.node import Node, Taint
+from streams.kinds.node import Node, Taint
 from streams.verdicts import Reason
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")

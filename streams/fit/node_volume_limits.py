@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streams.fit.filter import Filter, Subject
-from streams.objects.disks import Disk
-from streams.objects.node import Node
-from streams.objects.pod import Pod
-from streams.objects.storage import CSINode
+from streams.kinds.disks import Disk
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.kinds.storage import CSINode
 from streams.verdicts import Reason
 
 

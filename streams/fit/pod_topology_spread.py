@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from streams.fit.filter import Filter, Subject
 from streams.fit.node_affinity import pod_accepts
-from streams.objects.node import Node
-from streams.objects.pod_rules import PodTerm, Rules, Spread
-from streams.objects.shared import Identity
+from streams.kinds.node import Node
+from streams.kinds.pod_rules import PodTerm, Rules, Spread
+from streams.kinds.shared import Identity
 from streams.selectors import Selector, describe, from_labels, matches
 from streams.state import ClusterState
 from streams.state.topology import Topology

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterable
 
 from streams.fit import FILTERS, Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.node_resources_fit import NodeResourcesFit
-from streams.objects.node import Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.state import ClusterState
 from streams.state.cluster import NO_LOAD
 from streams.state.setup import Setup

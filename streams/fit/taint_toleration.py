@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from streams.fit.filter import Filter
-from streams.objects.node import Node, Taint
+from streams.kinds.node import Node, Taint
 from streams.verdicts import Reason
 
 

@@ -12,13 +12,13 @@ from weakref import WeakValueDictionary
 
 from streams.events import METRIC
 from streams.fit.shape import Eligible, Shape, shape_key
-from streams.objects.node import Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.state import Change, ClusterState
 from streams.state.cluster import ASSUMPTION, NO_LOAD, Assumption
 from streams.state.indexes import LabelIndex, MultiMap, SelectorIndex
 from streams.state.setup import Setup
-from streams.state.sight import metric_kind
+from streams.state.visibility import metric_kind
 
 _by_cpu = attrgetter("cpu")
 

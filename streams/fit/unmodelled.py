@@ -1,7 +1,7 @@
 """Whatever might keep the pod off a node and is not modelled. It makes a verdict unknown, and is never guessed."""
 
 from streams.fit.filter import Filter, Subject
-from streams.objects.node import Node
+from streams.kinds.node import Node
 from streams.policy import ENGINES
 from streams.verdicts import Reason
 from streams.versions import OLDEST

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from streams.fit.filter import Filter, Subject
-from streams.objects.node import Node
-from streams.objects.storage import Claim, StorageClass, Volume
+from streams.kinds.node import Node
+from streams.kinds.storage import Claim, StorageClass, Volume
 from streams.quantity import format_amount
 from streams.selectors import matches
 from streams.state import Change

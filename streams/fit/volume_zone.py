@@ -1,7 +1,7 @@
 """A node must be in the zones and regions that the labels of the pod's volumes name."""
 
 from streams.fit.filter import Filter, Subject
-from streams.objects.node import Node
+from streams.kinds.node import Node
 from streams.state import Change
 from streams.verdicts import Reason
 

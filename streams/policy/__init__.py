@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy.model import PolicyEngine
 from streams.policy.tas import TelemetryAwareScheduling
 

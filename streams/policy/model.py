@@ -7,8 +7,8 @@ from typing import Protocol
 
 from msgspec import Raw, Struct
 
-from streams.objects.pod import Pod
-from streams.objects.record import Record
+from streams.kinds.pod import Pod
+from streams.kinds.record import Record
 from streams.quantity import parse_quantity
 
 _SIGNS = {"Equals": "=", "LessThan": "<", "GreaterThan": ">"}

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw, Struct, field
 
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy.model import Condition, LabelRule, Policy, Threshold
 
 _POD_LABEL = "telemetry-policy"

@@ -1,7 +1,7 @@
 """Works out which unbound pods the scheduler has already given a node, from what it writes on their volumes."""
 
-from streams.objects.pod import Pod
-from streams.objects.storage import Claim, Volume
+from streams.kinds.pod import Pod
+from streams.kinds.storage import Claim, Volume
 from streams.state.cluster import Assumption, Change, ClusterState
 
 

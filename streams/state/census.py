@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from streams.objects.node import Namespace
-from streams.objects.pod import Pod
-from streams.objects.pod_rules import PodTerm
-from streams.objects.shared import Identity
+from streams.kinds.node import Namespace
+from streams.kinds.pod import Pod
+from streams.kinds.pod_rules import PodTerm
+from streams.kinds.shared import Identity
 from streams.state.indexes import LabelIndex, SelectorIndex
 from streams.state.topology import Topology
 

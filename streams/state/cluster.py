@@ -8,12 +8,12 @@ from typing import Any, Final
 from msgspec import Struct
 
 from streams.events import METRIC
-from streams.objects.node import Namespace, Node
-from streams.objects.pod import Pod
-from streams.objects.record import Record
-from streams.objects.scheduler import Lease
-from streams.objects.storage import Attachment, Capacity, Claim, CSIDriver, CSINode, StorageClass, Volume
-from streams.objects.template import Template
+from streams.kinds.node import Namespace, Node
+from streams.kinds.pod import Pod
+from streams.kinds.record import Record
+from streams.kinds.scheduler import Lease
+from streams.kinds.storage import Attachment, Capacity, Claim, CSIDriver, CSINode, StorageClass, Volume
+from streams.kinds.template import Template
 from streams.policy import POLICY_KINDS
 from streams.policy.model import Metric, Policy
 from streams.state.census import Census, bump

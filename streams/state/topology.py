@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from streams.objects.node import Node
+from streams.kinds.node import Node
 from streams.state.indexes import MultiMap
 
 _CACHE_LIMIT = 512

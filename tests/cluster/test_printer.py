@@ -2,8 +2,8 @@
 
 import json
 
-from pipeline.cli.options import Format
 from pipeline.live.printer import Printer
+from pipeline.output.formats import Format
 from pipeline.sources.files import read_files
 from pipeline.store.writer import ClusterWriter
 from tests.support.command import RECORDINGS

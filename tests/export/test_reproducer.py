@@ -17,7 +17,7 @@ from pipeline.export.reproducer.manifests import manifest, priority_class
 from pipeline.export.reproducer.play import Play
 from pipeline.export.reproducer.scene import KINDS, Key, Scene, Step
 from pipeline.store.history import History
-from streams.objects.pod import read_pod
+from streams.kinds.pod import read_pod
 from tests.support import manifests
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 from tests.support.control_plane import ControlPlane, collection_path

@@ -10,10 +10,10 @@ import sys
 import duckdb
 import pytest
 
-from pipeline.cli.options import Format
 from pipeline.cli.sql_shell import Shell, read_script
-from pipeline.cli.tables import print_table
 from pipeline.errors import UserError
+from pipeline.output.formats import Format
+from pipeline.output.tables import print_table
 from pipeline.store.query import QuerySession, describe_schema, run_query, split_statements
 from pipeline.store.writer import ClusterWriter
 from tests.support.command import COMMAND, environment, schedaudit, schedaudit_json
@@ -146,7 +146,7 @@ def test_the_prompt_goes_on_after_an_error(store):
     os.close(theirs)
     assert done.returncode == 0
     assert "nonsense" in done.stderr
-    assert all(text in done.stdout for text in ("schedaudit> ", " 1111\n", "default/web", "When sight was lost"))
+    assert all(text in done.stdout for text in ("schedaudit> ", " 1111\n", "default/web", "When visibility was lost"))
 
 
 def test_a_wrong_query_gets_duckdbs_message_in_one_line(store):

@@ -3,8 +3,9 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from pipeline.cli import alert_options, file_options, options
-from pipeline.cli.options import DEFAULT_CLUSTER, DEFAULT_STORE, Format
+from pipeline.cli.options import DEFAULT_CLUSTER, DEFAULT_STORE
 from pipeline.cli.store_options import RetentionFlag
+from pipeline.output.formats import Format
 
 
 def command(
@@ -37,10 +38,10 @@ def command(
     """Audit recordings, audit logs, scheduler logs or dumps, and keep their history."""
     import sys
 
-    from pipeline.cli.finding_text import describe_coverage, print_report
-    from pipeline.cli.output import print_findings
     from pipeline.cli.store_options import window
     from pipeline.errors import UserError
+    from pipeline.output.finding_text import describe_coverage, print_report
+    from pipeline.output.formats import print_findings
     from pipeline.sources.files import read_files
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.history import select_findings

@@ -11,8 +11,8 @@ def command(
     import shlex
 
     from pipeline.bundled import bundled
-    from pipeline.cli.output import print_finding
     from pipeline.cli.replay_output import write_page
+    from pipeline.output.formats import print_finding
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
     from pipeline.sources.files import read_files

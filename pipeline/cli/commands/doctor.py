@@ -7,6 +7,7 @@ import typer
 from pipeline.cli import alert_options, options
 from pipeline.cli.kafka_options import with_kafka_flags
 from pipeline.errors import UserError
+from pipeline.output.formats import Format
 
 if TYPE_CHECKING:
     from pipeline.kafka.settings import KafkaSettings
@@ -19,7 +20,7 @@ def command(
     cluster: options.Cluster = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = Format.TABLE,
     kubernetes_version: options.KubernetesVersion = None,
     scheduler_config: options.SchedulerConfigFile = None,
     send_test: Annotated[bool, typer.Option("--send-test", help="Send a test alert to every sink.")] = False,
@@ -38,9 +39,9 @@ def command(
     """
     import asyncio
 
-    from pipeline.cli.values import cluster_name
     from pipeline.doctor.report import examine, print_report
     from pipeline.sources.fold_config import config_from_flags
+    from pipeline.values import cluster_name
 
     alerts = alert_options.alert_settings(
         alertmanager, slack, webhook, webhook_header, webhook_secret, alert_severity, external_url, ctx.obj

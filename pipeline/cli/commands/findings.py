@@ -3,7 +3,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from pipeline.cli import options
-from pipeline.cli.options import DEFAULT_STORE, Format, SeverityName
+from pipeline.cli.options import DEFAULT_STORE, SeverityName
+from pipeline.output.formats import Format
 
 
 def command(
@@ -20,9 +21,9 @@ def command(
     fail_on: options.FailOn = None,
 ) -> None:
     """List the stored findings, or show one with its evidence."""
-    from pipeline.cli.output import print_finding, print_findings, print_json
     from pipeline.cli.store_options import window
     from pipeline.errors import UserError
+    from pipeline.output.formats import print_finding, print_findings, print_json
     from pipeline.store.history import History
     from streams.findings import KINDS, at_least
 

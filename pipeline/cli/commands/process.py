@@ -52,9 +52,9 @@ def command(
 
     import asyncio
 
-    from pipeline.cli.values import duration_seconds
     from pipeline.errors import UserError
     from pipeline.store.retention import parse_retention
+    from pipeline.values import duration_seconds
 
     if alert_on_rebuild and not from_start:
         raise UserError("--alert-on-rebuild needs --from-start")

@@ -32,11 +32,11 @@ def command(
     import asyncio
     import sys
 
-    from pipeline.cli.values import cluster_name
     from pipeline.kafka.publisher import publish
     from pipeline.sources.files import read_files
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.imports import with_flags
+    from pipeline.values import cluster_name
 
     config = config_from_flags(kubernetes_version, grace, scheduler_names, scheduler_config)
     opened = read_files(files, file_options.read_options(at, log_year, log_zone))

@@ -4,6 +4,7 @@ import typer
 
 from pipeline.cli import alert_options, options, watch_options
 from pipeline.cli.store_options import RetentionFlag
+from pipeline.output.formats import Format
 
 
 def command(
@@ -13,7 +14,7 @@ def command(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     namespace: options.Namespace = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = Format.TABLE,
     fail_on: options.FailOn = None,
     kubernetes_version: options.KubernetesVersion = None,
     grace: options.Grace = None,
@@ -41,11 +42,11 @@ def command(
 
     import asyncio
 
-    from pipeline.cli.values import cluster_name
     from pipeline.live.loop import RunSettings, run
     from pipeline.live.printer import Printer
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.retention import parse_retention
+    from pipeline.values import cluster_name
 
     settings = RunSettings(
         store=store,

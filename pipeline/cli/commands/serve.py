@@ -27,8 +27,8 @@ def command(
     """Show the store in a browser, read-only."""
     import asyncio
 
-    from pipeline.cli.values import address
     from pipeline.errors import UserError
+    from pipeline.values import address
     from pipeline.web.access import Access, read_token
     from pipeline.web.server import serve
 

@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pipeline.cli import options
-from pipeline.cli.options import DEFAULT_STORE, Format
+from pipeline.cli.options import DEFAULT_STORE
+from pipeline.output.formats import Format
 
 
 def command(

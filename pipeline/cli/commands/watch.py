@@ -38,9 +38,9 @@ def command(
 
     import asyncio
 
-    from pipeline.cli.values import cluster_name
     from pipeline.kafka.watcher import WatcherOptions, watch
     from pipeline.sources.fold_config import config_from_flags
+    from pipeline.values import cluster_name
 
     watcher = WatcherOptions(
         cluster=cluster_name(options.DEFAULT_CLUSTER if cluster is None else cluster),

@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pipeline.cli import options
+from pipeline.output.formats import Format
 
 
 def command(
@@ -14,16 +15,16 @@ def command(
     store: options.Store = options.DEFAULT_STORE,
     cluster: options.Cluster = None,
     namespace: options.Namespace = None,
-    output: options.Output = options.Format.TABLE,
+    output: options.Output = Format.TABLE,
     kubernetes_version: options.KubernetesVersion = None,
 ) -> None:
     """Say where a pod fits, and why not elsewhere."""
-    from pipeline.cli.values import moment
     from pipeline.cli.why_text import print_explanations
     from pipeline.errors import UserError
     from pipeline.explaining import Inquiry
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.history import History
+    from pipeline.values import moment
 
     if every_pod == (pod is not None):
         raise UserError("why takes either one pod, as NAMESPACE/NAME, or --all")

@@ -14,7 +14,7 @@ from pipeline.export.judge import findings_of, substance
 from streams import events
 from streams.events import Event, object_key
 from streams.findings import Finding
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.readers import READERS, UNREADABLE
 
 CLUSTER = "anonymous"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.messages import rewrite_message
-from streams.objects.pod_footprint import ANY_ADDRESS
+from streams.kinds.pod_footprint import ANY_ADDRESS
 
 _POLICY_LABEL = "telemetry.aware.scheduling."
 _CSI_LIMIT = "attachable-volumes-csi-"

@@ -10,7 +10,7 @@ from pipeline.export.fields import SHAPES, project
 from pipeline.export.incident import Incident
 from streams.events import LIST_END, METRIC, OBJECT_TYPES, Event, object_key
 from streams.findings import Finding
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy import ENGINES, POLICY_KINDS
 from streams.processor import Processor
 from streams.timestamps import SECOND, parse_time
@@ -82,7 +82,7 @@ def scene_of(incident: Incident) -> Scene:
     for event in incident.events:
         if event.time > since:
             break
-        was_blind = event.kind in KINDS and processor.context.sight.why_blind(event.kind)
+        was_blind = event.kind in KINDS and processor.context.visibility.why_blind(event.kind)
         processor.apply(event)
         changes = _changes(processor, event, held, named={finding.pod, finding.cause.partition("/")[2]})
         waiting = processor.state.pending.get(pod.name)

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from streams.detectors.journal import made_by
+from streams.detection.journal import made_by
 from streams.events import METRIC
-from streams.objects.node import Namespace, Node
-from streams.objects.pod import Pod
+from streams.kinds.node import Namespace, Node
+from streams.kinds.pod import Pod
 from streams.policy.model import Metric, Policy
 from streams.quantity import format_amount
 from streams.selectors import Labels

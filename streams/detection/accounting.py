@@ -4,15 +4,15 @@ from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
-from streams.detectors.causes import Cause, cause_of
-from streams.detectors.context import Context
+from streams.detection.causes import Cause, cause_of
+from streams.detection.context import Context
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector
 from streams.fit.messages import Blame, blame
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.shape import Shape
-from streams.objects.pod import Pod
-from streams.objects.template import TEMPLATE_KINDS
+from streams.kinds.pod import Pod
+from streams.kinds.template import TEMPLATE_KINDS
 from streams.policy import enforced_policy
 from streams.state import Change
 from streams.timestamps import SECOND
@@ -53,8 +53,8 @@ def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *,
     """Every filter that the message blames must object to some node, and the pod fit none, now or a moment ago."""
     by_message = account_by_message(context, pod)
     filters = shape.prepare()
-    in_view = context.sight.clear_throughout(shape.reads, context.now - REPORTING_DELAY)
-    if by_message.problem or not in_view or not context.sight.partial.isdisjoint(shape.reads):
+    in_view = context.visibility.clear_throughout(shape.reads, context.now - REPORTING_DELAY)
+    if by_message.problem or not in_view or not context.visibility.partial.isdisjoint(shape.reads):
         return by_message
     blamed = blame_for(context, pod)
     fits = shape.first_fitting("") if shape.witness is not None else None

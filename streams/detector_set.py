@@ -6,24 +6,24 @@ from typing import Any
 
 from msgspec import Struct
 
+from streams.detection.context import EXPIRY, Context
+from streams.detection.detector import Detector
 from streams.detectors import DETECTORS
-from streams.detectors.context import EXPIRY, Context
-from streams.detectors.detector import Detector
 from streams.state import Change
 
 _log = logging.getLogger(__name__)
-_HOOKS = ("on_decision", "on_rejection", "on_log", "on_sight", "on_upheaval", "on_setup")
+_HOOKS = ("on_decision", "on_rejection", "on_log", "on_visible", "before_discontinuity", "on_setup")
 _TRACEBACKS_LOGGED = 5
 
 
-class Panel:
+class DetectorSet:
     def __init__(self, context: Context, memories: Mapping[str, Struct]) -> None:
         self._context = context
         self.is_dismissed = False
-        self.detectors: dict[str, Detector[Any]] = {
+        self.by_name: dict[str, Detector[Any]] = {
             each.name: each(context, memories.get(each.name)) for each in DETECTORS
         }
-        everyone = self.detectors.values()
+        everyone = self.by_name.values()
         self._on_change = {
             kind: [each.on_change for each in everyone if kind in each.kinds] for kind in context.state.tables
         }
@@ -59,7 +59,7 @@ class Panel:
             if owner == EXPIRY:
                 self._context.expire(key)
             else:
-                self.detectors[owner].on_deadline(key)
+                self.by_name[owner].on_deadline(key)
         except Exception:
             self._failed(key)
 

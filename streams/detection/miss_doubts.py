@@ -1,16 +1,16 @@
 """What can excuse a pod that fits and is still pending."""
 
-from streams.detectors.accounting import blame_for
-from streams.detectors.context import Context
+from streams.detection.accounting import blame_for
+from streams.detection.context import Context
 from streams.fit.shape import Shape
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 
 
 def watched_since(context: Context, shape: Shape) -> int | None:
     """Since when every watch that the verdict depends on has been in view. None while one is blind."""
     shape.prepare()
-    clear = context.sight.clear_since(shape.reads)
-    claims_clear = context.sight.clear_since(("PersistentVolumeClaim",))
+    clear = context.visibility.clear_since(shape.reads)
+    claims_clear = context.visibility.clear_since(("PersistentVolumeClaim",))
     if clear is None or (claims_clear is not None and claims_clear <= clear):
         return clear
     # An assumed pod may be holding the room unseen.
@@ -29,12 +29,12 @@ def was_scheduler_up(context: Context, pod: Pod, start: int) -> bool:
 
 def unseen_excuse(context: Context, pod: Pod, shape: Shape, node: str) -> str | None:
     """What keeps a miss from being more than `info`."""
-    sight, rules = context.sight, pod.rules
-    if lossy := sight.lossy & shape.reads:
+    visibility, rules = context.visibility, pod.rules
+    if lossy := visibility.lossy & shape.reads:
         return f"some {min(lossy)} events were lost"
-    if sight.may_hide_pods(node):
+    if visibility.may_hide_pods(node):
         return f"{node} may hold pods from before the log began"
     counts_pods = rules.affinity or rules.anti_affinity or rules.spread
     looks_afar = counts_pods or "InterPodAffinity" in blame_for(context, pod).filters
-    unseen = sight.partial & (shape.reads if looks_afar else shape.reads - {"Pod", "Node"})
+    unseen = visibility.partial & (shape.reads if looks_afar else shape.reads - {"Pod", "Node"})
     return f"{min(unseen)} objects from before the log began may be in the way" if unseen else None

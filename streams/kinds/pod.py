@@ -7,11 +7,11 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw, Struct, field
 
-from streams.objects.disks import Disk, DiskSources
-from streams.objects.pod_footprint import ContainerOutline, Footprint, footprint_of
-from streams.objects.pod_rules import RULE_FIELDS, Rules
-from streams.objects.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
-from streams.objects.shared import Identity
+from streams.kinds.disks import Disk, DiskSources
+from streams.kinds.pod_footprint import ContainerOutline, Footprint, footprint_of
+from streams.kinds.pod_rules import RULE_FIELDS, Rules
+from streams.kinds.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
+from streams.kinds.shared import Identity
 
 # With those that are read, every field of a pod's spec up to the newest modelled release.
 _UNREAD_FIELDS: Final = """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks

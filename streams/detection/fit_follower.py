@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from streams.detectors.causes import Cause, cause_of
-from streams.detectors.context import Context
+from streams.detection.causes import Cause, cause_of
+from streams.detection.context import Context
 from streams.events import METRIC
 from streams.fit.beginnings import beginnings
 from streams.fit.shape import Shape
 from streams.fit.tracker import FitTracker
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
-from streams.state.sight import metric_kind
+from streams.state.visibility import metric_kind
 from streams.timestamps import SECOND
 
 # Freed room is looked at after this long, or up to two fifths later: no more than the state can step back.
@@ -67,7 +67,7 @@ class FitFollower:
 
     def follow(self, change: Change) -> None:
         tracker = self._tracker
-        if tracker is None or self._context.sight.is_rebuilding:
+        if tracker is None or self._context.visibility.is_rebuilding:
             self._ready()
             return
         tracker.update(change)
@@ -110,7 +110,7 @@ class FitFollower:
         return min(_SETTLING, self._context.setup.grace // 3)
 
     def _ready(self) -> FitTracker | None:
-        if self._context.sight.is_rebuilding:
+        if self._context.visibility.is_rebuilding:
             self.start_afresh()
         elif self._tracker is None:
             self._tracker = FitTracker(self._state, self._context.setup, self._context.fail)
@@ -158,4 +158,4 @@ class FitFollower:
     def _is_news(self, change: Change) -> bool:
         """A kind's first list, or a metric's first sample, shows a state and not a change."""
         kind = metric_kind(change.key) if change.kind == METRIC else change.kind
-        return kind == ASSUMPTION or change.time > self._context.sight.first_seen.get(kind, change.time)
+        return kind == ASSUMPTION or change.time > self._context.visibility.first_seen.get(kind, change.time)

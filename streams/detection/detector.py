@@ -5,9 +5,9 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from streams.detectors.context import Context
+from streams.detection.context import Context
 from streams.events import LogNote
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.state import Change
 
 Memory = TypeVar("Memory", bound=Struct)
@@ -48,10 +48,10 @@ class Detector(Generic[Memory]):
     def on_log(self, pod: str, note: LogNote) -> None:
         pass
 
-    def on_sight(self, kinds: Collection[str]) -> None:
+    def on_visible(self, kinds: Collection[str]) -> None:
         """These kinds have come into view, or into full view."""
 
-    def on_upheaval(self) -> None:
+    def before_discontinuity(self) -> None:
         """A gap, a list or new settings are about to come, so work that was put off must be done now."""
 
     def on_setup(self) -> None:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from streams.detectors.causes import Cause
-from streams.objects.pod import Pod
+from streams.detection.causes import Cause
+from streams.kinds.pod import Pod
 from streams.policy import POLICY_KINDS
 from streams.selectors import matches
 from streams.versions import Version

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from streams.detectors.context import Context
-from streams.objects.pod import Pod
+from streams.detection.context import Context
+from streams.kinds.pod import Pod
 
 
 def _is_queued(context: Context, pod: Pod) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from streams.detectors.deadlines import Deadlines
-from streams.detectors.journal import Entry, Journal
-from streams.detectors.ledger import Draft, Ledger, slot_of
-from streams.objects.pod import Pod
+from streams.detection.deadlines import Deadlines
+from streams.detection.journal import Entry, Journal
+from streams.detection.open_findings import Draft, OpenFindings, slot_of
+from streams.kinds.pod import Pod
 from streams.policy.history import PolicyHistory
 from streams.settings import Config
 from streams.state import ClusterState
 from streams.state.repeats import Repeats
 from streams.state.setup import Setup
-from streams.state.sight import Sight
+from streams.state.visibility import Visibility
 from streams.timestamps import MINUTE
 
 # A finding about a past decision has nothing to wait for, and clears after this long.
@@ -35,8 +35,8 @@ class Context(Struct):
     state: ClusterState
     setup: Setup
     deadlines: Deadlines
-    ledger: Ledger
-    sight: Sight
+    findings: OpenFindings
+    visibility: Visibility
     repeats: Repeats
     history: PolicyHistory
     journal: Journal
@@ -47,7 +47,7 @@ class Context(Struct):
 
     @classmethod
     def empty(cls, cluster: str) -> "Context":
-        parts = (Ledger(cluster), Sight(), Repeats(), PolicyHistory(), Journal(), Leadership())
+        parts = (OpenFindings(cluster), Visibility(), Repeats(), PolicyHistory(), Journal(), Leadership())
         return cls(ClusterState(), Setup(Config(), ()), Deadlines(), *parts, set())
 
     def fail(self, pod: str) -> None:
@@ -56,37 +56,37 @@ class Context(Struct):
             self.failed.add(pod)
 
     def is_open(self, kind: str, subject: str) -> bool:
-        return slot_of(kind, subject) in self.ledger.open
+        return slot_of(kind, subject) in self.findings.open
 
     def report(self, draft: Draft, pod: Pod | str | None, *, subject: str = "", lingers: bool = False) -> None:
         """Opens a finding, unless the subject has one of that kind already. A warning replaces an `info`."""
         subject = subject or (pod.uid if isinstance(pod, Pod) else pod or "")
         slot = slot_of(draft.kind, subject)
-        if current := self.ledger.get(slot):
+        if current := self.findings.get(slot):
             if current.severity != "info" or draft.severity == "info":
                 return
             self.resolve(draft.kind, subject, "A firmer finding takes its place.")
         if draft.severity == "info":
             draft = draft._replace(trigger=f"{draft.trigger} info")
-        self.ledger.raise_finding(self.now, subject, draft, pod, isinstance(pod, Pod) and self._is_muted(pod))
+        self.findings.raise_finding(self.now, subject, draft, pod, isinstance(pod, Pod) and self._is_muted(pod))
         if lingers:
             self.deadlines.set(EXPIRY, slot, self.now + LINGER)
 
     def resolve(self, kind: str, subject: str, ending: str, more: Iterable[Entry] = ()) -> None:
         slot = slot_of(kind, subject)
-        if slot in self.ledger.open:
+        if slot in self.findings.open:
             self.deadlines.cancel(EXPIRY, slot)
-            self.ledger.resolve(self.now, slot, ending, more)
+            self.findings.resolve(self.now, slot, ending, more)
 
     def expire(self, slot: str) -> None:
-        self.ledger.resolve(self.now, slot, "Five minutes have passed, so the finding clears by itself.")
+        self.findings.resolve(self.now, slot, "Five minutes have passed, so the finding clears by itself.")
 
     def version_of(self, pod: Pod) -> str:
         return self.repeats.version_of("Pod", pod.key)
 
     def sees_lease(self) -> bool:
         known = self.leadership.renewed is not None and not self.leadership.disregarded
-        return known and self.sight.why_blind("Lease") is None
+        return known and self.visibility.why_blind("Lease") is None
 
     def _is_muted(self, pod: Pod) -> bool:
         namespace = self.state.namespaces.get(pod.namespace)

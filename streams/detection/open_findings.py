@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streams.detectors.journal import Entry
+from streams.detection.journal import Entry
 from streams.findings import Evidence, Finding, Severity, finding_id
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.timestamps import format_time
 
 
@@ -28,7 +28,7 @@ class Draft(NamedTuple):
     cause: str | None = None
 
 
-class Ledger(Struct):
+class OpenFindings(Struct):
     cluster: str
     open: dict[str, Finding] = {}  # by slot: there is at most one per kind and subject
     changes: list[Finding] = []

@@ -18,7 +18,7 @@ def metric_kind(name: str) -> str:
     return f"{METRIC}/{name}"
 
 
-class Sight(Struct):
+class Visibility(Struct, rename={"broken_lists": "spoilt"}):
     gaps: dict[str, str] = {}  # kind to why it is blind
     blanketed: set[str] = set()  # kinds whose only trouble is a gap of every kind
     unhealthy: set[str] = set()
@@ -26,7 +26,7 @@ class Sight(Struct):
     seen_since: dict[str, int] = {}  # when each kind last came into view
     first_seen: dict[str, int] = {}
     listing: dict[str, set[str]] = {}  # for a list under way, the keys that it has shown
-    spoilt: set[str] = set()  # lists under way of which a part was lost
+    broken_lists: set[str] = set()  # lists under way of which a part was lost
     unread: set[str] = set()  # kinds with a malformed object since their last list began
     listed_at: dict[str, int] = {}
     partial: set[str] = set()  # older objects may exist unseen
@@ -76,7 +76,7 @@ class Sight(Struct):
                 self.gaps[kind] = f"{gap.reason}: {gap.message}" if gap.message else gap.reason
             if gap.lost:
                 self.lossy.add(kind)
-                self.spoilt.add(kind)
+                self.broken_lists.add(kind)
 
     def resume(self, which: str, time: int) -> None:
         for kind in sorted(self.blanketed) if which == EVERY_KIND else (which,):
@@ -85,7 +85,7 @@ class Sight(Struct):
 
     def begin_list(self, kind: str) -> None:
         self.listing[kind] = set()
-        self.spoilt.discard(kind)
+        self.broken_lists.discard(kind)
         self.unread.discard(kind)
 
     def regain(self, kind: str, time: int) -> None:
@@ -102,7 +102,7 @@ class Sight(Struct):
 
     def end_list(self, kind: str, time: int) -> None:
         del self.listing[kind]
-        if kind in self.spoilt:
+        if kind in self.broken_lists:
             self.begin_partial(kind, time)
             return
         self.listed_at[kind] = time

@@ -5,18 +5,18 @@ import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from pipeline.cli.finding_text import print_finding, print_finding_list
-from pipeline.cli.options import Format
-from pipeline.cli.tables import cell_text, print_table
+from pipeline.output.finding_text import print_finding, print_finding_list
+from pipeline.output.tables import cell_text, print_table
 from pipeline.terminal import printable
 from streams.findings import Finding
 
-__all__ = ["csv_line", "json_text", "print_finding", "print_findings", "print_json", "print_rows"]
+__all__ = ["Format", "csv_line", "json_text", "print_finding", "print_findings", "print_json", "print_rows"]
 
 TABLE_ROWS = 10_000
 # JSON already escapes the other control characters.
@@ -24,6 +24,12 @@ _ACTS_ON_TERMINALS = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
 _FORMULA_AFTER_SEMICOLON = re.compile(r";(?=[\s\"]*[=+\-@])")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
 
 
 def json_text(value: Any, indent: int = 2) -> str:

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec import Raw, Struct, field
 
-from streams.objects.disks import Disk, DiskSources
-from streams.objects.record import Metadata, Record, controller_of
+from streams.kinds.disks import Disk, DiskSources
+from streams.kinds.record import Metadata, Record, controller_of
 from streams.quantity import Quantity, parse_amount
 from streams.selectors import LabelSelector, NodeSelector, Selector, to_selector
 

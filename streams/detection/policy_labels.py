@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from streams.detectors.context import Context
-from streams.detectors.journal import Entry, made_by
+from streams.detection.context import Context
+from streams.detection.journal import Entry, made_by
 from streams.fit.policy_extender import readings
-from streams.objects.node import Node
+from streams.kinds.node import Node
 from streams.policy import ENGINES
 from streams.policy.model import Condition, Policy, PolicyEngine
 from streams.state.indexes import MultiMap
@@ -70,7 +70,7 @@ class LabelAudit:
         """None while a live policy accounts for the label, or has not had the grace period to remove it."""
         context, history = self._context, self._context.history
         since = context.now - context.setup.grace
-        if not context.sight.clear_throughout(("Node", mark.kind), since):
+        if not context.visibility.clear_throughout(("Node", mark.kind), since):
             return None
         latest = {policy: history.revisions[policy][-1] for policy in self._namesakes.get(mark.policy_name, ())}
         if any(revision.since > since for revision in latest.values()):
@@ -80,7 +80,7 @@ class LabelAudit:
             return None  # the usual case, and much quicker than going through the samples
         if any(history.outcomes(condition, node, since, context.now) != {False} for condition in live):
             return None
-        certain = mark.kind not in context.sight.lossy
+        certain = mark.kind not in context.visibility.lossy
         for policy, revision in sorted(latest.items(), key=lambda each: -each[1].since):
             earlier = [c for each in history.earlier(policy) for c in _conditions(each, key, mark.value)]
             holding = next((c for c in earlier if c.holds(node, context.state.metrics)), None)
@@ -113,5 +113,5 @@ class LabelAudit:
             mark.first_seen,
             f"The label {key}={mark.value} was first seen on {node}, with no policy that sets it.",
         )
-        certain = certain and mark.kind not in context.sight.partial
+        certain = certain and mark.kind not in context.visibility.partial
         return Leftover(node, key, mark, next(iter(latest), None), mark.first_seen, what, story, key, certain)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pipeline.cli.tables import print_table, screen_width, styled, wrap
+from pipeline.output.tables import print_table, screen_width, styled, wrap
 from pipeline.terminal import printable
 from pipeline.wording import counted
 from streams.findings import SEVERITIES, Finding

@@ -3,8 +3,8 @@
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from streams.objects.pod_rules import LabelKeyUse, Placement
-from streams.objects.record import Metadata, Record
+from streams.kinds.pod_rules import LabelKeyUse, Placement
+from streams.kinds.record import Metadata, Record
 
 # No filter reads these, so their changes bear on no verdict.
 TEMPLATE_KINDS = ("ReplicaSet", "StatefulSet", "ControllerRevision")

@@ -3,7 +3,7 @@
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from streams.objects.record import Record
+from streams.kinds.record import Record
 from streams.timestamps import parse_time
 
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 import msgspec
 from msgspec import Raw, Struct
 
-from streams.objects.record import NULL
-from streams.objects.shared import Shared
+from streams.kinds.record import NULL
+from streams.kinds.shared import Shared
 from streams.quantity import Quantity, parse_quantity, to_amount
 
 ANY_ADDRESS = "0.0.0.0"

@@ -5,8 +5,8 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct
 
-from streams.objects.node import Taint
-from streams.objects.shared import Shared
+from streams.kinds.node import Taint
+from streams.kinds.shared import Shared
 from streams.selectors import Labels, LabelSelector, NodeSelector, Selector, from_labels, matches, to_selector
 
 RULE_FIELDS: Final = (

@@ -1,13 +1,13 @@
 """The words of a requeue miss."""
 
-from streams.detectors.accounting import blame_for
-from streams.detectors.context import Context
-from streams.detectors.journal import Entry, shorten
-from streams.detectors.known_bugs import known_bug
-from streams.detectors.ledger import Draft
-from streams.detectors.waits import Wait
+from streams.detection.accounting import blame_for
+from streams.detection.context import Context
+from streams.detection.fit_follower import Wait
+from streams.detection.journal import Entry, shorten
+from streams.detection.known_bugs import known_bug
+from streams.detection.open_findings import Draft
 from streams.fit.policy_extender import readings
-from streams.objects.pod import Pod
+from streams.kinds.pod import Pod
 from streams.policy import enforced_policy
 from streams.timestamps import SECOND, format_clock, format_duration, parse_time
 

@@ -4,7 +4,7 @@ from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from streams.findings import MUTE_ANNOTATION
-from streams.objects.record import Metadata, Record, is_muted
+from streams.kinds.record import Metadata, Record, is_muted
 from streams.quantity import Quantity, parse_amount
 
 
