@@ -19,7 +19,7 @@ from typer import Option
 from pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings, Login
+    from pipeline.kafka.client.settings import KafkaSettings, Login
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
@@ -55,7 +55,7 @@ def _settings(
 ) -> "KafkaSettings | None":
     if not kafka:
         return None
-    from pipeline.kafka.settings import KafkaSettings, tls_context
+    from pipeline.kafka.client.settings import KafkaSettings, tls_context
     from pipeline.values import duration_seconds
 
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", topic_prefix):
@@ -96,7 +96,7 @@ def _server(text: str) -> tuple[str, int]:
 
 
 def _login(mechanism: str | None, user: str | None, password_file: Path | None) -> "Login | None":
-    from pipeline.kafka.settings import Login
+    from pipeline.kafka.client.settings import Login
 
     if not mechanism:
         if user or password_file:

@@ -8,13 +8,13 @@ from pipeline.doctor.check import Check
 from pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings
+    from pipeline.kafka.client.settings import KafkaSettings
 
 
 async def check_kafka(settings: "KafkaSettings | None") -> Check:
     if settings is None:
         return Check("broker", "skipped", "no --kafka was given; `run` needs none")
-    from pipeline.kafka.probe import check_broker
+    from pipeline.kafka.client.probe import check_broker
 
     try:
         return Check("broker", "ok", await check_broker(settings))

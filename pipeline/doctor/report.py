@@ -18,7 +18,7 @@ from pipeline.terminal import printable
 from streams.settings import Config
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings
+    from pipeline.kafka.client.settings import KafkaSettings
 
 _NAME_WIDTH = 30
 

@@ -8,27 +8,27 @@ import signal
 import sys
 
 from pipeline.cli.main import main
-from pipeline.kafka.ledger import Ledger
+from pipeline.kafka.worker.partition_reader import PartitionReader
 
 FAULT, OFFSET = os.environ["FAULT"], int(os.environ["FAULT_OFFSET"])
-take = Ledger.take
+take = PartitionReader.take
 
 
-def take_then_fail(ledger, batch):
-    offset = ledger.offset
-    take(ledger, batch)
+def take_then_fail(reader, batch):
+    offset = reader.offset
+    take(reader, batch)
     if offset == OFFSET - 2:
-        ledger.commit()
+        reader.commit()
     if offset != OFFSET:
         return
     if FAULT == "error":
         raise RuntimeError("planted")
     if FAULT == "kill after one cluster's commit":
-        ledger.feeds[batch.cluster].commit()
+        reader.feeds[batch.cluster].commit()
     if FAULT == "kill before delivery":
-        ledger.commit()
+        reader.commit()
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-Ledger.take = take_then_fail
+PartitionReader.take = take_then_fail
 sys.exit(main())

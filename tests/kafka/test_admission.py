@@ -3,8 +3,8 @@ import json
 import msgspec
 import pytest
 
-from pipeline.kafka.admission import Admission, Refused
-from pipeline.kafka.records import VERSION, Batch, Origin
+from pipeline.kafka.wire.admission import Admission, Refused
+from pipeline.kafka.wire.records import VERSION, EventRecord, Origin
 from streams.events import GAP, LISTED, TICK, Event
 from streams.timestamps import SECOND
 
@@ -16,7 +16,7 @@ class Cluster:
         self.admission, self.time, self.uid = Admission(), 0, uid
 
     def take(self, command, origin, number, events, uid=None):
-        batch = Batch(VERSION, "prod", Origin(command, origin, cluster_uid=uid), number, events)
+        batch = EventRecord(VERSION, "prod", Origin(command, origin, cluster_uid=uid), number, events)
         try:
             admitted = self.admission.admit(batch, self.time, self.uid)
         finally:
@@ -43,7 +43,7 @@ def test_missing_records_blind_the_cluster():
 
 
 def test_the_gap_is_dated_at_the_last_event_so_that_no_deadline_passes_before_it():
-    batch = Batch(VERSION, "prod", Origin("watch", "a"), 9, [Event(500, TICK)])
+    batch = EventRecord(VERSION, "prod", Origin("watch", "a"), 9, [Event(500, TICK)])
     assert [event.time for event in Admission().admit(batch, 100, None)] == [100, 500]
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 from aiokafka.admin import NewPartitions
 
-from pipeline.kafka.records import VERSION, Batch, Origin, encode
+from pipeline.kafka.wire.records import VERSION, EventRecord, Origin, encode
 from streams.events import DELETED
 from tests.support.command import RECORDINGS, eventually
 from tests.support.fleet import headers, recording
@@ -24,7 +24,7 @@ def watched(cluster, origin="watcher"):
     cuts = [0, deletion - 1, deletion + 2, binding, binding + 1, len(events)]
     batches = [events[start:stop] for start, stop in itertools.pairwise(cuts)]
     return [
-        (cluster.encode(), encode(Batch(VERSION, cluster, Origin("watch", origin), number, batch)))
+        (cluster.encode(), encode(EventRecord(VERSION, cluster, Origin("watch", origin), number, batch)))
         for number, batch in enumerate(batches)
     ]
 

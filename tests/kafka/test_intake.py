@@ -3,9 +3,9 @@ import random
 
 import msgspec
 
-from pipeline.kafka.intake import Intake
-from pipeline.kafka.records import TARGET_BYTES, decode
-from pipeline.kafka.spool import Spool, new_origin
+from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
+from pipeline.kafka.watcher.intake import Intake
+from pipeline.kafka.wire.records import TARGET_BYTES, decode
 from streams.events import GAP, MODIFIED, Event
 
 LIMIT = 2_000_000
@@ -17,33 +17,33 @@ def batches(count):
         yield [Event(seq, MODIFIED, "Pod", object=msgspec.Raw(f'"{noise.randbytes(50_000).hex()}"'), seq=seq)]
 
 
-async def drain(spool):
+async def drain(buffer):
     events = []
-    while not spool.empty:
-        events += decode(b"prod", await spool.oldest()).events
-        spool.acknowledge()
+    while not buffer.empty:
+        events += decode(b"prod", await buffer.oldest()).events
+        buffer.acknowledge()
         await asyncio.sleep(0)
     return events
 
 
 async def test_past_the_bound_events_are_dropped_behind_a_gap_and_listed_again_when_there_is_room():
-    spool, relists = Spool("prod", new_origin("watch", None)), []
-    intake = Intake(spool, LIMIT, lambda reason, _: relists.append(reason), patience_seconds=0.01)
+    buffer, relists = RecordBuffer("prod", new_origin("watch", None)), []
+    intake = Intake(buffer, LIMIT, lambda reason, _: relists.append(reason), patience_seconds=0.01)
     for events in batches(300):
         await intake.accept(events)
-        assert spool.size < LIMIT + TARGET_BYTES
+        assert buffer.size < LIMIT + TARGET_BYTES
     assert relists == []
 
-    *kept, gap = await drain(spool)
+    *kept, gap = await drain(buffer)
     assert [event.seq for event in kept] == list(range(len(kept)))
     assert (gap.type, gap.kind, gap.time) == (GAP, "*", len(kept))
     await intake.accept(next(batches(1)))
-    assert (relists, spool.empty, intake.dropping) == (["overflow"], True, False)
+    assert (relists, buffer.empty, intake.dropping) == (["overflow"], True, False)
 
 
 async def test_a_list_larger_than_the_bound_waits_for_a_slow_broker():
-    spool, relists = Spool("prod", new_origin("watch", None)), []
-    intake = Intake(spool, LIMIT, lambda reason, _: relists.append(reason))
+    buffer, relists = RecordBuffer("prod", new_origin("watch", None)), []
+    intake = Intake(buffer, LIMIT, lambda reason, _: relists.append(reason))
 
     async def watch():
         for events in batches(300):
@@ -52,6 +52,6 @@ async def test_a_list_larger_than_the_bound_waits_for_a_slow_broker():
     watching, sent = asyncio.create_task(watch()), []
     while not watching.done():
         await asyncio.sleep(0.01)
-        sent += await drain(spool)
-    sent += await drain(spool)
+        sent += await drain(buffer)
+    sent += await drain(buffer)
     assert ([event.seq for event in sent], relists) == (list(range(300)), [])

@@ -6,8 +6,8 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.kafka.records import MAX_PLAIN_BYTES, TARGET_BYTES, Unreadable, decode
-from pipeline.kafka.spool import Spool, new_origin
+from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
+from pipeline.kafka.wire.records import MAX_PLAIN_BYTES, TARGET_BYTES, Unreadable, decode
 from streams.events import ADDED, Event
 
 # Topics outlive releases, so this record must stay readable.
@@ -82,14 +82,14 @@ def test_a_damaged_record_is_read_or_unreadable_and_nothing_else(data):
 
 async def test_a_spool_packs_events_in_order_into_numbered_records_of_bounded_size():
     events = [Event(n, ADDED, "Pod", object=msgspec.Raw(b'"%s"' % (b"x" * 5000)), seq=n) for n in range(1000)]
-    spool = Spool("prod", new_origin("publish", None))
-    spool.add(events)
+    buffer = RecordBuffer("prod", new_origin("publish", None))
+    buffer.add(events)
     values = []
-    while not spool.empty:
-        values.append(await spool.oldest())
-        spool.acknowledge()
+    while not buffer.empty:
+        values.append(await buffer.oldest())
+        buffer.acknowledge()
     batches = [decode(b"prod", value) for value in values]
     assert [event for batch in batches for event in batch.events] == events
     assert [batch.number for batch in batches] == list(range(6))
     assert max(len(zstandard.decompress(value)) for value in values) <= TARGET_BYTES
-    assert spool.size == 0
+    assert buffer.size == 0

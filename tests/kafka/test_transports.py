@@ -12,9 +12,9 @@ from collections import Counter
 import pytest
 import zstandard
 
-from pipeline.kafka.probe import check_broker
-from pipeline.kafka.records import decode
-from pipeline.kafka.settings import KafkaSettings
+from pipeline.kafka.client.probe import check_broker
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.wire.records import decode
 from pipeline.store.imports import import_files
 from streams.settings import Config
 from tests.support import manifests

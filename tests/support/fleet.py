@@ -10,8 +10,8 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 
 from pipeline.errors import UserError
-from pipeline.kafka.publisher import publish
-from pipeline.kafka.settings import KafkaSettings
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.watcher.publish import publish
 from pipeline.sources.files import read_files
 from pipeline.store.history import History
 from tests.support.broker import HOST, Unavailable, jars

@@ -10,7 +10,7 @@ from pipeline.errors import UserError
 from pipeline.output.formats import Format
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings
+    from pipeline.kafka.client.settings import KafkaSettings
 
 
 @with_kafka_flags

@@ -9,7 +9,7 @@ from pipeline.cli.kafka_options import with_kafka_flags
 from pipeline.cli.store_options import RetentionFlag
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings
+    from pipeline.kafka.client.settings import KafkaSettings
 
 
 @with_kafka_flags
@@ -62,7 +62,7 @@ def command(
     if not 1 <= session_seconds <= 1800:
         raise UserError("--session-timeout must be between 1s and 30m")
 
-    from pipeline.kafka.worker import WorkerOptions, process
+    from pipeline.kafka.worker.process import WorkerOptions, process
 
     worker = WorkerOptions(
         store=store,

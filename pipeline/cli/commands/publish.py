@@ -8,7 +8,7 @@ from pipeline.cli import file_options, options
 from pipeline.cli.kafka_options import with_kafka_flags
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings
+    from pipeline.kafka.client.settings import KafkaSettings
 
 
 @with_kafka_flags
@@ -32,7 +32,7 @@ def command(
     import asyncio
     import sys
 
-    from pipeline.kafka.publisher import publish
+    from pipeline.kafka.watcher.publish import publish
     from pipeline.sources.files import read_files
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.imports import with_flags

@@ -8,7 +8,7 @@ from pipeline.cli import options, watch_options
 from pipeline.cli.kafka_options import buffer_bytes, with_kafka_flags
 
 if TYPE_CHECKING:
-    from pipeline.kafka.settings import KafkaSettings
+    from pipeline.kafka.client.settings import KafkaSettings
 
 
 @with_kafka_flags
@@ -38,7 +38,7 @@ def command(
 
     import asyncio
 
-    from pipeline.kafka.watcher import WatcherOptions, watch
+    from pipeline.kafka.watcher.watch import WatcherOptions, watch
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.values import cluster_name
 

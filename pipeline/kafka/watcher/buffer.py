@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Literal
 
-from pipeline.kafka.records import TARGET_BYTES, VERSION, Batch, Origin, encode
+from pipeline.kafka.wire.records import TARGET_BYTES, VERSION, EventRecord, Origin, encode
 from streams.events import Event
 
 _ENVELOPE_BYTES = 200
@@ -19,7 +19,7 @@ def new_origin(command: Literal["watch", "publish"], cluster_uid: str | None, al
     return Origin(command, uuid.uuid4().hex, socket.gethostname(), cluster_uid, alert)
 
 
-class Spool:
+class RecordBuffer:
     """It takes whatever is added. Callers keep it bounded by looking at `size`."""
 
     def __init__(self, cluster: str, origin: Origin) -> None:
@@ -54,12 +54,12 @@ class Spool:
     def _seal(self) -> None:
         if self._open:
             number = self._acknowledged + len(self._records)
-            self._records.append(encode(Batch(VERSION, self.cluster, self.origin, number, self._open)))
+            self._records.append(encode(EventRecord(VERSION, self.cluster, self.origin, number, self._open)))
             self.size += len(self._records[-1])
             self._open, self._open_bytes = [], 0
 
     async def oldest(self) -> bytes:
-        """Waits for a record, which stays until `acknowledge`. A batch is sealed late, so a slow link packs better."""
+        """Waits for a record, which stays until `acknowledge`. A record is sealed late, so a slow link packs better."""
         while self.empty:
             self._added.clear()
             await self._added.wait()

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from pipeline.kafka.connection import stop_consumer
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.topics import Topic, find_topic
+from pipeline.kafka.client.connection import stop_consumer
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.topics import Topic, find_topic
 
 
 class Extent(NamedTuple):

@@ -32,7 +32,7 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     alert: bool = False  # published files page only when this is set
 
 
-class Batch(msgspec.Struct):
+class EventRecord(msgspec.Struct):
     version: int
     cluster: str
     origin: Origin
@@ -49,13 +49,13 @@ class _Versioned(msgspec.Struct):
 
 
 _encoder = msgspec.json.Encoder()
-_decoder = msgspec.json.Decoder(Batch)
+_decoder = msgspec.json.Decoder(EventRecord)
 _compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
 _decompressor = zstandard.ZstdDecompressor()
 
 
-def encode(batch: Batch) -> bytes:
-    return _compressor.compress(_encoder.encode(batch) + b"\n")
+def encode(record: EventRecord) -> bytes:
+    return _compressor.compress(_encoder.encode(record) + b"\n")
 
 
 def pinned_uid(events: Iterable[Event]) -> str | None:
@@ -70,14 +70,14 @@ def named_cluster(key: bytes | None) -> str | None:
         return None
 
 
-def decode(key: bytes | None, value: bytes | None) -> Batch:
+def decode(key: bytes | None, value: bytes | None) -> EventRecord:
     """Raises Unreadable."""
-    batch = _parse(_decompress(value or b""))
-    if batch.cluster != named_cluster(key):
+    record = _parse(_decompress(value or b""))
+    if record.cluster != named_cluster(key):
         raise Unreadable("the key is not the name of the record's cluster")
-    if not all(0 <= event.time <= _LAST_TIME and 0 <= event.seq < 1 << 63 for event in batch.events):
+    if not all(0 <= event.time <= _LAST_TIME and 0 <= event.seq < 1 << 63 for event in record.events):
         raise Unreadable("an event's time or seq is out of range")
-    return batch
+    return record
 
 
 def _decompress(value: bytes) -> bytes:
@@ -89,21 +89,21 @@ def _decompress(value: bytes) -> bytes:
         raise Unreadable(f"the value is not one zstd frame: {error}") from None
 
 
-def _parse(text: bytes) -> Batch:
+def _parse(text: bytes) -> EventRecord:
     try:
         if text.find(b"\n", 0, -1) >= 0:
             raise Unreadable("the value has more than one line")
         if not text.isascii():
             text.decode()  # objects stay raw, so msgspec does not check their encoding
         try:
-            batch = _decoder.decode(text)
+            record = _decoder.decode(text)
         except msgspec.ValidationError:
             _check_version(msgspec.json.decode(text, type=_Versioned).version)
             raise
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Unreadable(f"the value is not a batch of events: {error}") from None
-    _check_version(batch.version)
-    return batch
+    _check_version(record.version)
+    return record
 
 
 def _check_version(version: int) -> None:

@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 
 from pipeline.errors import UserError
-from pipeline.kafka.topics import Topic
+from pipeline.kafka.client.topics import Topic
 from pipeline.store import disk
 
 

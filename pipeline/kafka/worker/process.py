@@ -9,18 +9,18 @@ from pathlib import Path
 
 from pipeline.alerts.settings import AlertSettings
 from pipeline.errors import UserError
-from pipeline.kafka.checkpoints import Checkpoints
-from pipeline.kafka.connection import patiently
-from pipeline.kafka.faust_app import FaustApp
-from pipeline.kafka.ledger import Surroundings
-from pipeline.kafka.member import Member, Rejoin
-from pipeline.kafka.offsets import Extent, open_offsets
-from pipeline.kafka.outputs import FindingsTopic
-from pipeline.kafka.producer import Producer
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.survey import Survey
-from pipeline.kafka.tasks import background
-from pipeline.kafka.topics import Topic, ensure_events_topic, ensure_topic
+from pipeline.kafka.client.connection import retry_until_available
+from pipeline.kafka.client.offsets import Extent, open_offsets
+from pipeline.kafka.client.producer import Producer
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.tasks import background
+from pipeline.kafka.client.topics import Topic, ensure_events_topic, ensure_topic
+from pipeline.kafka.worker.checkpoints import Checkpoints
+from pipeline.kafka.worker.faust_app import FaustApp
+from pipeline.kafka.worker.member import GroupMember, Rejoin
+from pipeline.kafka.worker.offset_monitor import OffsetMonitor
+from pipeline.kafka.worker.outputs import FindingsTopic
+from pipeline.kafka.worker.partition_reader import WorkerContext
 from pipeline.services import Services
 from pipeline.stopping import Stop
 from pipeline.store.retention import Retention
@@ -82,7 +82,7 @@ async def _prepare(settings: KafkaSettings) -> _Topics:
         async with open_offsets(settings) as offsets:
             return _Topics(events, findings, dead_letters, await offsets.extents(events))
 
-    return await patiently(settings, attempt)
+    return await retry_until_available(settings, attempt)
 
 
 class _Run:
@@ -102,34 +102,34 @@ class _Run:
         self._topics = topics
         self._findings_producer = Producer(settings, topics.findings)
         self._findings = FindingsTopic(self._findings_producer)
-        self._around = Surroundings(
+        self._context = WorkerContext(
             options.store, options.retention, topics.events, checkpoints, services, self._findings
         )
 
     async def run(self, stop: Stop) -> None:
-        settings, options, checkpoints = self._settings, self._options, self._around.checkpoints
+        settings, options, checkpoints = self._settings, self._options, self._context.checkpoints
         group = options.group or f"{settings.prefix}.workers.{checkpoints.store_id()}"
         async with contextlib.AsyncExitStack() as stack:
-            offsets = await patiently(settings, lambda: stack.enter_async_context(open_offsets(settings)))
+            offsets = await retry_until_available(settings, lambda: stack.enter_async_context(open_offsets(settings)))
             dead_letters = Producer(settings, self._topics.dead_letters)
             stack.push_async_callback(dead_letters.close)
             stack.push_async_callback(self._findings_producer.close)
-            member = Member(self._around, offsets, dead_letters)
+            member = GroupMember(self._context, offsets, dead_letters)
             app = FaustApp(settings, group, options.session_seconds, checkpoints.folder, member)
             # The locks go before the group hears of it, so that the next worker finds them free.
             stack.push_async_callback(app.stop)
-            survey = Survey(self._topics.events, offsets, member, self._topics.extents)
-            jobs = (app.run(), survey.run(), self._findings.deliver(), self._report(app, member))
+            monitor = OffsetMonitor(self._topics.events, offsets, member, self._topics.extents)
+            jobs = (app.run(), monitor.run(), self._findings.deliver(), self._report(app, member))
             check_jobs = await stack.enter_async_context(background(*jobs))
             stack.push_async_callback(member.close)
             stack.callback(self._services.set_ready, False)
             try:
-                while not (stop.requested or (options.until_idle and self._idle(member, survey))):
+                while not (stop.requested or (options.until_idle and self._idle(member, monitor))):
                     await asyncio.sleep(_UPKEEP_SECONDS)
                     check_jobs()
                     member.upkeep()
                     app.resume_claimed()
-                    self._show(member, survey)
+                    self._show(member, monitor)
             except Rejoin:
                 member.finish()
                 raise
@@ -146,23 +146,23 @@ class _Run:
                 )
             await app.report(member.committed_offsets())
 
-    def _idle(self, member: Member, survey: Survey) -> bool:
+    def _idle(self, member: GroupMember, monitor: OffsetMonitor) -> bool:
         """Whether the store has every record that the topic held at the start, other workers' partitions included."""
-        if survey.failure and time.monotonic() - survey.answered_at > self._settings.wait_seconds:
-            raise UserError(f"Kafka has stopped answering: {survey.failure}")
+        if monitor.failure and time.monotonic() - monitor.answered_at > self._settings.wait_seconds:
+            raise UserError(f"Kafka has stopped answering: {monitor.failure}")
         if not member.settled:
             return False
         offsets = member.resume_offsets(self._topics.extents)
         return all(offsets[partition] >= extent.end for partition, extent in self._topics.extents.items())
 
-    def _show(self, member: Member, survey: Survey) -> None:
+    def _show(self, member: GroupMember, monitor: OffsetMonitor) -> None:
         self._services.beat()
-        self._services.set_ready(member.settled and not survey.failure)
-        for partition, ledger in member.ledgers.items():
-            for cluster in ledger.feeds:
-                self._services.set_lag(cluster, max(0, survey.extents[partition].end - ledger.offset))
+        self._services.set_ready(member.settled and not monitor.failure)
+        for partition, reader in member.readers.items():
+            for cluster in reader.feeds:
+                self._services.set_lag(cluster, max(0, monitor.extents[partition].end - reader.offset))
 
-    async def _report(self, app: FaustApp, member: Member) -> None:
+    async def _report(self, app: FaustApp, member: GroupMember) -> None:
         while True:
             await asyncio.sleep(_REPORT_SECONDS)
             await app.report(member.committed_offsets())

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaProducer, errors
 
 from pipeline.errors import UserError
-from pipeline.kafka.connection import BROKER_ERRORS, describe, knock, raise_if_refused
-from pipeline.kafka.records import MAX_RECORD_BYTES
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.topics import Topic, ensure_topic, find_topic
+from pipeline.kafka.client.connection import BROKER_ERRORS, check_connection, describe, raise_if_refused
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.topics import Topic, ensure_topic, find_topic
+from pipeline.kafka.wire.records import MAX_RECORD_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Producer:
         await asyncio.gather(*receipts)
 
     async def _connect(self) -> None:
-        await knock(self._settings)
+        await check_connection(self._settings)
         topic = await ensure_topic(self._settings, self.topic.name)
         # Partitions added to the same topic do not move a running origin, as that would break its order.
         if topic.id != self.topic.id:

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 import msgspec
 
-from pipeline.kafka.producer import Outgoing, Producer, TooLarge
+from pipeline.kafka.client.producer import Outgoing, Producer, TooLarge
 from pipeline.store.writer import ClusterWriter
 from streams.findings import Finding
 

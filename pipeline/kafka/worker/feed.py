@@ -2,8 +2,8 @@
 
 import msgspec
 
-from pipeline.kafka.admission import Admission, gap_events
-from pipeline.kafka.records import Batch
+from pipeline.kafka.wire.admission import Admission, gap_events
+from pipeline.kafka.wire.records import EventRecord
 from pipeline.services import Services
 from pipeline.store.writer import ClusterWriter
 from streams.events import Gap
@@ -15,7 +15,7 @@ class Position(msgspec.Struct, omit_defaults=True):
     admission: Admission = msgspec.field(default_factory=Admission)
 
 
-class Feed:
+class ClusterFeed:
     def __init__(self, writer: ClusterWriter, generation: str, services: Services) -> None:
         self.writer = writer
         self._generation = generation
@@ -26,10 +26,10 @@ class Feed:
     def has(self, offset: int) -> bool:
         return self._position.generation == self._generation and offset < self._position.offset
 
-    def take(self, offset: int, batch: Batch) -> None:
+    def take(self, offset: int, record: EventRecord) -> None:
         """Raises Refused, and the offset is then not passed."""
         processor = self.writer.processor
-        events = self._position.admission.admit(batch, processor.time, processor.cluster_uid)
+        events = self._position.admission.admit(record, processor.time, processor.cluster_uid)
         self.writer.append(events)
         self.advance(offset + 1)
 

@@ -18,11 +18,11 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from faust.types import TP
 from mode.threads import WorkerThread
 
-from pipeline.kafka.connection import BROKER_ERRORS, describe, raise_if_refused, stop_consumer
-from pipeline.kafka.member import Member, Rejoin
-from pipeline.kafka.outputs import Incoming
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.tasks import background
+from pipeline.kafka.client.connection import BROKER_ERRORS, describe, raise_if_refused, stop_consumer
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.tasks import background
+from pipeline.kafka.worker.member import GroupMember, Rejoin
+from pipeline.kafka.worker.outputs import Incoming
 
 _STOP_SECONDS = 5
 
@@ -61,7 +61,7 @@ class _ConsumerThread(AIOKafkaConsumerThread):
 
 class FaustApp:
     def __init__(
-        self, settings: KafkaSettings, group: str, session_seconds: float, scratch: Path, member: Member
+        self, settings: KafkaSettings, group: str, session_seconds: float, scratch: Path, member: GroupMember
     ) -> None:
         self._topic = settings.events_topic
         self._member = member

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from pipeline.kafka.connection import patiently
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.topics import check_events_topic, connected, find_topic
+from pipeline.kafka.client.connection import retry_until_available
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.topics import check_events_topic, connected, find_topic
 
 _WAIT_SECONDS = 5
 
@@ -24,4 +24,5 @@ async def check_broker(settings: KafkaSettings) -> str:
             f"over {settings.protocol}; {settings.events_topic} {state}"
         )
 
-    return await patiently(dataclasses.replace(settings, wait_seconds=min(settings.wait_seconds, _WAIT_SECONDS)), look)
+    wait_seconds = min(settings.wait_seconds, _WAIT_SECONDS)
+    return await retry_until_available(dataclasses.replace(settings, wait_seconds=wait_seconds), look)

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 
 from pipeline.errors import UserError
-from pipeline.kafka.connection import patiently
-from pipeline.kafka.producer import Producer
-from pipeline.kafka.records import pinned_uid
-from pipeline.kafka.sender import send_spool
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.spool import Spool, new_origin
-from pipeline.kafka.tasks import background
-from pipeline.kafka.topics import ensure_events_topic
+from pipeline.kafka.client.connection import retry_until_available
+from pipeline.kafka.client.producer import Producer
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.tasks import background
+from pipeline.kafka.client.topics import ensure_events_topic
+from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
+from pipeline.kafka.watcher.sender import send_buffer
+from pipeline.kafka.wire.records import pinned_uid
 from streams.events import Event
 
 _LOOKAHEAD_EVENTS = 20_000
@@ -27,8 +27,8 @@ async def publish(settings: KafkaSettings, cluster: str, events: Iterator[Event]
     first = list(itertools.islice(events, _LOOKAHEAD_EVENTS))
     if not first:
         raise UserError("the files hold nothing about scheduling, so there is nothing to publish")
-    spool = Spool(cluster, new_origin("publish", pinned_uid(first), alert))
-    topic = await patiently(settings, lambda: ensure_events_topic(settings))
+    buffer = RecordBuffer(cluster, new_origin("publish", pinned_uid(first), alert))
+    topic = await retry_until_available(settings, lambda: ensure_events_topic(settings))
     producer = Producer(settings, topic)
     events = itertools.chain(first, events)
     count = 0
@@ -36,7 +36,7 @@ async def publish(settings: KafkaSettings, cluster: str, events: Iterator[Event]
     async def wait_until(done: Callable[[], bool]) -> None:
         last_progress = time.monotonic()
         while not done():
-            if await spool.progress(0.2):
+            if await buffer.progress(0.2):
                 last_progress = time.monotonic()
             check_sender()
             if time.monotonic() - last_progress > max(settings.wait_seconds, _LEAST_PATIENCE_SECONDS):
@@ -45,14 +45,14 @@ async def publish(settings: KafkaSettings, cluster: str, events: Iterator[Event]
                     "publishing the same files again is safe"
                 )
 
-    async with background(send_spool(spool, producer)) as check_sender:
+    async with background(send_buffer(buffer, producer)) as check_sender:
         while step := list(itertools.islice(events, _STEP_EVENTS)):
-            spool.add(step)
+            buffer.add(step)
             count += len(step)
             # Reading blocks the loop, and stdin may for long, so nothing is left in flight meanwhile.
-            if spool.size > _AHEAD_BYTES:
-                await wait_until(lambda: spool.empty)
-        await wait_until(lambda: spool.empty)
+            if buffer.size > _AHEAD_BYTES:
+                await wait_until(lambda: buffer.empty)
+        await wait_until(lambda: buffer.empty)
     if producer.topic.id != topic.id:
         raise UserError(f"the topic {topic.name} was recreated meanwhile: publish the same files again")
     return count

@@ -13,9 +13,9 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.partitioner import murmur2
 
 from pipeline.errors import UserError
-from pipeline.kafka.metadata import TopicMetadataRequest
-from pipeline.kafka.records import MAX_RECORD_BYTES
-from pipeline.kafka.settings import KafkaSettings
+from pipeline.kafka.client.metadata import TopicMetadataRequest
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.wire.records import MAX_RECORD_BYTES
 
 log = logging.getLogger(__name__)
 

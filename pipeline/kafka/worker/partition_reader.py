@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from pipeline.kafka.admission import Refused
-from pipeline.kafka.checkpoints import Checkpoint, Checkpoints, new_generation
-from pipeline.kafka.feed import Feed
-from pipeline.kafka.outputs import FindingsTopic, Incoming
-from pipeline.kafka.records import Batch, named_cluster
-from pipeline.kafka.topics import Topic
+from pipeline.kafka.client.topics import Topic
+from pipeline.kafka.wire.admission import Refused
+from pipeline.kafka.wire.records import EventRecord, named_cluster
+from pipeline.kafka.worker.checkpoints import Checkpoint, Checkpoints, new_generation
+from pipeline.kafka.worker.feed import ClusterFeed
+from pipeline.kafka.worker.outputs import FindingsTopic, Incoming
 from pipeline.services import Services
 from pipeline.store.retention import Retention
 from pipeline.store.writer import ClusterWriter
@@ -29,7 +29,7 @@ _MAX_OWED_GAPS = 100
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class WorkerContext:
     store: Path
     retention: Retention | None
     topic: Topic
@@ -38,25 +38,25 @@ class Surroundings:
     findings: FindingsTopic
 
 
-class Ledger:
-    def __init__(self, partition: int, lock: IO[str], around: Surroundings) -> None:
+class PartitionReader:
+    def __init__(self, partition: int, lock: IO[str], context: WorkerContext) -> None:
         self.partition = partition
-        self.feeds: dict[str, Feed] = {}
+        self.feeds: dict[str, ClusterFeed] = {}
         self._lock = lock
-        self._around = around
+        self._context = context
         self._checkpoint = self._load()
         self.offset = self._checkpoint.offset  # of the next record
         self._strays: dict[str, int] = {}
 
     def _load(self) -> Checkpoint:
-        topic = self._around.topic
-        checkpoint = self._around.checkpoints.read(topic, self.partition)
+        topic = self._context.topic
+        checkpoint = self._context.checkpoints.read(topic, self.partition)
         if checkpoint and checkpoint.topic_id == topic.id:
             return checkpoint
         if checkpoint and checkpoint.clusters:
             log.warning("The topic %s was recreated: partition %d is read from its start", topic.name, self.partition)
         checkpoint = Checkpoint(topic.id, new_generation(), quiet_before=time.time_ns() // 1000 - _FRESH)
-        self._around.checkpoints.write(topic, self.partition, checkpoint)
+        self._context.checkpoints.write(topic, self.partition, checkpoint)
         return checkpoint
 
     @property
@@ -67,17 +67,17 @@ class Ledger:
     def unopened(self) -> list[str]:
         return [cluster for cluster in self._checkpoint.clusters if cluster not in self.feeds]
 
-    def open(self, cluster: str) -> Feed:
+    def open(self, cluster: str) -> ClusterFeed:
         """Raises StoreLocked while another process writes the cluster."""
         if cluster in self.feeds:
             return self.feeds[cluster]
-        around, checkpoint = self._around, self._checkpoint
+        context, checkpoint = self._context, self._checkpoint
         replace = cluster not in checkpoint.clusters and self.offset < checkpoint.rebuild_until
-        writer = ClusterWriter.open(around.store, cluster, retention=around.retention, from_start=replace)
-        feed = self.feeds[cluster] = Feed(writer, checkpoint.generation, around.services)
+        writer = ClusterWriter.open(context.store, cluster, retention=context.retention, from_start=replace)
+        feed = self.feeds[cluster] = ClusterFeed(writer, checkpoint.generation, context.services)
         writer.quiet = self._quiet_rebuild
-        around.findings.attach(writer)
-        around.services.attach(writer)
+        context.findings.attach(writer)
+        context.services.attach(writer)
         log.info("Cluster %s is read from partition %d, offset %d", cluster, self.partition, self.offset)
         return feed
 
@@ -85,37 +85,37 @@ class Ledger:
     def _quiet_rebuild(self) -> bool:
         return self.offset < self._checkpoint.rebuild_until and not self._checkpoint.alert_on_rebuild
 
-    def _all_feeds(self) -> list[Feed]:
+    def _all_feeds(self) -> list[ClusterFeed]:
         for cluster in self.unopened:
             self.open(cluster)
         return list(self.feeds.values())
 
-    def take(self, batch: Batch) -> None:
+    def take(self, record: EventRecord) -> None:
         """Takes the record at `offset`. Raises Refused, and the offset then stays."""
-        self._check_home(batch.cluster)
-        feed = self.open(batch.cluster)
-        owed = self._checkpoint.owed_gaps.pop(batch.cluster, None)
+        self._check_home(record.cluster)
+        feed = self.open(record.cluster)
+        owed = self._checkpoint.owed_gaps.pop(record.cluster, None)
         if not feed.has(self.offset):
-            feed.writer.quiet = self._is_quiet(batch)
+            feed.writer.quiet = self._is_quiet(record)
             if owed:
-                time = feed.writer.processor.time or batch.events[0].time
+                time = feed.writer.processor.time or record.events[0].time
                 feed.record_gap(Gap("unreadable", owed), self.offset, time)
-            feed.take(self.offset, batch)
+            feed.take(self.offset, record)
         self.offset += 1
 
-    def _is_quiet(self, batch: Batch) -> bool:
+    def _is_quiet(self, record: EventRecord) -> bool:
         if self._quiet_rebuild:
             return True
-        if batch.origin.command == "publish":
-            return not batch.origin.alert
-        return batch.events[-1].time < self._checkpoint.quiet_before
+        if record.origin.command == "publish":
+            return not record.origin.alert
+        return record.events[-1].time < self._checkpoint.quiet_before
 
     def _check_home(self, cluster: str) -> None:
         if cluster in self.feeds or cluster in self._checkpoint.clusters:
             return
         home = self._strays.get(cluster)
         if home is None:
-            home = self._around.checkpoints.homes(self._around.topic).get(cluster, self.partition)
+            home = self._context.checkpoints.homes(self._context.topic).get(cluster, self.partition)
         if home != self.partition:
             self._strays[cluster] = home
             raise Refused(
@@ -170,7 +170,7 @@ class Ledger:
         clusters = sorted({*checkpoint.clusters, *self.feeds})
         if (self.offset, clusters) != (checkpoint.offset, checkpoint.clusters):
             checkpoint.offset, checkpoint.clusters = self.offset, clusters
-            self._around.checkpoints.write(self._around.topic, self.partition, checkpoint)
+            self._context.checkpoints.write(self._context.topic, self.partition, checkpoint)
 
     async def close(self) -> None:
         """Commits nothing."""
@@ -180,9 +180,9 @@ class Ledger:
         finally:
             self._lock.close()
 
-    async def _close_feed(self, feed: Feed) -> None:
+    async def _close_feed(self, feed: ClusterFeed) -> None:
         try:
-            await self._around.services.detach(feed.writer)
+            await self._context.services.detach(feed.writer)
         finally:
-            self._around.findings.detach(feed.writer)
+            self._context.findings.detach(feed.writer)
             feed.writer.close()

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from pipeline.kafka.spool import Spool
+from pipeline.kafka.watcher.buffer import RecordBuffer
 from streams.events import EVERY_KIND, GAP, Event, Gap, with_payload
 
 log = logging.getLogger(__name__)
@@ -13,25 +13,25 @@ _OVERFLOW = Gap("overflow", "the watcher's buffer filled while Kafka was away", 
 
 class Intake:
     def __init__(
-        self, spool: Spool, limit_bytes: int, relist: Callable[[str, str], None], patience_seconds: float = 3
+        self, buffer: RecordBuffer, limit_bytes: int, relist: Callable[[str, str], None], patience_seconds: float = 3
     ) -> None:
         self.dropping = False
-        self._spool = spool
+        self._buffer = buffer
         self._limit = limit_bytes
         self._relist = relist
         self._patience = patience_seconds
 
     async def accept(self, events: list[Event]) -> None:
         if self.dropping:
-            if self._spool.size <= self._limit // 2:
+            if self._buffer.size <= self._limit // 2:
                 self.dropping = False
                 self._relist(_OVERFLOW.reason, _OVERFLOW.message)
             return
         # A broker that is only slower than a list holds the watches back. Nothing is dropped for that.
-        while events and self._spool.size >= self._limit:
-            if not await self._spool.progress(self._patience):
+        while events and self._buffer.size >= self._limit:
+            if not await self._buffer.progress(self._patience):
                 log.warning("The buffer is full. Events are dropped until Kafka is back, and then listed again")
                 self.dropping = True
                 events = [with_payload(events[0].time, GAP, _OVERFLOW, EVERY_KIND)]
                 break
-        self._spool.add(events)
+        self._buffer.add(events)

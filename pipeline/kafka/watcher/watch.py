@@ -5,14 +5,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.kafka.connection import patiently
-from pipeline.kafka.intake import Intake
-from pipeline.kafka.producer import Producer
-from pipeline.kafka.sender import send_spool
-from pipeline.kafka.settings import KafkaSettings
-from pipeline.kafka.spool import Spool, new_origin
-from pipeline.kafka.tasks import background
-from pipeline.kafka.topics import ensure_events_topic
+from pipeline.kafka.client.connection import retry_until_available
+from pipeline.kafka.client.producer import Producer
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.tasks import background
+from pipeline.kafka.client.topics import ensure_events_topic
+from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
+from pipeline.kafka.watcher.intake import Intake
+from pipeline.kafka.watcher.sender import send_buffer
 from pipeline.services import Services
 from pipeline.sources.cluster import ClusterSource
 from pipeline.stopping import Stop
@@ -46,12 +46,12 @@ async def _watch(settings: KafkaSettings, options: WatcherOptions, services: Ser
     async with ClusterSource(
         options.kubeconfig, options.context, options.config, relist_seconds=options.relist_seconds
     ) as source:
-        topic = await patiently(settings, lambda: ensure_events_topic(settings))
+        topic = await retry_until_available(settings, lambda: ensure_events_topic(settings))
         producer = Producer(settings, topic)
-        spool = Spool(cluster, new_origin("watch", source.cluster_uid))
-        intake = Intake(spool, options.buffer_bytes, source.relist)
+        buffer = RecordBuffer(cluster, new_origin("watch", source.cluster_uid))
+        intake = Intake(buffer, options.buffer_bytes, source.relist)
         log.info("Writing cluster %s to partition %d of %s", cluster, topic.partition_of(cluster), topic.name)
-        async with background(send_spool(spool, producer, _LINGER_SECONDS)) as check_sender:
+        async with background(send_buffer(buffer, producer, _LINGER_SECONDS)) as check_sender:
             try:
                 while not stop.requested:
                     await intake.accept(await source.take())
@@ -60,18 +60,18 @@ async def _watch(settings: KafkaSettings, options: WatcherOptions, services: Ser
                         topic = producer.topic
                         log.warning("The topic %s was recreated, so everything is listed again", topic.name)
                         source.relist("topic-recreated", f"the topic {topic.name} was recreated")
-                    flowing = time.monotonic() - spool.acknowledged_at < _STALLED_SECONDS and not intake.dropping
+                    flowing = time.monotonic() - buffer.acknowledged_at < _STALLED_SECONDS and not intake.dropping
                     services.set_ready(source.ready and flowing)
                     services.set_watches(cluster, source.blind)
                     services.beat()
             finally:
                 if stop.requested:
-                    await _flush(spool)
+                    await _flush(buffer)
 
 
-async def _flush(spool: Spool) -> None:
+async def _flush(buffer: RecordBuffer) -> None:
     deadline = time.monotonic() + _FLUSH_SECONDS
-    while not spool.empty:
-        if not await spool.progress(deadline - time.monotonic()):
+    while not buffer.empty:
+        if not await buffer.progress(deadline - time.monotonic()):
             log.warning("Kafka did not take the last events. The next watcher begins with a gap and a new list")
             return

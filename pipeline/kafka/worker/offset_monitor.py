@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 
-from pipeline.kafka.connection import BROKER_ERRORS, describe, raise_if_refused
-from pipeline.kafka.member import Member, Rejoin
-from pipeline.kafka.offsets import Extent, Offsets
-from pipeline.kafka.topics import Topic
+from pipeline.kafka.client.connection import BROKER_ERRORS, describe, raise_if_refused
+from pipeline.kafka.client.offsets import Extent, Offsets
+from pipeline.kafka.client.topics import Topic
+from pipeline.kafka.worker.member import GroupMember, Rejoin
 
 log = logging.getLogger(__name__)
 
@@ -15,8 +15,8 @@ _INTERVAL_SECONDS = 2
 _ANSWER_SECONDS = 10
 
 
-class Survey:
-    def __init__(self, topic: Topic, offsets: Offsets, member: Member, extents: dict[int, Extent]) -> None:
+class OffsetMonitor:
+    def __init__(self, topic: Topic, offsets: Offsets, member: GroupMember, extents: dict[int, Extent]) -> None:
         self.extents = extents
         self.failure = ""
         self.answered_at = time.monotonic()
@@ -48,7 +48,7 @@ class Survey:
 
     async def _look(self) -> None:
         # Read first: an offset from after the answer may rightly be past the end that it gives.
-        before = {ledger: ledger.offset for ledger in self._member.ledgers.values()}
+        before = {reader: reader.offset for reader in self._member.readers.values()}
         topic = await self._offsets.topic()
         if topic is None or topic.id != self._topic.id:
             raise Rejoin(f"the topic {self._topic.name} was deleted")
@@ -56,13 +56,13 @@ class Survey:
             raise Rejoin(f"the topic {topic.name} now has {topic.partitions} partitions")
         self.extents = await self._offsets.extents(topic)
         stalled, self._owed = self._owed, {}
-        for ledger, offset in before.items():
-            if self._member.ledgers.get(ledger.partition) is not ledger or self._member.failure:
+        for reader, offset in before.items():
+            if self._member.readers.get(reader.partition) is not reader or self._member.failure:
                 continue
-            beginning, end = self.extents[ledger.partition]
+            beginning, end = self.extents[reader.partition]
             if offset > end and await self._offsets.topic() == topic:
-                self._member.fall_back(ledger, end)
-            elif ledger.offset < end:
-                self._owed[ledger.partition] = ledger.offset
-                if ledger.offset < beginning or stalled.get(ledger.partition) == ledger.offset:
-                    await self._member.skip_missing(ledger)
+                self._member.fall_back(reader, end)
+            elif reader.offset < end:
+                self._owed[reader.partition] = reader.offset
+                if reader.offset < beginning or stalled.get(reader.partition) == reader.offset:
+                    await self._member.skip_missing(reader)

@@ -6,13 +6,13 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 
-from pipeline.kafka.admission import Refused
-from pipeline.kafka.connection import BROKER_ERRORS
-from pipeline.kafka.ledger import Ledger, Surroundings
-from pipeline.kafka.offsets import Offsets
-from pipeline.kafka.outputs import Incoming, send_dead_letter
-from pipeline.kafka.producer import Producer
-from pipeline.kafka.records import Unreadable, decode
+from pipeline.kafka.client.connection import BROKER_ERRORS
+from pipeline.kafka.client.offsets import Offsets
+from pipeline.kafka.client.producer import Producer
+from pipeline.kafka.wire.admission import Refused
+from pipeline.kafka.wire.records import Unreadable, decode
+from pipeline.kafka.worker.outputs import Incoming, send_dead_letter
+from pipeline.kafka.worker.partition_reader import PartitionReader, WorkerContext
 from pipeline.store.writer import StoreLocked
 from pipeline.terminal import printable
 
@@ -33,15 +33,15 @@ def _listed(partitions: set[int]) -> str:
     return ", ".join(map(str, sorted(partitions))) or "none"
 
 
-class Member:
-    def __init__(self, around: Surroundings, offsets: Offsets, dead_letters: Producer) -> None:
-        self.ledgers: dict[int, Ledger] = {}
+class GroupMember:
+    def __init__(self, context: WorkerContext, offsets: Offsets, dead_letters: Producer) -> None:
+        self.readers: dict[int, PartitionReader] = {}
         self.assignment: set[int] | None = None  # None during a rebalance
         self.failure: Exception | None = None  # once set, nothing more is read or committed
         self.handled = 0
         self._stopped = False
         self._complain_at = self._pause_at = 0.0
-        self._around = around
+        self._context = context
         self._offsets = offsets
         self._dead_letters = dead_letters
         self._committed_at = time.monotonic()
@@ -57,13 +57,13 @@ class Member:
     @property
     def settled(self) -> bool:
         """In the group, with every assigned partition locked and its clusters loaded."""
-        loading = any(ledger.unopened for ledger in self.ledgers.values())
+        loading = any(reader.unopened for reader in self.readers.values())
         return self.assignment is not None and not self.awaited and not loading
 
     @property
     def awaited(self) -> set[int]:
         """Assigned, but still locked by the worker that had them."""
-        return (self.assignment or set()) - self.ledgers.keys()
+        return (self.assignment or set()) - self.readers.keys()
 
     async def revoked(self) -> None:
         """Kafka revokes everything at each rebalance. Most comes back, so the state is kept until that is known."""
@@ -75,15 +75,15 @@ class Member:
             return
         self._commit()
         self.assignment, self._complain_at = partitions, time.monotonic() + _HANDOVER_SECONDS
-        gone = [self.ledgers.pop(partition) for partition in self.ledgers.keys() - partitions]
-        await asyncio.gather(*(ledger.close() for ledger in gone))
+        gone = [self.readers.pop(partition) for partition in self.readers.keys() - partitions]
+        await asyncio.gather(*(reader.close() for reader in gone))
         self._claim()
         log.info("This worker has partitions %s", _listed(partitions))
 
     def _claim(self) -> None:
         for partition in self.awaited:
-            if lock := self._around.checkpoints.lock(self._around.topic, partition):
-                self.ledgers[partition] = Ledger(partition, lock, self._around)
+            if lock := self._context.checkpoints.lock(self._context.topic, partition):
+                self.readers[partition] = PartitionReader(partition, lock, self._context)
         if not self.awaited:
             self._complain_at = time.monotonic() + _HANDOVER_SECONDS
         elif time.monotonic() > self._complain_at:
@@ -92,28 +92,28 @@ class Member:
 
     def resume_offsets(self, partitions: Iterable[int]) -> dict[int, int]:
         """An awaited partition's checkpoint may still move on. The records in between are then skipped."""
-        stored = self._around.checkpoints.offset
+        stored = self._context.checkpoints.offset
         return {
-            number: self.ledgers[number].offset if number in self.ledgers else stored(self._around.topic, number)
+            number: self.readers[number].offset if number in self.readers else stored(self._context.topic, number)
             for number in partitions
         }
 
-    def _due(self, ledger: Ledger, offset: int) -> bool:
+    def _due(self, reader: PartitionReader, offset: int) -> bool:
         """To be asked again after every await."""
-        return self._reading and self.ledgers.get(ledger.partition) is ledger and ledger.offset == offset
+        return self._reading and self.readers.get(reader.partition) is reader and reader.offset == offset
 
     async def handle(self, record: Incoming) -> None:
-        ledger = self.ledgers.get(record.partition)
-        if ledger is None or not self._reading:
+        reader = self.readers.get(record.partition)
+        if reader is None or not self._reading:
             return
-        if record.offset > ledger.offset:
-            await self.skip_missing(ledger)
-            if self._due(ledger, ledger.offset) and record.offset > ledger.offset:
-                raise Rejoin(f"offset {ledger.offset} of partition {record.partition} was not delivered")
+        if record.offset > reader.offset:
+            await self.skip_missing(reader)
+            if self._due(reader, reader.offset) and record.offset > reader.offset:
+                raise Rejoin(f"offset {reader.offset} of partition {record.partition} was not delivered")
         deadline = time.monotonic() + _LOCK_SECONDS
-        while self._due(ledger, record.offset):
+        while self._due(reader, record.offset):
             try:
-                await self._take(ledger, record)
+                await self._take(reader, record)
             except StoreLocked:
                 if time.monotonic() > deadline:
                     raise
@@ -124,18 +124,18 @@ class Member:
             await asyncio.sleep(_PAUSE_SECONDS)
             self._pause_at = time.monotonic() + _WORK_SECONDS
 
-    async def _take(self, ledger: Ledger, record: Incoming) -> None:
+    async def _take(self, reader: PartitionReader, record: Incoming) -> None:
         try:
-            batch = decode(record.key, record.value)
-            ledger.take(batch)
+            decoded = decode(record.key, record.value)
+            reader.take(decoded)
         except Unreadable as error:
             await self._dead_letter(record, str(error))
-            if self._due(ledger, record.offset):
-                ledger.pass_unreadable(record, str(error))
+            if self._due(reader, record.offset):
+                reader.pass_unreadable(record, str(error))
         except Refused as error:
             await self._dead_letter(record, str(error))
-            if self._due(ledger, record.offset):
-                ledger.pass_refused(batch.cluster)
+            if self._due(reader, record.offset):
+                reader.pass_refused(decoded.cluster)
 
     async def _dead_letter(self, record: Incoming, reason: str) -> None:
         if len(self._complaints) >= _REMEMBERED_COMPLAINTS:
@@ -147,27 +147,27 @@ class Member:
             log.warning("%s, goes to %s: %s", where, self._dead_letters.topic.name, printable(reason))
         await send_dead_letter(self._dead_letters, record, reason)
 
-    async def skip_missing(self, ledger: Ledger) -> None:
+    async def skip_missing(self, reader: PartitionReader) -> None:
         """Moves past offsets that hold no record. The broker is asked, since Faust may also have dropped one."""
-        offset = ledger.offset
-        while self._due(ledger, offset):
+        offset = reader.offset
+        while self._due(reader, offset):
             try:
-                if await self._offsets.topic() != self._around.topic:
-                    raise Rejoin(f"the topic {self._around.topic.name} has changed")
-                found, extent = await self._offsets.next_record(self._around.topic, ledger.partition, offset)
+                if await self._offsets.topic() != self._context.topic:
+                    raise Rejoin(f"the topic {self._context.topic.name} has changed")
+                found, extent = await self._offsets.next_record(self._context.topic, reader.partition, offset)
             except BROKER_ERRORS:
                 await asyncio.sleep(0.5)
             else:
-                if self._due(ledger, offset):
+                if self._due(reader, offset):
                     with self._changing():
-                        ledger.skip_to(found, extent.beginning)
+                        reader.skip_to(found, extent.beginning)
                 return
 
-    def fall_back(self, ledger: Ledger, end: int) -> None:
-        if self._due(ledger, ledger.offset):
+    def fall_back(self, reader: PartitionReader, end: int) -> None:
+        if self._due(reader, reader.offset):
             with self._changing():
-                ledger.fall_back_to(end)
-            raise Rejoin(f"partition {ledger.partition} was truncated")
+                reader.fall_back_to(end)
+            raise Rejoin(f"partition {reader.partition} was truncated")
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
@@ -184,26 +184,26 @@ class Member:
             raise self.failure
         with self._changing():
             self._claim()
-            for ledger in self.ledgers.values():
-                for feed in ledger.feeds.values():
+            for reader in self.readers.values():
+                for feed in reader.feeds.values():
                     if feed.writer.has_new_findings and not feed.writer.quiet:
                         feed.commit()
             if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
                 self._commit()
             # A silent cluster may still have alerts to deliver. One at a time, as a large state takes a while to load.
-            for ledger in self.ledgers.values():
-                if unopened := ledger.unopened:
-                    ledger.open(unopened[0])
+            for reader in self.readers.values():
+                if unopened := reader.unopened:
+                    reader.open(unopened[0])
                     break
 
     def _commit(self) -> None:
         if not self._stopped and (self.failure is None or isinstance(self.failure, Rejoin)):
-            for ledger in self.ledgers.values():
-                ledger.commit()
+            for reader in self.readers.values():
+                reader.commit()
             self._committed_at = time.monotonic()
 
     def committed_offsets(self) -> dict[int, int]:
-        return {number: self.ledgers[number].committed for number in self.ledgers.keys() & (self.assignment or set())}
+        return {number: self.readers[number].committed for number in self.readers.keys() & (self.assignment or set())}
 
     def finish(self) -> None:
         """Commits, and reads no further."""
@@ -215,5 +215,5 @@ class Member:
     async def close(self) -> None:
         """Commits nothing."""
         self._stopped = True
-        ledgers, self.ledgers, self.assignment = list(self.ledgers.values()), {}, None
-        await asyncio.gather(*(ledger.close() for ledger in ledgers))
+        readers, self.readers, self.assignment = list(self.readers.values()), {}, None
+        await asyncio.gather(*(reader.close() for reader in readers))

@@ -11,7 +11,7 @@ from aiokafka import errors
 from aiokafka.conn import create_conn
 
 from pipeline.errors import UserError
-from pipeline.kafka.settings import KafkaSettings
+from pipeline.kafka.client.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def raise_if_refused(error: BaseException) -> None:
         raise UserError(f"Kafka refuses the request: {describe(error)}") from None
 
 
-async def knock(settings: KafkaSettings) -> None:
+async def check_connection(settings: KafkaSettings) -> None:
     """Connects to any one broker. aiokafka's clients do that too, but keep the cause of a failure to themselves."""
     failure: Exception = ConnectionError()
     for (host, port), address in zip(settings.servers, settings.addresses, strict=True):
@@ -81,7 +81,7 @@ async def stop_consumer(consumer: Any) -> None:
     await consumer._client.close()
 
 
-async def patiently(settings: KafkaSettings, attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_available(settings: KafkaSettings, attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeats the attempt for up to --kafka-wait, then raises UserError."""
     where = ",".join(settings.addresses)
     deadline = time.monotonic() + settings.wait_seconds
@@ -89,7 +89,7 @@ async def patiently(settings: KafkaSettings, attempt: Callable[[], Awaitable[T]]
     while True:
         try:
             async with asyncio.timeout(max(deadline - time.monotonic(), 5)):
-                await knock(settings)
+                await check_connection(settings)
                 return await attempt()
         except BROKER_ERRORS as error:
             raise_if_refused(error)

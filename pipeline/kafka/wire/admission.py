@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from pipeline.kafka.records import Batch, pinned_uid
+from pipeline.kafka.wire.records import EventRecord, pinned_uid
 from pipeline.terminal import printable
 from streams.events import EVERY_KIND, GAP, RESUMED, Event, Gap, with_payload
 from streams.timestamps import SECOND, format_time
@@ -43,29 +43,29 @@ class Admission(msgspec.Struct, omit_defaults=True):
     files: dict[str, int] = {}  # for each published epoch, the last seq
     unreadable: int = 0  # records since the last readable one
 
-    def admit(self, batch: Batch, history_time: int, history_uid: str | None) -> list[Event]:
+    def admit(self, record: EventRecord, history_time: int, history_uid: str | None) -> list[Event]:
         """The events to append. Raises Refused."""
-        seen = _remember(self.origins, batch.origin.id, Seen(), _REMEMBERED_ORIGINS)
+        seen = _remember(self.origins, record.origin.id, Seen(), _REMEMBERED_ORIGINS)
         if seen.refusal:
             raise Refused(seen.refusal)
-        missed = batch.number - seen.next_number
+        missed = record.number - seen.next_number
         if missed < 0:
             return []
         try:
-            _check_uid(batch, history_uid)
-            if batch.origin.command == "watch":
-                events = self._from_watcher(batch, seen, history_time)
+            _check_uid(record, history_uid)
+            if record.origin.command == "watch":
+                events = self._from_watcher(record, seen, history_time)
             else:
-                events = self._from_files(batch, history_time)
+                events = self._from_files(record, history_time)
         except Refused as refusal:
             seen.refusal = str(refusal)
             raise
-        seen.next_number = batch.number + 1
+        seen.next_number = record.number + 1
         if not events:
             return []
         if missed:
             gap = Gap("lost-records", f"{missed} of this source's records did not arrive", lost=True)
-            log.warning("Cluster %s: %s", batch.cluster, gap.message)
+            log.warning("Cluster %s: %s", record.cluster, gap.message)
             # After a few unreadable records the state is still worth judging. After an unknown loss it is not.
             events = gap_events(history_time or events[0].time, gap, resume=missed <= self.unreadable) + events
         self.unreadable = 0
@@ -75,13 +75,13 @@ class Admission(msgspec.Struct, omit_defaults=True):
             history_time = event.time
         return events
 
-    def _from_watcher(self, batch: Batch, seen: Seen, history_time: int) -> list[Event]:
+    def _from_watcher(self, record: EventRecord, seen: Seen, history_time: int) -> list[Event]:
         """The newest watcher is followed, since it begins with a list. Two streams are never mixed."""
-        events = batch.events
-        if self.watcher and batch.origin.id != self.watcher and batch.number > 0:
-            name = printable(batch.origin.host or batch.origin.id)
+        events = record.events
+        if self.watcher and record.origin.id != self.watcher and record.number > 0:
+            name = printable(record.origin.host or record.origin.id)
             if not seen.ignored:
-                log.warning("Cluster %s has two watchers. The newer is followed, not that on %s", batch.cluster, name)
+                log.warning("Cluster %s has two watchers. The newer is followed, not that on %s", record.cluster, name)
                 seen.ignored = True
             if seen.alone_since is None:
                 seen.alone_since = events[0].time
@@ -89,19 +89,19 @@ class Admission(msgspec.Struct, omit_defaults=True):
                 return []
             gap = Gap("second-watcher", f"the watcher fell silent, and the one on {name} took over", lost=True)
             log.warning(
-                "Cluster %s is blind until its next list: %s. Restart it to list now", batch.cluster, gap.message
+                "Cluster %s is blind until its next list: %s. Restart it to list now", record.cluster, gap.message
             )
             events = gap_events(history_time, gap, resume=False) + events
-        self.watcher, seen.ignored = batch.origin.id, False
+        self.watcher, seen.ignored = record.origin.id, False
         for other in self.origins.values():
             other.alone_since = None
         return events
 
-    def _from_files(self, batch: Batch, history_time: int) -> list[Event]:
-        events = [event for event in batch.events if not event.epoch or event.seq > self.files.get(event.epoch, -1)]
+    def _from_files(self, record: EventRecord, history_time: int) -> list[Event]:
+        events = [event for event in record.events if not event.epoch or event.seq > self.files.get(event.epoch, -1)]
         # The command's own settings are not numbered. They come along with new events, and are repeats without.
         first = next((event for event in events if event.epoch), None)
-        if first is None and len(events) < len(batch.events):
+        if first is None and len(events) < len(record.events):
             return []
         if self.watcher:
             raise Refused("a watcher feeds this cluster: publish files under another --cluster")
@@ -121,8 +121,8 @@ def gap_events(time: int, gap: Gap, resume: bool) -> list[Event]:
     return [with_payload(time, GAP, gap, EVERY_KIND), *([Event(time, RESUMED, EVERY_KIND)] if resume else [])]
 
 
-def _check_uid(batch: Batch, history_uid: str | None) -> None:
-    uids = {history_uid, batch.origin.cluster_uid, pinned_uid(batch.events)} - {None}
+def _check_uid(record: EventRecord, history_uid: str | None) -> None:
+    uids = {history_uid, record.origin.cluster_uid, pinned_uid(record.events)} - {None}
     if len(uids) > 1:
         listed = " and ".join(sorted(printable(str(uid)) for uid in uids))
         raise Refused(f"two clusters use this name (kube-system has the uids {listed}): give each its own --cluster")

@@ -1,0 +1,1 @@
+"""The side that writes events to Kafka: `watch` for a live cluster, and `publish` for files."""

@@ -1,0 +1,1 @@
+"""The side that reads events from Kafka into the store: `process`."""
