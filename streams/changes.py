@@ -80,6 +80,7 @@ class Changes:
             policy = new if isinstance(new, Policy) else None
             context.history.note_revision(change.key, Revision(context.now, policy, version, change.actor))
         self._state.apply(change, remember=kind != "Lease" and not context.visibility.is_rebuilding)
+        context.change_log.note(change)
         detectors.tell_change(change)
         if kind in _ASSUMPTION_SOURCES and (pod is None or pod.claims):
             for key in pods_to_review(self._state, change):

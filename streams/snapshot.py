@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from streams.detection.change_log import ChangeLog
 from streams.detection.context import Context, Leadership
 from streams.detection.deadlines import Deadlines, Timer
 from streams.detection.journal import Journal
@@ -62,6 +63,7 @@ class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
     failed: set[str]
     progress: Progress
     memories: dict[str, Raw]
+    change_log: ChangeLog = msgspec.field(default_factory=ChangeLog)
 
 
 def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -> bytes:
@@ -85,6 +87,7 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
         context.failed,
         progress,
         {name: Raw(encode(memory)) for name, memory in memories.items()},
+        context.change_log,
     )
     encoded = Raw(encode(body))
     return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded))
@@ -123,6 +126,7 @@ def load(data: bytes) -> Restored:
         body.failed,
         body.now,
         body.errors,
+        body.change_log,
     )
     memories = {
         each.name: msgspec.msgpack.decode(body.memories[each.name], type=each.memory_type, dec_hook=shared)

@@ -19,6 +19,7 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
     fix: str = ""  # the smallest change that removes this reason
     shortfall: float = 0.0  # for a resource, the share of the request for which there is no room
     doubt: Doubt | None = None  # set where this is a reason for not knowing, rather than for not fitting
+    holders: tuple[str, ...] = ()  # the pods that hold the port, volume, device or domain
 
 
 class NodeVerdict(msgspec.Struct, frozen=True):

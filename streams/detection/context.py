@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from streams.detection.change_log import ChangeLog
 from streams.detection.deadlines import Deadlines
 from streams.detection.journal import Entry, Journal
 from streams.detection.open_findings import Draft, OpenFindings, slot_of
@@ -44,6 +45,7 @@ class Context(Struct):
     failed: set[str]  # pods for which a detector raised an exception, or whose latest version could not be read
     now: int = 0
     errors: int = 0
+    change_log: ChangeLog = field(default_factory=ChangeLog)
 
     @classmethod
     def empty(cls, cluster: str) -> "Context":

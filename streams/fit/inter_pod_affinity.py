@@ -98,11 +98,13 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
         domain = f"{key}={node.labels[key]}"
         if rule is Rule.AFFINITY:
             return Reason(self.name, f"has no pod matching {wanted} in its {key}", f"run such a pod in {domain}")
-        clashing = self._clashing_pods(obstacle, node)
+        clashing = tuple(sorted(self._clashing_pods(obstacle, node)))
         fix = f"move {name_some(clashing) if clashing else 'those pods'} out of {domain}"
         if rule is Rule.ANTI_AFFINITY:
-            return Reason(self.name, f"has a pod matching {wanted} in its {key}, which this pod avoids", fix)
-        return Reason(self.name, f"has a pod in its {key} whose anti-affinity keeps out {wanted}", fix)
+            message = f"has a pod matching {wanted} in its {key}, which this pod avoids"
+        else:
+            message = f"has a pod in its {key} whose anti-affinity keeps out {wanted}"
+        return Reason(self.name, message, fix, holders=clashing)
 
     def pod_selectors(self) -> Iterable[Selector | None]:
         return [term.selector for term in (*self.pod.rules.affinity, *self.pod.rules.anti_affinity)]

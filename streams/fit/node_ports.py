@@ -27,7 +27,8 @@ class NodePorts(Filter[HostPort]):
 
     def describe(self, obstacle: HostPort, node: Node) -> Reason:
         port = f"{obstacle.port}/{obstacle.protocol}"
-        return Reason(self.name, f"host port {port} is taken", f"move {name_some(self._holders(obstacle, node))}")
+        holders = tuple(sorted(self._holders(obstacle, node)))
+        return Reason(self.name, f"host port {port} is taken", f"move {name_some(holders)}", holders=holders)
 
     def _holders(self, port: HostPort, node: Node) -> list[str]:
         return [

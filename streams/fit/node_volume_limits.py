@@ -56,24 +56,25 @@ class NodeVolumeLimits(Filter[Reason]):
         limits = {driver: limit for driver, _ in own if (limit := self._limit(driver, node, csi_node)) is not None}
         if not limits:
             return found
-        others = (other for other in self.subject.neighbours(node.key) if other.claims or other.disks)
+        others = [other for other in self.subject.neighbours(node.key) if other.claims or other.disks]
         attached = self._counted(others, csi_node)
         used = Counter(driver for driver, _ in attached | self._leftovers(node))
         for driver, new in sorted(Counter(driver for driver, _ in own - attached).items()):
             if driver in limits and used[driver] + new > limits[driver]:
-                found.append(self._over_limit(driver, new, used[driver], limits[driver]))
+                holders = [other.key for other in others if driver in dict(self._counted([other], csi_node))]
+                found.append(self._over_limit(driver, new, used[driver], limits[driver], holders))
         return found
 
     def describe(self, obstacle: Reason, node: Node) -> Reason:
         return obstacle
 
-    def _over_limit(self, driver: str, new: int, used: int, limit: int) -> Reason:
+    def _over_limit(self, driver: str, new: int, used: int, limit: int, holders: list[str]) -> Reason:
         if driver in _BY_PLUGIN:
             return Reason(
                 self.name, f"may be at its limit for {driver} volumes, which is not modelled", doubt="unmodelled"
             )
         message = f"needs {new} more {driver} volumes, with {used} of {limit} attached"
-        return Reason(self.name, message, f"detach {used + new - limit} of them")
+        return Reason(self.name, message, f"detach {used + new - limit} of them", holders=tuple(sorted(holders)))
 
     def _missing_drivers(self, own: set[Attached], csi_node: CSINode | None) -> list[Reason]:
         drivers = self.state.csi_drivers

@@ -57,7 +57,8 @@ class VolumeRestrictions(Filter[Conflict]):
         return [use for use in uses if use[1]]
 
     def describe(self, obstacle: Conflict, node: Node) -> Reason:
-        return Reason(self.name, f"{obstacle[0]} is in use", f"stop {name_some(obstacle[1])}")
+        what, holders = obstacle
+        return Reason(self.name, f"{what} is in use", f"stop {name_some(holders)}", holders=tuple(sorted(holders)))
 
     def concerns(self, change: Change) -> bool:
         return change.key in self.pod.claims
