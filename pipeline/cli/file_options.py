@@ -1,11 +1,13 @@
 """Flags of the commands that read files."""
 
 import re
+from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from pipeline.cli.option_groups import OptionGroup
 from pipeline.errors import UserError
 from pipeline.values import moment
 
@@ -20,33 +22,37 @@ Files = Annotated[
         "A folder is read whole, and - is standard input.",
     ),
 ]
-At = Annotated[
-    str | None, Option("--at", metavar="TIME", help="When a dump was taken. By default its newest timestamp.")
-]
-LogYear = Annotated[
-    int | None,
-    Option(
-        "--log-year",
-        metavar="YEAR",
-        min=2000,
-        max=2999,
-        help="The year in which a klog text log begins. By default the other files tell.",
-    ),
-]
-LogZone = Annotated[
-    str | None,
-    Option(
-        "--log-zone",
-        metavar="ZONE",
-        help="A klog text log's zone, such as +02:00 or Europe/Paris. By default the other files tell, else UTC.",
-    ),
-]
 
 
-def read_options(at: str | None = None, log_year: int | None = None, log_zone: str | None = None) -> "ReadOptions":
-    from pipeline.sources.files import ReadOptions
+@dataclass(frozen=True)
+class FileOptions(OptionGroup):
+    at: Annotated[
+        str | None, Option("--at", metavar="TIME", help="When a dump was taken. By default its newest timestamp.")
+    ] = None
+    log_year: Annotated[
+        int | None,
+        Option(
+            "--log-year",
+            metavar="YEAR",
+            min=2000,
+            max=2999,
+            help="The year in which a klog text log begins. By default the other files tell.",
+        ),
+    ] = None
+    log_zone: Annotated[
+        str | None,
+        Option(
+            "--log-zone",
+            metavar="ZONE",
+            help="A klog text log's zone, such as +02:00 or Europe/Paris. By default the other files tell, else UTC.",
+        ),
+    ] = None
 
-    return ReadOptions(moment(at, "--at"), log_year, None if log_zone is None else _zone(log_zone))
+    def read_options(self) -> "ReadOptions":
+        from pipeline.sources.files import ReadOptions
+
+        zone = None if self.log_zone is None else _zone(self.log_zone)
+        return ReadOptions(moment(self.at, "--at"), self.log_year, zone)
 
 
 def _zone(text: str) -> tzinfo:

@@ -15,6 +15,7 @@ import typer
 from typer.core import TyperGroup
 
 from pipeline.cli import commands, configuration
+from pipeline.cli.option_groups import expand_groups
 from pipeline.errors import UserError
 from pipeline.terminal import printable
 
@@ -49,7 +50,7 @@ def build(names: Sequence[str]) -> TyperGroup:
     )
     app.callback()(_root)
     for name in names:
-        app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)
+        app.command(name)(expand_groups(importlib.import_module(f"{commands.__name__}.{name}").command))
     group = typer.main.get_command(app)
     assert isinstance(group, TyperGroup)
     return group

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from pipeline.cli.file_options import read_options
+from pipeline.cli.file_options import FileOptions
 from pipeline.errors import UserError
 from streams.timestamps import format_time
 from tests.support.command import RECORDINGS
@@ -131,7 +131,7 @@ def test_year_and_zone_come_from_the_other_files(save, other, hours):
 
 @pytest.mark.parametrize(("zone", "hours"), [("+05:30", 5.5), ("-8", -8), ("Europe/Paris", 1), ("utc", 0)])
 def test_or_from_flags(save, zone, hours):
-    options = read_options(log_year=2026, log_zone=zone)
+    options = FileOptions(log_year=2026, log_zone=zone).read_options()
     assert content(read(save(shifted(hours)), **vars(options))) == content(read(save(LOG), log_year=2026))
 
 
@@ -139,4 +139,4 @@ def test_a_guess_is_said_and_a_wrong_zone_refused(save, caplog):
     assert read(save(LOG))
     assert "--log-year" in caplog.text
     with pytest.raises(UserError, match="--log-zone"):
-        read_options(log_zone="../Mars")
+        FileOptions(log_zone="../Mars").read_options()

@@ -3,11 +3,12 @@
 import asyncio
 import time
 import tomllib
+from types import SimpleNamespace
 
 import msgspec
 
 from pipeline.alerts.grouping import Told, merge
-from pipeline.cli.alert_options import alert_settings
+from pipeline.cli.alert_options import AlertOptions
 from streams.findings import Evidence, Finding, finding_id
 
 
@@ -44,7 +45,7 @@ def messages(changes, told=None, wants=lambda _: True):
 
 def settings(toml="", **flags):
     lists = {name: [flags[name]] for name in ("alertmanager", "slack", "webhook") if isinstance(flags.get(name), str)}
-    return alert_settings(**flags | lists, file=tomllib.loads(toml))
+    return AlertOptions(SimpleNamespace(obj=tomllib.loads(toml)), **flags | lists).settings()
 
 
 def slack_texts(part):

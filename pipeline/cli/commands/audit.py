@@ -1,67 +1,52 @@
 from typing import Annotated
 
-from typer import Context, Exit, Option
+from typer import Exit, Option
 
-from pipeline.cli import alert_options, file_options, options
+from pipeline.cli import options
+from pipeline.cli.alert_options import AlertOptions
+from pipeline.cli.file_options import FileOptions, Files
 from pipeline.cli.options import DEFAULT_CLUSTER, DEFAULT_STORE
-from pipeline.cli.store_options import RetentionFlag
 from pipeline.output.formats import Format
 
 
 def command(
-    ctx: Context,
-    files: file_options.Files,
+    *,
+    files: Files,
     store: options.Store = DEFAULT_STORE,
     cluster: options.Cluster = None,
     namespace: options.Namespace = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    window: options.TimeWindow,
     output: options.Output = Format.TABLE,
     fail_on: options.FailOn = None,
-    kubernetes_version: options.KubernetesVersion = None,
-    grace: options.Grace = None,
-    scheduler_names: options.SchedulerNames = None,
-    scheduler_config: options.SchedulerConfigFile = None,
-    at: file_options.At = None,
-    log_year: file_options.LogYear = None,
-    log_zone: file_options.LogZone = None,
-    retention: RetentionFlag = None,
+    fold: options.FoldOptions,
+    reading: FileOptions,
+    retention: options.RetentionFlag = None,
     alert: Annotated[bool, Option("--alert", help="Send the printed findings to the alert sinks.")] = False,
-    alertmanager: alert_options.Alertmanager = None,
-    slack: alert_options.Slack = None,
-    webhook: alert_options.Webhook = None,
-    webhook_header: alert_options.WebhookHeader = None,
-    webhook_secret: alert_options.WebhookSecret = None,
-    alert_severity: alert_options.AlertSeverity = None,
-    external_url: alert_options.ExternalUrl = None,
+    sinks: AlertOptions,
 ) -> None:
     """Audit recordings, audit logs, scheduler logs or dumps, and keep their history."""
     import sys
 
-    from pipeline.cli.store_options import window
     from pipeline.errors import UserError
     from pipeline.output.finding_text import describe_coverage, print_report
     from pipeline.output.formats import print_findings
     from pipeline.sources.files import read_files
-    from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.history import select_findings
     from pipeline.store.imports import import_files
     from pipeline.store.retention import parse_retention
     from pipeline.wording import counted
     from streams.findings import at_least
 
-    start, end = window(since, until)
+    start, end = window.bounds()
     limits = parse_retention(retention)
-    flags = config_from_flags(kubernetes_version, grace, scheduler_names, scheduler_config)
+    flags = fold.config()
     alerts = None
     if alert:
-        alerts = alert_options.alert_settings(
-            alertmanager, slack, webhook, webhook_header, webhook_secret, alert_severity, external_url, ctx.obj
-        )
+        alerts = sinks.settings()
         if not alerts.sinks:
             raise UserError("--alert needs a sink: --alertmanager, --slack, --webhook, or one under [alerts.sinks]")
 
-    opened = read_files(files, file_options.read_options(at, log_year, log_zone))
+    opened = read_files(files, reading.read_options())
     name = cluster if cluster is not None else opened.cluster or DEFAULT_CLUSTER
     imported = import_files(store, name, opened, flags, limits)
 

@@ -1,21 +1,18 @@
 """`schedaudit doctor`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pipeline.cli import alert_options, options
-from pipeline.cli.kafka_options import with_kafka_flags
+from pipeline.cli import options
+from pipeline.cli.alert_options import AlertOptions
+from pipeline.cli.kafka_options import KafkaOptions
 from pipeline.errors import UserError
 from pipeline.output.formats import Format
 
-if TYPE_CHECKING:
-    from pipeline.kafka.client.settings import KafkaSettings
 
-
-@with_kafka_flags
 def command(
-    ctx: typer.Context,
+    *,
     store: options.Store = options.DEFAULT_STORE,
     cluster: options.Cluster = None,
     kubeconfig: options.Kubeconfig = None,
@@ -24,14 +21,8 @@ def command(
     kubernetes_version: options.KubernetesVersion = None,
     scheduler_config: options.SchedulerConfigFile = None,
     send_test: Annotated[bool, typer.Option("--send-test", help="Send a test alert to every sink.")] = False,
-    alertmanager: alert_options.Alertmanager = None,
-    slack: alert_options.Slack = None,
-    webhook: alert_options.Webhook = None,
-    webhook_header: alert_options.WebhookHeader = None,
-    webhook_secret: alert_options.WebhookSecret = None,
-    alert_severity: alert_options.AlertSeverity = None,
-    external_url: alert_options.ExternalUrl = None,
-    kafka: "KafkaSettings | None" = None,
+    sinks: AlertOptions,
+    brokers: KafkaOptions,
 ) -> None:
     """Check access, versions, broker, store and sinks, and say what cannot be seen.
 
@@ -43,9 +34,8 @@ def command(
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.values import cluster_name
 
-    alerts = alert_options.alert_settings(
-        alertmanager, slack, webhook, webhook_header, webhook_secret, alert_severity, external_url, ctx.obj
-    )
+    kafka = brokers.settings() if brokers.kafka else None
+    alerts = sinks.settings()
     if send_test and not alerts.sinks:
         raise UserError(
             "--send-test needs a sink: --alertmanager, --slack, --webhook, or one in the configuration file"

@@ -8,12 +8,12 @@ from pipeline.output.formats import Format
 
 
 def command(
+    *,
     id: Annotated[str | None, Argument(metavar="[ID]", help="A finding's id, or the start of one.")] = None,
     store: options.Store = DEFAULT_STORE,
     cluster: options.Cluster = None,
     namespace: options.Namespace = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    window: options.TimeWindow,
     kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Only this kind. Repeatable.")] = None,
     severity: Annotated[SeverityName | None, Option("--severity", help="Only findings at least this severe.")] = None,
     open_only: Annotated[bool, Option("--open", help="Only findings that have not resolved.")] = False,
@@ -21,13 +21,12 @@ def command(
     fail_on: options.FailOn = None,
 ) -> None:
     """List the stored findings, or show one with its evidence."""
-    from pipeline.cli.store_options import window
     from pipeline.errors import UserError
     from pipeline.output.formats import print_finding, print_findings, print_json
     from pipeline.store.history import History
     from streams.findings import KINDS, at_least
 
-    start, end = window(since, until)
+    start, end = window.bounds()
     for kind in kinds or ():
         if kind not in KINDS:
             raise UserError(f"--kind takes one of {', '.join(KINDS)}, not {kind!r}")

@@ -1,21 +1,16 @@
 """`schedaudit process`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Context, Option
+from typer import Option
 
-from pipeline.cli import alert_options, options
-from pipeline.cli.kafka_options import with_kafka_flags
-from pipeline.cli.store_options import RetentionFlag
-
-if TYPE_CHECKING:
-    from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.cli import options
+from pipeline.cli.alert_options import AlertOptions
+from pipeline.cli.kafka_options import KafkaOptions
 
 
-@with_kafka_flags
 def command(
-    ctx: Context,
-    kafka: "KafkaSettings",
+    *,
     store: options.Store = options.DEFAULT_STORE,
     until_idle: Annotated[
         bool, Option("--until-idle", help="Exit once the store has all that the topic held at the start.")
@@ -32,15 +27,10 @@ def command(
     session_timeout: Annotated[
         str, Option("--session-timeout", metavar="DURATION", help="When a silent worker's clusters move to another.")
     ] = "10s",
-    retention: RetentionFlag = None,
+    retention: options.RetentionFlag = None,
     listen: options.Listen = None,
-    alertmanager: alert_options.Alertmanager = None,
-    slack: alert_options.Slack = None,
-    webhook: alert_options.Webhook = None,
-    webhook_header: alert_options.WebhookHeader = None,
-    webhook_secret: alert_options.WebhookSecret = None,
-    alert_severity: alert_options.AlertSeverity = None,
-    external_url: alert_options.ExternalUrl = None,
+    sinks: AlertOptions,
+    brokers: KafkaOptions,
 ) -> None:
     """Detect, store and alert on the events in Kafka, as a Faust worker.
 
@@ -56,6 +46,7 @@ def command(
     from pipeline.store.retention import parse_retention
     from pipeline.values import duration_seconds
 
+    kafka = brokers.settings()
     if alert_on_rebuild and not from_start:
         raise UserError("--alert-on-rebuild needs --from-start")
     session_seconds = duration_seconds(session_timeout, "--session-timeout")
@@ -73,8 +64,6 @@ def command(
         from_start=from_start,
         alert_on_rebuild=alert_on_rebuild,
         listen=listen,
-        alerts=alert_options.alert_settings(
-            alertmanager, slack, webhook, webhook_header, webhook_secret, alert_severity, external_url, ctx.obj
-        ),
+        alerts=sinks.settings(),
     )
     asyncio.run(process(kafka, worker, stop))

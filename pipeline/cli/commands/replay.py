@@ -9,22 +9,19 @@ from pipeline.output.formats import Format
 
 
 def command(
+    *,
     context: Context,
     subject: Annotated[
         str | None, Argument(metavar="[ID | NS/POD]", help="A finding's id or the start of one, or a pod.")
     ] = None,
     node: Annotated[str | None, Option("--node", metavar="NAME", help="Follow this node.")] = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    window: options.TimeWindow,
     html: Annotated[Path | None, Option("--html", metavar="FILE", help="Write the timeline as one page.")] = None,
     speed: Annotated[float | None, Option("--speed", metavar="N", help="Play it, N times as fast as it was.")] = None,
     recheck: Annotated[
         bool, Option("--recheck", help="Fold the history again, and show which findings would appear, change or go.")
     ] = False,
-    grace: options.Grace = None,
-    kubernetes_version: options.KubernetesVersion = None,
-    scheduler_names: options.SchedulerNames = None,
-    scheduler_config: options.SchedulerConfigFile = None,
+    fold: options.FoldOptions,
     namespace: options.Namespace = None,
     store: options.Store = DEFAULT_STORE,
     cluster: options.Cluster = None,
@@ -35,18 +32,16 @@ def command(
     --grace, --kubernetes-version and the scheduler's flags are for --recheck.
     """
     from pipeline.cli import replay_output
-    from pipeline.cli.store_options import window
     from pipeline.errors import UserError
     from pipeline.store.history import History
 
-    start, end = window(since, until)
+    start, end = window.bounds()
     if recheck:
         from pipeline.replay.recheck import recheck as fold_again
-        from pipeline.sources.fold_config import config_from_flags
 
         if subject or node or html or speed is not None:
             raise UserError("--recheck covers whole clusters, and takes no finding, pod, --node, --html or --speed")
-        settings = config_from_flags(kubernetes_version, grace, scheduler_names, scheduler_config)
+        settings = fold.config()
         history = History(store)
         clusters = [history.choose_cluster(cluster)] if cluster else history.clusters()
         replay_output.print_recheck(fold_again(history, clusters, settings, namespace, start, end), output)
@@ -56,7 +51,7 @@ def command(
     from pipeline.replay.scope import choose_scope
 
     # A configuration file may well hold these for other commands.
-    sources = map(context.get_parameter_source, ("grace", "kubernetes_version", "scheduler_names", "scheduler_config"))
+    sources = map(context.get_parameter_source, vars(fold))
     if any(source and source.name == "COMMANDLINE" for source in sources):
         raise UserError("a timeline uses the settings that were recorded; to try others, add --recheck")
     if speed is not None and not 0.001 <= speed < float("inf"):

@@ -9,6 +9,7 @@ from pipeline.output.formats import Format
 
 
 def command(
+    *,
     query: Annotated[
         str | None,
         Argument(metavar="[QUERY]", help="SQL, a saved query's name, a .sql file, or - for standard input."),
@@ -23,8 +24,7 @@ def command(
     store: options.Store = DEFAULT_STORE,
     cluster: options.Cluster = None,
     namespace: options.Namespace = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    window: options.TimeWindow,
     output: options.Output = Format.TABLE,
 ) -> None:
     """Query the history with read-only SQL. With no query, open a prompt."""
@@ -32,7 +32,6 @@ def command(
 
     from pipeline.cli import sql_reference
     from pipeline.cli.sql_shell import Shell, read_script
-    from pipeline.cli.store_options import window
     from pipeline.errors import UserError
 
     if list_saved:
@@ -42,7 +41,7 @@ def command(
     elif query is not None and file is not None:
         raise UserError("give a query or --file, not both")
     else:
-        shell = Shell(store, cluster, namespace, *window(since, until), params or [], output)
+        shell = Shell(store, cluster, namespace, *window.bounds(), params or [], output)
         if query is None and file is None and sys.stdin.isatty():
             shell.prompt()
         else:
