@@ -77,7 +77,7 @@ async def test_a_watch_that_is_behind_is_unhealthy_though_events_keep_coming(pla
 @pytest.mark.parametrize("program", ["kube-apiserver", "etcd"])
 async def test_a_frozen_server_makes_every_kind_unhealthy(plane, program):
     async with recording(plane.kubeconfig) as seen:
-        plane.processes[program].send_signal(signal.SIGSTOP)
+        plane.programs.running[program].send_signal(signal.SIGSTOP)
         frozen_at = time.time()
         try:
             await seen.until(lambda: seen.unhealthy() | seen.source.blind.keys() == set(WATCHED_KINDS))
@@ -85,7 +85,7 @@ async def test_a_frozen_server_makes_every_kind_unhealthy(plane, program):
             await seen.until(lambda: {"Pod", "Node", "Lease"} <= seen.unhealthy() or seen.find(GAP, "Pod"))
             assert not seen.source.ready
         finally:
-            plane.processes[program].send_signal(signal.SIGCONT)
+            plane.programs.running[program].send_signal(signal.SIGCONT)
         await seen.sees_all()
 
 

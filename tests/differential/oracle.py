@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.differential.dice import Dice
-from tests.differential.random_cluster import RandomCluster
+from pipeline.lab.generators.cluster import RandomCluster
+from pipeline.lab.generators.dice import Dice
+from pipeline.lab.manifests import key_of
 from tests.support.control_plane import ControlPlane
 
 EXTENDER_REASON = "noted by the test"
@@ -35,10 +36,6 @@ _EARLY_GATES = {
     "MatchLabelKeysInPodAffinity": range(29, 31),
     "PodLevelResources": range(32, 34),
 }
-
-
-def key_of(obj):
-    return "{namespace}/{name}".format(**obj["metadata"])
 
 
 @contextmanager
@@ -79,7 +76,7 @@ def _scheduler_config(minor, url):
 def _rejection(plane, pod, extender_url):
     """Waits out a call to the extender that timed out, which is tried again."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline and plane.processes["kube-scheduler"].poll() is None:
+    while time.monotonic() < deadline and plane.programs.running["kube-scheduler"].poll() is None:
         for condition in pod["status"].get("conditions", ()):
             if condition["status"] == "False" and extender_url not in condition["message"]:
                 return condition
@@ -92,12 +89,7 @@ def _objects(plane, minor):
     lists = dict(_LISTS)
     if minor >= 21:
         lists["CSIStorageCapacity"] = f"{_STORAGE}{'beta1' * (minor < 24)}/csistoragecapacities"
-    replies = {kind: plane.get(path) for kind, path in lists.items()}
-    return [
-        {"kind": kind, "apiVersion": reply["apiVersion"]} | item
-        for kind, reply in replies.items()
-        for item in reply["items"]
-    ]
+    return [item for path in lists.values() for item in plane.items(path)]
 
 
 def ask_scheduler(version, seed, pods):

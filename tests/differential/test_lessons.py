@@ -2,8 +2,8 @@
 
 import pytest
 
+from pipeline.lab.manifests import ZONE
 from streams.fit.messages import blame
-from tests.differential.dice import ZONE
 from tests.support.builders import claim, csi_node, expression, namespace, node, pod, volume
 from tests.support.scenario import Scenario
 

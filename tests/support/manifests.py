@@ -1,6 +1,8 @@
-"""Objects that a real API server accepts."""
+"""The lab's small objects, and those of TAS."""
 
-HOSTNAME = "kubernetes.io/hostname"
+from pipeline.lab.manifests import HOSTNAME, namespace, node, pod
+
+__all__ = ["HOSTNAME", "TAS_CRD", "namespace", "node", "pod", "tas_policy"]
 
 TAS_CRD = {
     "apiVersion": "apiextensions.k8s.io/v1",
@@ -20,30 +22,6 @@ TAS_CRD = {
         ],
     },
 }
-
-
-def namespace(name, labels=None):
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}}
-
-
-def node(name, labels=None, **allocatable):
-    room = {"cpu": "4", "memory": "8Gi", "pods": "110"} | {key: str(value) for key, value in allocatable.items()}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": {HOSTNAME: name, **(labels or {})}},
-        "status": {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]},
-    }
-
-
-def pod(name, labels=None, *, namespace="default", requests=None, **spec):
-    container = {"name": "app", "image": "app:1", "resources": {"requests": requests or {}}}
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name, "namespace": namespace, "labels": labels or {}},
-        "spec": {"containers": [container], **spec},
-    }
 
 
 def tas_policy(name, metric, *, namespace="default", strategy="deschedule", operator="GreaterThan", target=1):

@@ -1,8 +1,11 @@
 """Each feature adds one kind of constraint to a pod. A pod gets few, so that one filter often decides alone."""
 
-from tests.differential.dice import GPU, HOSTNAME, HUGE_PAGES, NAMESPACES, NODES, ZONE, ZONES, manifest
+from collections.abc import Sequence
+from typing import Any
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+from pipeline.lab.generators.dice import GPU, HUGE_PAGES, NAMESPACES, NODES, ZONES, Dice
+from pipeline.lab.manifests import HOSTNAME, REQUIRED, ZONE, Json, manifest
+
 APPS = ("web", "db", "cache", "queue")
 TAINT_KEYS = ("dedicated", "maintenance")
 RUNTIME_CLASS = "sandbox"
@@ -10,18 +13,18 @@ _STAGES = ("live", "test")
 _TOPOLOGY_KEYS = (HOSTNAME, HOSTNAME, ZONE, ZONE, "rack")
 
 
-def plain_pod(dice, name):
+def plain_pod(dice: Dice, name: str) -> Json:
     labels = {"app": dice.choice(APPS)} | dice.maybe(0.6, tier=dice.one("front", "back"))
     labels |= dice.maybe(0.7, revision=dice.one("1", "2"))
     namespace = dice.one("red", "red", *NAMESPACES)
     return manifest("v1", "Pod", name, namespace, metadata={"labels": labels}, spec={"containers": [_container("app")]})
 
 
-def _container(name, **fields):
+def _container(name: str, **fields: Any) -> Json:
     return {"name": name, "image": "app:1", **fields}
 
 
-def _resources(dice, scale):
+def _resources(dice: Dice, scale: int) -> Json:
     amounts = dice.maybe(0.7, cpu=dice.cpu(250 * dice.randint(0, scale)))
     amounts |= dice.maybe(0.6, memory=dice.memory(512 * dice.randint(0, scale)))
     if dice.chance(0.15):
@@ -33,25 +36,25 @@ def _resources(dice, scale):
     return {"limits": amounts | whole} if dice.chance(0.2) else {"requests": amounts | whole, "limits": whole}
 
 
-def requests(dice, pod, scale=10):
+def requests(dice: Dice, pod: Json, scale: int = 10) -> None:
     spec = pod["spec"]
     spec["containers"][0]["resources"] = _resources(dice, scale)
     if dice.chance(0.3):
         spec["containers"].append(_container("second", resources=_resources(dice, scale // 2)))
 
 
-def init_containers(dice, pod, scale=6):
+def init_containers(dice: Dice, pod: Json, scale: int = 6) -> None:
     pod["spec"].setdefault("initContainers", []).extend(
         _container(f"init-{n}", resources=_resources(dice, scale), **dice.maybe(0.5, restartPolicy="Always"))
         for n in range(dice.randint(1, 3))
     )
 
 
-def overhead(dice, pod):
+def overhead(dice: Dice, pod: Json) -> None:
     pod["spec"]["runtimeClassName"] = RUNTIME_CLASS
 
 
-def pod_level_resources(dice, pod, scale=10):
+def pod_level_resources(dice: Dice, pod: Json, scale: int = 10) -> None:
     """Not to be combined with containers' resources, which may not exceed the pod's."""
     amounts = {"cpu": dice.cpu(250 * dice.randint(1, scale)), "memory": dice.memory(512 * dice.randint(1, scale))}
     amounts = dict(dice.some(amounts.items(), 2))
@@ -60,7 +63,7 @@ def pod_level_resources(dice, pod, scale=10):
         pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "250m", "memory": "256Mi"}}
 
 
-def sized(dice, pod, scale=10):
+def sized(dice: Dice, pod: Json, scale: int = 10) -> None:
     if dice.minor >= 32 and dice.chance(0.2):
         pod_level_resources(dice, pod, scale)
     else:
@@ -71,13 +74,13 @@ def sized(dice, pod, scale=10):
         overhead(dice, pod)
 
 
-def zero_requests(dice, pod):
+def zero_requests(dice: Dice, pod: Json) -> None:
     amounts = dict.fromkeys(dice.some(("cpu", "memory", "ephemeral-storage", GPU), 2), "0")
     amounts |= dice.one({}, {"cpu": "1m"}, {"memory": "1"})
     pod["spec"]["containers"][0]["resources"] = {"limits": amounts}
 
 
-def host_ports(dice, pod):
+def host_ports(dice: Dice, pod: Json) -> None:
     number, rarest = dice.one(80, 80, 443), "SCTP" if dice.minor >= 19 else "UDP"
     port = {"containerPort": number, "hostPort": number, "protocol": dice.one("TCP", "TCP", "TCP", "UDP", rarest)}
     port |= dice.maybe(0.5, hostIP=dice.one("0.0.0.0", "10.0.0.1", "10.0.0.2", "::"))
@@ -91,8 +94,8 @@ def host_ports(dice, pod):
         spec["containers"][0]["ports"] = [port]
 
 
-def tolerations(dice, pod):
-    def toleration():
+def tolerations(dice: Dice, pod: Json) -> None:
+    def toleration() -> Json:
         effect = dice.maybe(0.5, effect=dice.one("NoSchedule", "NoExecute", "PreferNoSchedule"))
         key = dice.one(*TAINT_KEYS, "node.kubernetes.io/unschedulable")
         how = dice.one({"operator": "Exists"}, {"operator": "Equal", "value": "x"}, {"value": "y"}, {})
@@ -101,12 +104,12 @@ def tolerations(dice, pod):
     pod["spec"]["tolerations"] = [toleration() for _ in range(dice.randint(1, 3))]
 
 
-def _expression(dice, key, values):
+def _expression(dice: Dice, key: str, values: Sequence[str]) -> Json:
     operator = dice.one("In", "In", "NotIn", "Exists", "DoesNotExist")
     return {"key": key, "operator": operator} | ({"values": dice.some(values, 2)} if operator.endswith("In") else {})
 
 
-def _node_term(dice):
+def _node_term(dice: Dice) -> Json:
     if dice.chance(0.05):
         return {}
     term = {}
@@ -120,7 +123,7 @@ def _node_term(dice):
     return term
 
 
-def node_affinity(dice, pod):
+def node_affinity(dice: Dice, pod: Json) -> None:
     spec = pod["spec"]
     if dice.chance(0.3):
         spec["nodeSelector"] = dict(dice.some({ZONE: dice.choice(ZONES), "disk": "ssd"}.items(), 2))
@@ -131,7 +134,7 @@ def node_affinity(dice, pod):
         spec.setdefault("affinity", {})["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": terms}}
 
 
-def _pod_selector(dice, pod):
+def _pod_selector(dice: Dice, pod: Json) -> Json:
     """As a field, since a missing selector and an empty one differ."""
     app = dice.one(pod["metadata"]["labels"]["app"], dice.choice(APPS))
     selector = dice.one(
@@ -143,7 +146,7 @@ def _pod_selector(dice, pod):
     return dice.maybe(0.95, labelSelector=selector)
 
 
-def _pod_term(dice, pod):
+def _pod_term(dice: Dice, pod: Json) -> Json:
     term = {"topologyKey": dice.choice(_TOPOLOGY_KEYS)} | _pod_selector(dice, pod)
     term |= dice.maybe(0.25, namespaces=dice.some(NAMESPACES, 2))
     by_label = dice.one({}, {"matchLabels": {"team": "x"}}, {"matchExpressions": [_expression(dice, "stage", _STAGES)]})
@@ -153,19 +156,19 @@ def _pod_term(dice, pod):
     return term
 
 
-def pod_affinity(dice, pod):
+def pod_affinity(dice: Dice, pod: Json) -> None:
     if dice.chance(0.2):  # the first of its group
         pod["metadata"]["labels"]["app"] = "new"
     terms = [_pod_term(dice, pod) for _ in range(dice.one(1, 1, 2))]
     pod["spec"].setdefault("affinity", {})["podAffinity"] = {REQUIRED: terms}
 
 
-def pod_anti_affinity(dice, pod):
+def pod_anti_affinity(dice: Dice, pod: Json) -> None:
     terms = [_pod_term(dice, pod) for _ in range(dice.one(1, 1, 2))]
     pod["spec"].setdefault("affinity", {})["podAntiAffinity"] = {REQUIRED: terms}
 
 
-def repels(dice, pod):
+def repels(dice: Dice, pod: Json) -> None:
     """For a running pod. Narrower than a random term, of which a few would close the whole cluster."""
     term = _pod_term(dice, pod) | {"topologyKey": dice.one(HOSTNAME, HOSTNAME, "rack", ZONE)}
     if term["topologyKey"] != HOSTNAME:
@@ -173,8 +176,8 @@ def repels(dice, pod):
     pod["spec"].setdefault("affinity", {})["podAntiAffinity"] = {REQUIRED: [term]}
 
 
-def spread(dice, pod):
-    def constraint(key):
+def spread(dice: Dice, pod: Json) -> None:
+    def constraint(key: str) -> Json:
         hard = dice.chance(0.9)
         fields = {"topologyKey": key, "maxSkew": dice.one(1, 1, 2, 3)} | _pod_selector(dice, pod)
         fields["whenUnsatisfiable"] = "DoNotSchedule" if hard else "ScheduleAnyway"
@@ -188,7 +191,7 @@ def spread(dice, pod):
         node_affinity(dice, pod)
 
 
-def inline_disk(dice, pod):
+def inline_disk(dice: Dice, pod: Json) -> None:
     name, read_only = dice.one("one", "one", "two"), dice.chance(0.4)
     source = dice.one(
         {"gcePersistentDisk": {"pdName": name, "readOnly": read_only}},

@@ -1,20 +1,14 @@
 """Builds a random cluster on a real API server, and makes up pods to ask the scheduler about."""
 
-from tests.differential import random_pods as features
-from tests.differential.dice import (
-    BETA_REGION,
-    BETA_ZONE,
-    GPU,
-    HOSTNAME,
-    HUGE_PAGES,
-    NAMESPACES,
-    NODES,
-    REGION,
-    ZONE,
-    ZONES,
-    manifest,
-)
-from tests.differential.random_storage import Storage
+from collections.abc import Callable, Container
+
+from pipeline.lab.client import ApiClient
+from pipeline.lab.generators import pods as features
+from pipeline.lab.generators.dice import BETA_REGION, BETA_ZONE, GPU, HUGE_PAGES, NAMESPACES, NODES, REGION, ZONES, Dice
+from pipeline.lab.generators.storage import RandomStorage
+from pipeline.lab.manifests import HOSTNAME, ZONE, Json, manifest
+
+Feature = Callable[[Dice, Json], None]
 
 PRIORITIES = {"low": -10, "normal": 0, "high": 10}
 _RUNNING_PODS = 56
@@ -22,7 +16,9 @@ _NOMINEES = 6
 
 
 class RandomCluster:
-    def __init__(self, dice, plane, gates):
+    """Creates nodes, storage and running pods through `plane`. `gates` are the feature gates that were turned on."""
+
+    def __init__(self, dice: Dice, plane: ApiClient, gates: Container[str]) -> None:
         self._dice, self._plane = dice, plane
         # With the gate off no kubelet reports a resize, though the API server would keep the fields.
         self._has_resizing = dice.minor >= 33 or "InPlacePodVerticalScaling" in gates
@@ -33,7 +29,7 @@ class RandomCluster:
         self._add_basics()
         for name in NODES:
             plane.create(self._node(name))
-        self._storage = Storage(dice, plane)
+        self._storage = RandomStorage(dice, plane)
         for number in range(_RUNNING_PODS):
             self._add_running_pod(f"running-{number}")
         for number in range(_NOMINEES * self._has_priorities):
@@ -41,10 +37,10 @@ class RandomCluster:
             pod["spec"]["priorityClassName"] = "normal" if self._nominees_can_crash else dice.one("normal", "high")
             plane.patch(plane.create(pod), {"status": {"nominatedNodeName": dice.choice(NODES)}}, "status")
 
-    def question(self, name):
+    def question(self, name: str) -> Json:
         dice, storage = self._dice, self._storage
         pod = features.plain_pod(dice, name)
-        weights = {
+        weights: dict[Feature, float] = {
             features.sized: 8,
             features.zero_requests: 1.5,
             features.host_ports: 4,
@@ -73,12 +69,12 @@ class RandomCluster:
             pod["spec"]["priorityClassName"] = "high"
         return pod
 
-    def last_in_queue(self, name):
+    def last_in_queue(self, name: str) -> Json:
         pod = features.plain_pod(self._dice, name)
         pod["spec"] |= {"priorityClassName": "low"} if self._has_priorities else {}
         return pod
 
-    def _add_basics(self):
+    def _add_basics(self) -> None:
         create = self._plane.create
         for name, labels in NAMESPACES.items():
             create(manifest("v1", "Namespace", name, metadata={"labels": labels}))
@@ -88,7 +84,7 @@ class RandomCluster:
         overhead = {"podFixed": {"cpu": "250m", "memory": "512Mi"}}
         create(manifest(api, "RuntimeClass", features.RUNTIME_CLASS, handler="sandbox", overhead=overhead))
 
-    def _node(self, name):
+    def _node(self, name: str) -> Json:
         dice = self._dice
         zone, region = dice.choice(ZONES), dice.one("north", "north", "south")
         stable, beta = {ZONE: zone, REGION: region}, {BETA_ZONE: zone, BETA_REGION: region}
@@ -111,7 +107,7 @@ class RandomCluster:
         status = {"allocatable": room, "capacity": room}
         return manifest("v1", "Node", name, metadata={"labels": labels}, spec=spec, status=status)
 
-    def _occupant(self, name):
+    def _occupant(self, name: str) -> Json:
         dice, storage = self._dice, self._storage
         pod = features.plain_pod(dice, name)
         for feature, probability in (
@@ -126,7 +122,7 @@ class RandomCluster:
                 feature(dice, pod)
         return pod
 
-    def _add_running_pod(self, name):
+    def _add_running_pod(self, name: str) -> None:
         """No kubelet turns it away, so some nodes end up overcommitted."""
         dice, plane = self._dice, self._plane
         pod = self._occupant(name)
@@ -140,15 +136,15 @@ class RandomCluster:
         elif fate < 0.45 and self._has_resizing:
             plane.patch(pod, {"status": self._resizing(pod)}, "status")
 
-    def _resizing(self, pod):
+    def _resizing(self, pod: Json) -> Json:
         """While resizing was alpha, only ordinary containers had it, and the scheduler read only one of two amounts."""
         dice, spec = self._dice, pod["spec"]
         is_alpha = dice.minor < 33
 
-        def amounts():
+        def amounts() -> Json:
             return {"cpu": dice.cpu(250 * dice.randint(1, 6)), "memory": dice.memory(512 * dice.randint(1, 6))}
 
-        def status_of(container):
+        def status_of(container: Json) -> Json:
             status = {"name": container["name"], "image": "app:1", "imageID": "", "ready": True, "restartCount": 0}
             status |= {"state": {"running": {}}, "allocatedResources": amounts()}
             if is_alpha:

@@ -1,8 +1,12 @@
 """Classes, volumes, claims, capacities and attachments, in the states that the volume filters tell apart."""
 
+from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
-from tests.differential.dice import BETA_REGION, BETA_ZONE, HOSTNAME, NODES, REGION, ZONE, ZONES, manifest
+from pipeline.lab.client import ApiClient
+from pipeline.lab.generators.dice import BETA_REGION, BETA_ZONE, NODES, REGION, ZONES, Dice
+from pipeline.lab.manifests import HOSTNAME, ZONE, Json, manifest
 
 NAMESPACE = "red"  # of every claim, so that pods share them
 _STORAGE = "storage.k8s.io/v1"
@@ -10,15 +14,15 @@ _LIMITED, _CAPPED, _FREE, _EBS = "limited.example.com", "capped.example.com", "f
 _BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 
 
-def _reach(key, values):
+def _reach(key: str, values: Sequence[str]) -> Json:
     term = {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}
     return {"required": {"nodeSelectorTerms": [term]}}
 
 
-class Storage:
+class RandomStorage:
     """Creates its objects through `plane`, and has the pod features that use them."""
 
-    def __init__(self, dice, plane):
+    def __init__(self, dice: Dice, plane: ApiClient) -> None:
         self._dice, self._plane, self._numbers = dice, plane, count()
         self._add_classes()
         self._add_drivers()
@@ -33,22 +37,22 @@ class Storage:
         self._broken = self._broken_claims()
         self._add_attachments()
 
-    def limited_claims(self, dice, pod):
+    def limited_claims(self, dice: Dice, pod: Json) -> None:
         self._mount(pod, dice.some(self._limited, 3))
 
-    def zonal_claims(self, dice, pod):
+    def zonal_claims(self, dice: Dice, pod: Json) -> None:
         self._mount(pod, dice.some(self._zonal, dice.one(1, 1, 2)))
 
-    def pinned_claim(self, dice, pod):
+    def pinned_claim(self, dice: Dice, pod: Json) -> None:
         self._mount(pod, [dice.choice(self._pinned)])
 
-    def exclusive_claim(self, dice, pod):
+    def exclusive_claim(self, dice: Dice, pod: Json) -> None:
         self._mount(pod, [dice.choice(self._exclusive)])
 
-    def waiting_claims(self, dice, pod):
+    def waiting_claims(self, dice: Dice, pod: Json) -> None:
         self._mount(pod, dice.some(self._waiting, dice.one(1, 2)))
 
-    def broken_claim(self, dice, pod):
+    def broken_claim(self, dice: Dice, pod: Json) -> None:
         if dice.minor >= 21 and dice.chance(0.2):  # no controller makes its claim
             template = {"volumeClaimTemplate": {"spec": self._claim_spec("limited")}}
             pod["spec"].setdefault("volumes", []).append({"name": "scratch", "ephemeral": template})
@@ -56,25 +60,26 @@ class Storage:
             self._mount(pod, [dice.choice(self._broken)])
 
     @staticmethod
-    def _mount(pod, claims):
+    def _mount(pod: Json, claims: Sequence[str]) -> None:
         pod["metadata"]["namespace"] = NAMESPACE
         volumes = pod["spec"].setdefault("volumes", [])
         volumes += [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
 
-    def _add_classes(self):
+    def _add_classes(self) -> None:
         zones = [{"matchLabelExpressions": [{"key": ZONE, "values": self._dice.some(ZONES, 2)}]}]
         zones.append({"matchLabelExpressions": [{"key": "disk", "values": ["ssd"]}, {"key": "rack", "values": ["r1"]}]})
-        for name, fields in {
+        classes: dict[str, Json] = {
             "limited": {"provisioner": _LIMITED},
             "capped": {"provisioner": _CAPPED},
             "zonal": {"provisioner": _FREE, "allowedTopologies": zones},
             "local": {"provisioner": "kubernetes.io/no-provisioner"},
             "immediate": {"provisioner": _FREE, "volumeBindingMode": "Immediate"},
-        }.items():
+        }
+        for name, fields in classes.items():
             fields.setdefault("volumeBindingMode", "WaitForFirstConsumer")
             self._plane.create(manifest(_STORAGE, "StorageClass", name, **fields))
 
-    def _add_drivers(self):
+    def _add_drivers(self) -> None:
         dice, create = self._dice, self._plane.create
         create(manifest(_STORAGE, "CSIDriver", _CAPPED, spec={"storageCapacity": True}))
         without = 0 if dice.minor in (25, 26) else 2  # 1.25.3 panics at an inline disk on a node that has no CSINode
@@ -87,45 +92,50 @@ class Storage:
             create(manifest(_STORAGE, "CSINode", node, metadata=metadata, spec={"drivers": drivers}))
         api = _STORAGE if dice.minor >= 24 else f"{_STORAGE}beta1"
         for zone in ZONES if dice.minor >= 21 else ():
-            fields = {"storageClassName": "capped"} | dice.maybe(0.9, nodeTopology={"matchLabels": {ZONE: zone}})
+            fields: Json = {"storageClassName": "capped"}
+            fields |= dice.maybe(0.9, nodeTopology={"matchLabels": {ZONE: zone}})
             fields |= dice.maybe(0.9, capacity=self._size()) | dice.maybe(0.4, maximumVolumeSize=self._size())
             create(manifest(api, "CSIStorageCapacity", f"capacity-{zone}", NAMESPACE, **fields))
 
-    def _add_attachments(self):
+    def _add_attachments(self) -> None:
         for number in range(8):
             source = {"persistentVolumeName": f"for-{self._dice.choice(self._limited)}"}
             spec = {"attacher": _LIMITED, "nodeName": self._dice.choice(NODES), "source": source}
             self._plane.create(manifest(_STORAGE, "VolumeAttachment", f"attachment-{number}", spec=spec))
 
-    def _size(self):
-        return self._dice.one("1Gi", "5G", "5Gi", "10Gi")
+    def _size(self) -> str:
+        return self._dice.choice(("1Gi", "5G", "5Gi", "10Gi"))
 
-    def _somewhere(self):
+    def _somewhere(self) -> Json:
         dice = self._dice
-        return dice.one(_reach(ZONE, dice.some(ZONES, 2)), _reach(HOSTNAME, dice.some(NODES, 4)))
+        return dice.choice((_reach(ZONE, dice.some(ZONES, 2)), _reach(HOSTNAME, dice.some(NODES, 4))))
 
-    def _zone_labels(self):
+    def _zone_labels(self) -> Json:
         dice = self._dice
         labels = {dice.one(ZONE, BETA_ZONE): "__".join(dice.some(ZONES, 2))}
         return labels | ({dice.one(REGION, BETA_REGION): "north"} if dice.chance(0.3) else {})
 
-    def _claim_spec(self, storage_class, **fields):
+    def _claim_spec(self, storage_class: str, **fields: Any) -> Json:
         size = {"requests": {"storage": self._size()}}
         return {"storageClassName": storage_class, "accessModes": ["ReadWriteOnce"], "resources": size} | fields
 
-    def _claim(self, storage_class, name=None, annotations=None, **fields):
+    def _claim(
+        self, storage_class: str, name: str | None = None, annotations: Json | None = None, **fields: Any
+    ) -> str:
         name = name or f"{storage_class}-{next(self._numbers)}"
         spec, metadata = self._claim_spec(storage_class, **fields), {"annotations": annotations}
         self._plane.create(manifest("v1", "PersistentVolumeClaim", name, NAMESPACE, metadata=metadata, spec=spec))
         return name
 
-    def _volume(self, name, storage_class, driver, phase, labels=None, **fields):
+    def _volume(
+        self, name: str, storage_class: str, driver: str, phase: str, labels: Json | None = None, **fields: Any
+    ) -> None:
         spec = {"storageClassName": storage_class, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"}}
         spec |= {"csi": {"driver": driver, "volumeHandle": name}} | fields
         volume = self._plane.create(manifest("v1", "PersistentVolume", name, metadata={"labels": labels}, spec=spec))
         self._plane.patch(volume, {"status": {"phase": phase}}, "status")
 
-    def _bound_claim(self, driver, labels=None, **fields):
+    def _bound_claim(self, driver: str, labels: Json | None = None, **fields: Any) -> str:
         name = f"bound-{next(self._numbers)}"
         modes = {"accessModes": fields.get("accessModes", ["ReadWriteOnce"])}
         self._claim("immediate", name, _BOUND, volumeName=f"for-{name}", **modes)
@@ -133,13 +143,13 @@ class Storage:
         self._set_phase(name, "Bound")
         return name
 
-    def _set_phase(self, claim, phase):
+    def _set_phase(self, claim: str, phase: str) -> None:
         self._plane.patch(_claim_path(claim), {"status": {"phase": phase}}, "status")
 
-    def _static_claims(self):
+    def _static_claims(self) -> list[str]:
         dice = self._dice
 
-        def traits():
+        def traits() -> Json:
             return dice.maybe(0.15, volumeMode="Block") | dice.maybe(0.15, accessModes=["ReadWriteMany"])
 
         fast = {"matchLabels": {"speed": "fast"}}
@@ -151,7 +161,7 @@ class Storage:
             self._volume(f"static-{number}", storage_class, _FREE, phase, dice.maybe(0.5, speed="fast"), **fields)
         return claims
 
-    def _broken_claims(self):
+    def _broken_claims(self) -> list[str]:
         lost, terminating = self._bound_claim(_FREE), self._bound_claim(_FREE)
         self._set_phase(lost, "Lost")
         self._plane.delete(_claim_path(terminating))  # its finalizer keeps it
@@ -168,9 +178,9 @@ class Storage:
         ]
 
 
-def _reference(claim):
+def _reference(claim: str) -> Json:
     return {"namespace": NAMESPACE, "name": claim}
 
 
-def _claim_path(name):
+def _claim_path(name: str) -> str:
     return f"/api/v1/namespaces/{NAMESPACE}/persistentvolumeclaims/{name}"

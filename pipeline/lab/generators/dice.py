@@ -1,9 +1,13 @@
 """Seeded choices, and the few names that random objects share so that they meet often."""
 
 import random
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
+from pipeline.lab.manifests import Json
+
+T = TypeVar("T")
+
 REGION = "topology.kubernetes.io/region"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
@@ -15,26 +19,28 @@ HUGE_PAGES = "hugepages-2Mi"
 
 
 class Dice(random.Random):
-    def __init__(self, seed, version):
+    """A random number generator that also knows the minor version of Kubernetes that it generates for."""
+
+    def __init__(self, seed: int | str, version: str) -> None:
         super().__init__(f"{version} {seed}")
         self.minor = int(version.split(".")[1])
 
-    def chance(self, probability):
+    def chance(self, probability: float) -> bool:
         return self.random() < probability
 
-    def one(self, *choices):
+    def one(self, *choices: Any) -> Any:
         return self.choice(choices)
 
-    def some(self, choices, most, least=1):
+    def some(self, choices: Iterable[T], most: int, least: int = 1) -> list[T]:
         return self.sample(list(choices), self.randint(least, most))
 
-    def maybe(self, probability, **fields):
+    def maybe(self, probability: float, **fields: Any) -> Json:
         return fields if self.chance(probability) else {}
 
-    def cpu(self, millicores):
-        return self.one(f"{millicores}m", str(millicores / 1000), f"{millicores}e-3", f"{millicores * 1000}u")
+    def cpu(self, millicores: int) -> str:
+        return self.choice((f"{millicores}m", str(millicores / 1000), f"{millicores}e-3", f"{millicores * 1000}u"))
 
-    def memory(self, mebibytes):
+    def memory(self, mebibytes: int) -> str:
         """Sometimes a byte, or less, over: amounts are round, so that requests often fill a node exactly."""
         size = mebibytes << 20
         exact = (
@@ -45,9 +51,4 @@ class Dice(random.Random):
             f"{size}e0",
             f"{size / 1000}k",
         )
-        return self.choice(exact) if self.chance(0.9) else self.one(str(size + 1), f"{size}001m", f"{mebibytes}M")
-
-
-def manifest(api_version, kind, name, namespace=None, *, metadata=None, **body):
-    names = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": api_version, "kind": kind, "metadata": names | (metadata or {}), **body}
+        return self.choice(exact if self.chance(0.9) else (str(size + 1), f"{size}001m", f"{mebibytes}M"))

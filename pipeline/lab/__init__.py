@@ -1,0 +1,1 @@
+"""Experiments on a real control plane that schedaudit starts itself, on loopback."""

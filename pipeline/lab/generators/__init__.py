@@ -1,0 +1,1 @@
+"""Seeded generators of random Kubernetes objects that a real API server accepts."""
