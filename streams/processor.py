@@ -17,6 +17,8 @@ from streams.findings import Finding
 from streams.policy.history import SAMPLE_LIFE
 from streams.policy.model import Metric, check_values
 from streams.readers import READERS, UNREADABLE
+from streams.rows import DESCRIBERS
+from streams.rows.row import Row
 from streams.settings import Config
 from streams.state import Change
 from streams.state.visibility import expand, metric_kind
@@ -57,9 +59,9 @@ class Processor:
         }
 
     @classmethod
-    def restore(cls, data: bytes) -> "Processor":
-        """Raises ValueError for data that is damaged, or that a newer release wrote."""
-        restored = snapshot.load(data)
+    def restore(cls, data: bytes, reread: snapshot.Reread | None = None) -> "Processor":
+        """Raises ValueError for data that is damaged, or that `snapshot.load` refuses."""
+        restored = snapshot.load(data, reread)
         return cls(restored[0].findings.cluster, restored)
 
     def stop_detecting(self) -> None:
@@ -93,6 +95,8 @@ class Processor:
     def apply(self, event: Event) -> Effect:
         """Never raises for a malformed event: that is counted, and leaves a blind spot."""
         context, kind = self.context, event.kind
+        if context.rows:
+            context.rows.clear()
         if event.epoch and context.repeats.is_replayed(event):
             return Effect.REPEAT
         is_object = event.type in events.OBJECT_TYPES
@@ -123,6 +127,24 @@ class Processor:
             self._note_unreadable(event, key, error)
             return Effect.CHANGED
         return Effect.CHANGED if changed else Effect.INERT
+
+    def rows(self, event: Event) -> list[Row]:
+        """What the event that was just applied adds to SQL's tables: its object's rows, then the detectors'."""
+        return self.describe(event) + self.context.rows if event.kind in DESCRIBERS else [*self.context.rows]
+
+    def describe(self, event: Event) -> list[Row]:
+        """The rows of the event's object, if its kind has any and it can be read."""
+        kind, key = event.kind, object_key(event.namespace, event.name)
+        if kind not in DESCRIBERS or event.type not in events.OBJECT_TYPES:
+            return []
+        record = self.state.tables[kind].get(key)
+        is_held = record and record.uid == event.uid
+        try:
+            if not is_held or self.context.repeats.version_of(kind, key) != event.resource_version:
+                record = READERS[kind](key, event.uid, event.object)
+            return DESCRIBERS[kind](event, record, self.state)
+        except UNREADABLE:
+            return []
 
     def take_findings(self) -> list[Finding]:
         """Those opened or resolved since the last call, in order."""

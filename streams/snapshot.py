@@ -1,16 +1,17 @@
 """The fold's whole state as bytes, so that it can resume without its past.
 
-Every part is a typed structure whose fields may be added to, with defaults. Any other change needs a new FORMAT, and an
-upgrade from the old one in `load`.
+A snapshot of another projection is normally dropped and its events folded again. Where retention has removed those, it
+is all that remembers the open findings. So a field is added last and with a default, and an older snapshot decodes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from streams.detection.change_log import ChangeLog
+from streams import projection
 from streams.detection.context import Context, Leadership
 from streams.detection.deadlines import Deadlines, Timer
 from streams.detection.journal import Journal
@@ -38,12 +39,14 @@ class Progress(Struct):
 
 
 Restored = tuple[Context, Mapping[str, Struct], Progress]
+Reread = Callable[[str, AnyRecord], AnyRecord]  # from a kind and an outdated record
 
 
 class _Envelope(Struct):
     format: int
     shared: list[bytes] = []  # the body refers to these by position
     body: Raw = Raw()
+    projection: int = 1
 
 
 class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
@@ -90,13 +93,16 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
         context.change_log,
     )
     encoded = Raw(encode(body))
-    return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded))
+    return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded, projection.VERSION))
 
 
-def load(data: bytes) -> Restored:
+def load(data: bytes, reread: Reread | None = None) -> Restored:
+    """One of another projection is refused, unless `reread` brings its records up to date."""
     envelope = msgspec.msgpack.decode(data, type=_Envelope)
     if envelope.format > FORMAT:
         raise ValueError(f"the snapshot has format {envelope.format}, which a newer release wrote")
+    if envelope.projection != projection.VERSION and reread is None:
+        raise ValueError(f"the snapshot has projection {envelope.projection}, not {projection.VERSION}")
     made: dict[int, Shared] = {}
 
     def shared(kind: type[Shared], position: Any) -> Shared:
@@ -108,7 +114,7 @@ def load(data: bytes) -> Restored:
     state = ClusterState()
     for kind in sorted(body.tables, key=lambda kind: kind != ASSUMPTION):  # so that an assumed pod is placed once
         for record in body.tables[kind]:
-            state.put(kind, record.key, record)
+            state.put(kind, record.key, reread(kind, record) if reread else record)
     state.recent.extend(body.recent)
     body.repeats.versions = {
         kind: dict(zip(state.tables[kind], each, strict=True)) for kind, each in body.versions.items()

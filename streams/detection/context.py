@@ -10,6 +10,7 @@ from streams.detection.journal import Entry, Journal
 from streams.detection.open_findings import Draft, OpenFindings, slot_of
 from streams.kinds.pod import Pod
 from streams.policy.history import PolicyHistory
+from streams.rows.row import Row
 from streams.settings import Config
 from streams.state import ClusterState
 from streams.state.repeats import Repeats
@@ -31,7 +32,7 @@ class Leadership(Struct):
 
 
 class Context(Struct):
-    """Everything here but `state`, `setup` and `deadlines` goes into a snapshot as it is."""
+    """Everything here but `state`, `setup`, `deadlines` and `rows` goes into a snapshot as it is."""
 
     state: ClusterState
     setup: Setup
@@ -46,6 +47,7 @@ class Context(Struct):
     now: int = 0
     errors: int = 0
     change_log: ChangeLog = field(default_factory=ChangeLog)
+    rows: list[Row] = []  # for SQL, from the event that is being folded
 
     @classmethod
     def empty(cls, cluster: str) -> "Context":

@@ -1,0 +1,18 @@
+"""Rows that the fold derives for SQL. They are committed with their events, and a refold makes them again.
+
+A row either describes a version of an object, and comes from its kind's entry in DESCRIBERS, or says what a detector
+has worked out, and is appended to `context.rows`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from streams.events import Event
+from streams.rows.pod import PodRow, pod_rows
+from streams.rows.row import Row
+from streams.state import ClusterState
+
+ROW_TYPES: Final[tuple[type[Row], ...]] = (PodRow,)
+
+# By kind. Each gets the event, the object's record, and the state after the event.
+DESCRIBERS: Final[dict[str, Callable[[Event, Any, ClusterState], list[Row]]]] = {"Pod": pod_rows}
