@@ -5,9 +5,14 @@ import json
 
 import pytest
 from aiokafka.admin import NewPartitions
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from msgspec.structs import replace
 
+from pipeline.errors import UserError
+from pipeline.kafka.client.topics import Topic
 from pipeline.kafka.wire.records import VERSION, EventRecord, Origin, encode
 from streams.events import DELETED
+from streams.timestamps import MINUTE
 from tests.support.command import RECORDINGS, eventually
 from tests.support.fleet import headers, recording
 
@@ -120,7 +125,8 @@ def test_records_that_belong_to_no_history_are_refused_with_the_cause(fleet):
     fleet.catch_up()
     before = fleet.events()
 
-    fleet.send("default", recording("miss-zone-removed"))
+    other = EventRecord(VERSION, "default", Origin("publish", "other"), 0, list(recording("miss-zone-removed")))
+    fleet.produce((b"default", encode(other)))
     fleet.admin(lambda admin: admin.create_partitions({fleet.topic("events"): NewPartitions(2)}))
     eventually(
         lambda: len(fleet.admin(lambda admin: admin.describe_topics([fleet.topic("events")]))[0]["partitions"]) == 2
@@ -132,6 +138,48 @@ def test_records_that_belong_to_no_history_are_refused_with_the_cause(fleet):
     assert [reason[:25] for reason in reasons] == ["cluster default is read f", "two clusters use this nam"]
     assert all(reason in done.stderr for reason in reasons)
     assert fleet.events() == before
+
+
+def test_publish_refuses_what_a_worker_would_and_sends_none_of_it(fleet):
+    fleet.create_events_topic()
+    fleet.produce(*watched("live"))
+    fleet.send("files", recording(MISS))
+    fleet.send("files", recording(MISS))  # a repeat is passed over, not refused
+    sent = len(fleet.records("events"))
+
+    overlapping = [replace(event, epoch="another-file") for event in recording(MISS)]
+    for cluster, events, cause in [
+        ("live", recording(MISS), "a watcher feeds this cluster"),
+        ("files", recording("miss-zone-removed"), "two clusters use this name"),
+        ("files", overlapping, "the history has reached"),
+        ("new", [replace(overlapping[0], time=-1)], "out of range"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            fleet.send(cluster, events)
+    refused = fleet.publish(RECORDINGS / MISS / "watch.jsonl.gz", "--cluster", "live", status=2)
+    assert "the workers would refuse these files" in refused.stderr
+    assert len(fleet.records("events")) == sent
+
+    assert fleet.send("files", [replace(event, time=event.time + 60 * MINUTE) for event in overlapping])
+    fleet.catch_up()
+    assert fleet.records("dead-letters") == []
+
+
+def test_publish_refuses_a_cluster_that_new_partitions_have_moved(fleet):
+    fleet.create_events_topic(partitions=2)
+    elsewhere = 1 - Topic("", "", 2).partition_of("default")
+    fleet.produce(*watched("default"), partition=elsewhere)
+    with pytest.raises(UserError, match=f"is read from partition {elsewhere}"):
+        fleet.send("default", recording(MISS))
+
+
+def test_a_created_topic_has_its_own_min_insync_replicas(fleet):
+    fleet.send("default", recording(MISS))
+    topic = ConfigResource(ConfigResourceType.TOPIC, fleet.topic("events"), {"min.insync.replicas": None})
+    (response,) = fleet.admin(lambda admin: admin.describe_configs([topic]))
+    (entry,) = response.to_object()["resources"][0]["config_entries"]
+    set_on_the_topic = 1
+    assert (entry["config_value"], entry["config_source"]) == ("1", set_on_the_topic)
 
 
 def test_a_compacted_topic_is_refused(fleet):

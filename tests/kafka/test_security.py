@@ -1,11 +1,16 @@
 """TLS, mutual TLS and SASL, against a broker that demands them."""
 
+import asyncio
+import re
+
 import pytest
 import trustme
+from aiokafka import AIOKafkaClient
+from aiokafka.protocol.admin import CreateAclsRequest
 from cryptography.hazmat.primitives import serialization
 
 from tests.support.broker import Broker
-from tests.support.command import RECORDINGS, schedaudit, schedaudit_json
+from tests.support.command import RECORDINGS, ROOT, schedaudit, schedaudit_json
 from tests.support.fleet import need_broker
 
 pytestmark = pytest.mark.broker
@@ -40,7 +45,7 @@ def files(tmp_path_factory):
 @pytest.fixture(scope="module")
 def guarded(files, tmp_path_factory):
     need_broker()
-    users = f'user_auditor="{PASSWORD}" user_visitor="{PASSWORD}"'
+    users = " ".join(f'user_{name}="{PASSWORD}"' for name in ("auditor", "visitor", "watcher", "worker"))
     settings = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": files / "broker.pem",
@@ -111,6 +116,37 @@ def test_a_user_with_no_rights_is_told_so(guarded, files):
     flags = [*sasl(guarded, files, "PLAIN", "visitor"), "--kafka-password-file", files / "password"]
     (line,) = run("publish", FILE, *flags, status=2).stderr.splitlines()
     assert "TopicAuthorizationFailed" in line
+
+
+# Kafka's numbers for the words of kafka-acls.sh.
+_CODES = {"topic": 2, "group": 3, "literal": 3, "prefixed": 4, "Read": 3, "Write": 4, "Create": 5, "allow": 3}
+
+
+async def allow(broker, user, operation, resource, name, pattern="literal"):
+    client = AIOKafkaClient(bootstrap_servers=broker.address)
+    await client.bootstrap()
+    try:
+        request = CreateAclsRequest(
+            _CODES[resource], name, _CODES[pattern], f"User:{user}", "*", _CODES[operation], _CODES["allow"]
+        )
+        response = await client.send(client.get_random_node(), request)
+        assert [code for code, _ in response.creation_responses] == [0]
+    finally:
+        await client.close()
+
+
+def test_the_manuals_acls_are_enough(guarded, files, tmp_path):
+    command = r"allow (\w+) +--operation (\w+) +--(topic|group) (\S+)(?: +--resource-pattern-type (\w+))?"
+    for user, operation, resource, name, pattern in re.findall(command, (ROOT / "docs" / "kafka.md").read_text()):
+        name = name.replace("schedaudit.", "limited.")
+        asyncio.run(allow(guarded, user, operation, resource, name, pattern or "literal"))
+    common = ["--topic-prefix", "limited", "--kafka-password-file", files / "password"]
+
+    publish = ["publish", FILE, *sasl(guarded, files, "PLAIN", "watcher"), *common]
+    assert "Created the topic" in run(*publish).stderr
+    assert "that needs Read on it" in run(*publish).stderr
+    run("process", "--until-idle", "--store", tmp_path, *sasl(guarded, files, "PLAIN", "worker"), *common)
+    assert "requeue-miss" in [finding["kind"] for finding in schedaudit_json("findings", "--store", tmp_path)]
 
 
 def test_a_group_that_the_broker_refuses_ends_the_worker(guarded, tmp_path):

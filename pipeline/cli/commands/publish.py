@@ -20,7 +20,8 @@ def command(
 ) -> None:
     """Write the events of files to Kafka, for `process`.
 
-    Reads whatever `audit` reads, and exits once the broker has acknowledged everything.
+    Reads whatever `audit` reads, and exits once the broker has acknowledged everything. Exits 2 if the workers
+    would refuse the files.
     """
     import asyncio
     import sys

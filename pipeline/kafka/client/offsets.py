@@ -15,6 +15,9 @@ class Extent(NamedTuple):
     beginning: int
     end: int
 
+    def newest(self, count: int) -> "Extent":
+        return Extent(max(self.beginning, self.end - count), self.end)
+
 
 class Offsets:
     def __init__(self, settings: KafkaSettings, consumer: Any) -> None:
@@ -29,6 +32,17 @@ class Offsets:
         beginnings = await self._consumer.beginning_offsets(partitions)
         ends = await self._consumer.end_offsets(partitions)
         return {each.partition: Extent(beginnings[each], ends[each]) for each in partitions}
+
+    async def values(self, topic: Topic, partition: int, extent: Extent, key: bytes) -> AsyncIterator[bytes | None]:
+        """The values of the records in the extent that have this key."""
+        place, position = TopicPartition(topic.name, partition), extent.beginning
+        self._consumer.assign([place])
+        self._consumer.seek(place, position)
+        while position < extent.end:
+            for record in (await self._consumer.getmany(timeout_ms=200)).get(place, ()):
+                if record.key == key:
+                    yield record.value
+            position = await self._consumer.position(place)
 
     async def next_record(self, topic: Topic, partition: int, offset: int) -> tuple[int, Extent]:
         """The offset of the first record from `offset` on, or the end. Transaction markers take offsets too."""

@@ -17,7 +17,7 @@ async def check_broker(settings: KafkaSettings) -> str:
             topic = await find_topic(client, settings.events_topic)
             brokers = len(client.cluster.brokers())
         if topic:
-            await check_events_topic(settings)
+            await check_events_topic(settings, topic)
         state = f"has {topic.partitions} partitions" if topic else "will be created on first use"
         return (
             f"{brokers} broker{'' if brokers == 1 else 's'} at {','.join(settings.addresses)} "

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from aiokafka import AIOKafkaClient, errors
@@ -27,6 +27,7 @@ class Topic:
     name: str
     id: str
     partitions: int
+    replicas: int = field(default=1, compare=False)
 
     def partition_of(self, cluster: str) -> int:
         """As Kafka's Java client places a key."""
@@ -58,7 +59,8 @@ async def find_topic(client: Any, name: str) -> Topic | None:
     if error is not errors.NoError:
         raise error(name)
     halves = (topic[half].to_bytes(8, signed=True).hex() for half in ("id_high", "id_low"))
-    return Topic(name, "".join(halves), len(topic["partitions"]))
+    replicas = min((len(partition["replicas"]) for partition in topic["partitions"]), default=1)
+    return Topic(name, "".join(halves), len(topic["partitions"]), replicas)
 
 
 async def ensure_topic(settings: KafkaSettings, name: str) -> Topic:
@@ -82,13 +84,19 @@ async def _admin(settings: KafkaSettings) -> AsyncIterator[Any]:
         await admin.close()
 
 
+def _majority(replicas: int) -> int:
+    return replicas // 2 + 1
+
+
 async def _create(settings: KafkaSettings, name: str, brokers: int) -> None:
+    replication = settings.replication or min(3, brokers)
     configs = {
         "cleanup.policy": "delete",
         "retention.ms": str(min(round(settings.retention_seconds * 1000), 1 << 62)),
         "max.message.bytes": str(MAX_RECORD_BYTES),
+        # With Kafka's default of 1, an acknowledged record can have a single copy.
+        "min.insync.replicas": str(_majority(replication)),
     }
-    replication = settings.replication or min(3, brokers)
     async with _admin(settings) as admin:
         response = await admin.create_topics([NewTopic(name, settings.partitions, replication, topic_configs=configs)])
     ((_, code, *message),) = response.topic_errors
@@ -103,9 +111,9 @@ async def _create(settings: KafkaSettings, name: str, brokers: int) -> None:
         )
 
 
-async def check_events_topic(settings: KafkaSettings) -> None:
+async def check_events_topic(settings: KafkaSettings, topic: Topic) -> None:
     """A topic that someone else made may have settings that lose events. Without the right to read them, it passes."""
-    name = settings.events_topic
+    name = topic.name
     async with _admin(settings) as admin:
         (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name)])
     configs = {entry[0]: entry[1] for resource in response.resources for entry in resource[-1]}
@@ -113,9 +121,15 @@ async def check_events_topic(settings: KafkaSettings) -> None:
         raise UserError(f"the topic {name} is compacted, which keeps one record a cluster: set cleanup.policy=delete")
     if int(configs.get("max.message.bytes", MAX_RECORD_BYTES)) < _LARGEST_OBJECT_BYTES:
         log.warning("The topic %s may refuse the largest objects: set max.message.bytes=%d", name, MAX_RECORD_BYTES)
+    if topic.replicas > 1 and configs.get("min.insync.replicas") == "1":
+        log.warning(
+            "The topic %s can lose acknowledged records with one broker: set min.insync.replicas=%d",
+            name,
+            _majority(topic.replicas),
+        )
 
 
 async def ensure_events_topic(settings: KafkaSettings) -> Topic:
     topic = await ensure_topic(settings, settings.events_topic)
-    await check_events_topic(settings)
+    await check_events_topic(settings, topic)
     return topic

@@ -6,7 +6,7 @@ import socket
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from pipeline.kafka.wire.records import TARGET_BYTES, VERSION, EventRecord, Origin, encode
@@ -20,9 +20,11 @@ def new_origin(command: Literal["watch", "publish"], cluster_uid: str | None, al
 
 
 class RecordBuffer:
-    """It takes whatever is added. Callers keep it bounded by looking at `size`."""
+    """It has no limit of its own: callers bound it by `size`."""
 
-    def __init__(self, cluster: str, origin: Origin) -> None:
+    def __init__(self, cluster: str, origin: Origin, check: Callable[[bytes], None] = lambda _: None) -> None:
+        """`check` sees each record before it can be sent, and may raise."""
+        self._check = check
         self.cluster = cluster
         self.origin = origin
         self.size = 0  # bytes of the sealed records
@@ -54,8 +56,10 @@ class RecordBuffer:
     def _seal(self) -> None:
         if self._open:
             number = self._acknowledged + len(self._records)
-            self._records.append(encode(EventRecord(VERSION, self.cluster, self.origin, number, self._open)))
-            self.size += len(self._records[-1])
+            value = encode(EventRecord(VERSION, self.cluster, self.origin, number, self._open))
+            self._check(value)
+            self._records.append(value)
+            self.size += len(value)
             self._open, self._open_bytes = [], 0
 
     async def oldest(self) -> bytes:

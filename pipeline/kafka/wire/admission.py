@@ -26,7 +26,14 @@ class Refused(Exception):
     """The record is sound but does not belong in this history. The message says why."""
 
 
-class Seen(msgspec.Struct, omit_defaults=True):
+def wrong_partition(cluster: str, home: int) -> Refused:
+    return Refused(
+        f"cluster {cluster} is read from partition {home}, and order does not hold across partitions: "
+        "to have more partitions, move to a new --topic-prefix"
+    )
+
+
+class OriginState(msgspec.Struct, omit_defaults=True):
     """What is known of one origin."""
 
     next_number: int = 0
@@ -36,16 +43,16 @@ class Seen(msgspec.Struct, omit_defaults=True):
 
 
 class Admission(msgspec.Struct, omit_defaults=True):
-    """It is committed with the cluster's events."""
+    """The origins and files that a cluster's history has seen. It is committed with the cluster's events."""
 
     watcher: str = ""  # the origin that is followed
-    origins: dict[str, Seen] = {}
+    origins: dict[str, OriginState] = {}
     files: dict[str, int] = {}  # for each published epoch, the last seq
     unreadable: int = 0  # records since the last readable one
 
     def admit(self, record: EventRecord, history_time: int, history_uid: str | None) -> list[Event]:
         """The events to append. Raises Refused."""
-        seen = _remember(self.origins, record.origin.id, Seen(), _REMEMBERED_ORIGINS)
+        seen = _remember(self.origins, record.origin.id, OriginState(), _REMEMBERED_ORIGINS)
         if seen.refusal:
             raise Refused(seen.refusal)
         missed = record.number - seen.next_number
@@ -75,7 +82,7 @@ class Admission(msgspec.Struct, omit_defaults=True):
             history_time = event.time
         return events
 
-    def _from_watcher(self, record: EventRecord, seen: Seen, history_time: int) -> list[Event]:
+    def _from_watcher(self, record: EventRecord, seen: OriginState, history_time: int) -> list[Event]:
         """The newest watcher is followed, since it begins with a list. Two streams are never mixed."""
         events = record.events
         if self.watcher and record.origin.id != self.watcher and record.number > 0:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from pipeline.kafka.client.topics import Topic
-from pipeline.kafka.wire.admission import Refused
+from pipeline.kafka.wire.admission import wrong_partition
 from pipeline.kafka.wire.records import EventRecord, named_cluster
 from pipeline.kafka.worker.checkpoints import Checkpoint, Checkpoints, new_generation
 from pipeline.kafka.worker.feed import ClusterFeed
@@ -30,6 +30,8 @@ _MAX_OWED_GAPS = 100
 
 @dataclass(frozen=True)
 class WorkerContext:
+    """What all of a worker's partitions share."""
+
     store: Path
     retention: Retention | None
     topic: Topic
@@ -118,10 +120,7 @@ class PartitionReader:
             home = self._context.checkpoints.homes(self._context.topic).get(cluster, self.partition)
         if home != self.partition:
             self._strays[cluster] = home
-            raise Refused(
-                f"cluster {cluster} is read from partition {home}, and order does not hold across partitions: "
-                "to have more partitions, move to a new --topic-prefix"
-            )
+            raise wrong_partition(cluster, home)
 
     def pass_refused(self, cluster: str) -> None:
         if feed := self.feeds.get(cluster):
