@@ -8,8 +8,8 @@ from pipeline.errors import UserError
 from pipeline.store.history import History
 from streams import events
 from streams.kinds.pod import read_pod
+from streams.kinds.record import UNREADABLE
 from streams.processor import Processor
-from streams.readers import UNREADABLE
 from streams.settings import Config
 from streams.timestamps import format_time
 from streams.verdicts import Explanation

@@ -4,13 +4,13 @@ from streams.detection.context import Context
 from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event
+from streams.kinds.event import read_failed_attempt
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
-from streams.kinds.scheduler import read_failed_attempt
+from streams.kinds.policy import Policy
+from streams.kinds.registry import READERS
 from streams.policy import POLICY_KINDS
 from streams.policy.history import Revision
-from streams.policy.model import Policy
-from streams.readers import READERS
 from streams.settings import Config
 from streams.state import Change
 from streams.state.assumptions import assumption_for, pods_to_review

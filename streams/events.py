@@ -7,6 +7,8 @@ from typing import Final, Literal
 
 import msgspec
 
+from streams.kinds.registry import WATCHED_KINDS as WATCHED_KINDS
+
 # A version of an object. `object` is the redacted object.
 ADDED: Final = "ADDED"
 MODIFIED: Final = "MODIFIED"
@@ -14,7 +16,8 @@ DELETED: Final = "DELETED"
 LISTED: Final = "LISTED"  # seen in a list, so when it changed is not known
 OBJECT_TYPES: Final = frozenset({ADDED, MODIFIED, DELETED, LISTED})
 
-# What can be seen of `kind`, which may be EVERY_KIND. A kind is blind until its first LIST_END or PARTIAL.
+# What can be seen of `kind`. A kind is blind until its first LIST_END or PARTIAL. These may be of EVERY_KIND, which
+# covers an optional kind only once a mark has named it.
 LIST_BEGIN: Final = "LIST_BEGIN"
 LIST_END: Final = "LIST_END"  # objects of the kind that were not seen since LIST_BEGIN are gone
 GAP: Final = "GAP"  # blind until RESUMED or LIST_END; `object` is a Gap
@@ -27,26 +30,8 @@ METRICS: Final = "METRICS"  # `kind` is METRIC, `name` the metric's, `object` a 
 LOG: Final = "LOG"  # a scheduler log line about the pod `namespace`/`name`, if it names one; `object` is a LogNote
 
 EVERY_KIND: Final = "*"
+STARTING: Final = "starting"  # the reason of the gap with which every run of a watcher begins
 METRIC: Final = "Metric"  # as the kind of a GAP: the poll of the metric `name` failed; its next sample ends the gap
-
-WATCHED_KINDS: Final = (
-    "Namespace",
-    "Node",
-    "Pod",
-    "Event",
-    "Lease",
-    "ReplicaSet",
-    "StatefulSet",
-    "ControllerRevision",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
-    "StorageClass",
-    "CSINode",
-    "CSIDriver",
-    "CSIStorageCapacity",
-    "VolumeAttachment",
-    "TASPolicy",
-)
 
 NO_OBJECT: Final = msgspec.Raw(b"null")
 

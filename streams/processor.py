@@ -14,9 +14,10 @@ from streams.detection.detector import Detector
 from streams.detector_set import DetectorSet
 from streams.events import Event, Gap, LogNote, MetricSample, Tick, object_key
 from streams.findings import Finding
+from streams.kinds.policy import Metric, check_values
+from streams.kinds.record import UNREADABLE
+from streams.kinds.registry import READERS
 from streams.policy.history import SAMPLE_LIFE
-from streams.policy.model import Metric, check_values
-from streams.readers import READERS, UNREADABLE
 from streams.rows import DESCRIBERS
 from streams.rows.row import Row
 from streams.settings import Config
@@ -178,7 +179,8 @@ class Processor:
             restarted = event.epoch not in ("", progress.live_epoch)
             if restarted or time - progress.last_tick > _LONGEST_SILENCE:
                 progress.live_epoch = None
-                context.visibility.set_unhealthy(set(events.WATCHED_KINDS), context.now)  # until the next tick
+                # Until the next tick.
+                context.visibility.set_unhealthy(set(context.visibility.affected(events.EVERY_KIND)), context.now)
         while context.deadlines.next <= time and (timer := context.deadlines.pop_due(time)):
             context.now, owner, key = timer
             if owner == _METRIC_WATCH:
@@ -229,7 +231,8 @@ class Processor:
             self.context.visibility.lose(event.kind, gap)
 
     def _resume(self, event: Event) -> None:
-        self._seeing(expand(event.kind), lambda: self.context.visibility.resume(event.kind, self.time))
+        visibility = self.context.visibility
+        self._seeing(visibility.affected(event.kind), lambda: visibility.resume(event.kind, self.time))
 
     def _begin_partial(self, event: Event) -> None:
         self._seeing(expand(event.kind), lambda: self.context.visibility.begin_partial(event.kind, self.time))
@@ -239,7 +242,7 @@ class Processor:
         self._progress.live_epoch, self._progress.last_tick = event.epoch, self.time
         visibility.is_live = True
         tick = msgspec.json.decode(event.object, type=Tick | None) or Tick()
-        unhealthy = {kind for named in tick.unhealthy for kind in expand(named)}
+        unhealthy = {kind for named in tick.unhealthy for kind in visibility.affected(named)}
         if unhealthy != visibility.unhealthy:
             self._seeing(sorted(visibility.unhealthy), lambda: visibility.set_unhealthy(unhealthy, self.time))
 

@@ -7,11 +7,12 @@ from streams.detection.accounting import account_by_message
 from streams.detection.context import Context
 from streams.detector_set import DetectorSet
 from streams.detectors.requeue_miss import RequeueMiss
-from streams.events import EVERY_KIND, METRIC, WATCHED_KINDS
+from streams.events import EVERY_KIND, METRIC
 from streams.fit import Subject, filters_for, first_objector, kinds_read
 from streams.fit.explain import Judge, lifted
 from streams.fit.shape import Shape, shape_key
 from streams.kinds.pod import Pod
+from streams.kinds.registry import WATCHED_KINDS
 from streams.state.visibility import metric_kind
 from streams.timestamps import format_time
 from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Doubt, Explanation, Reason, Verdict
@@ -127,7 +128,15 @@ def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]
     needed = {metric_kind(name) for policy in context.state.policies.values() for name in policy.metrics}
     blind = {kind: why for kind in (*WATCHED_KINDS, *sorted(needed)) if (why := context.visibility.why_blind(kind))}
     blind = dict.fromkeys(sorted(context.visibility.lossy), "some events were lost since its last list") | blind
+    unwatched = {kind: blind.pop(kind) for kind in context.visibility.unwatched}
     seen = {kind: time for kind, time in last_seen.items() if kind not in ("", EVERY_KIND, METRIC)}
     return Coverage(
-        dict(pending), dict(unknown), blind, seen, context.sees_lease(), context.errors, context.setup.version_text
+        dict(pending),
+        dict(unknown),
+        blind,
+        seen,
+        context.sees_lease(),
+        context.errors,
+        context.setup.version_text,
+        unwatched,
     )

@@ -8,6 +8,7 @@ Verdict = Literal["fits", "no-fit", "unknown"]
 FITS: Final = "fits"
 NO_FIT: Final = "no-fit"
 UNKNOWN: Final = "unknown"
+UNWATCHED: Final = "unwatched"  # in the place of a reason for blindness, for an optional kind that was never shown
 
 # Why a verdict is unknown: a closed set, so that it can label a metric.
 Doubt = Literal["blind", "unmodelled", "no-metrics", "other-scheduler", "unexplained-rejection", "error"]
@@ -47,3 +48,4 @@ class Coverage(msgspec.Struct, frozen=True):
     lease_seen: bool
     errors: int  # exceptions in detectors, and objects that could not be read
     kubernetes_version: str
+    unwatched: dict[str, str] = {}  # as `blind`, for the optional kinds that the source has not shown at all

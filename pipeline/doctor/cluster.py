@@ -1,8 +1,9 @@
-"""Checks the credentials, the version, each permission, the scheduler's Lease, and TAS with its metrics."""
+"""Checks the credentials, the version, each permission, the scheduler's Lease, and the policy engines."""
 
 import asyncio
 import time
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,10 @@ from pipeline.sources.cluster import metrics, probe
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, ApiFailure
 from pipeline.sources.cluster.identity import Identity, unusable
-from pipeline.sources.cluster.resources import POLICIES, Resource, scheduler_lease, watched_resources
+from pipeline.sources.cluster.resources import Resource, scheduler_lease, watched_resources
+from streams.kinds.registry import WATCHED_KINDS
+from streams.policy import ENGINES
+from streams.policy.engine import PolicyEngine
 from streams.settings import Config
 from streams.timestamps import SECOND, format_duration, from_datetime
 from streams.versions import NEWEST, OLDEST, parse_version
@@ -41,12 +45,12 @@ async def check_cluster(kubeconfig: Path | None, context: str | None, config: Co
                 Check("credentials", "ok", f"{api.server} answers to {api.credentials}"),
                 check_version(config.kubernetes_version or version),
             ]
-            access, lease, tas = await asyncio.gather(
+            access, lease, engines = await asyncio.gather(
                 asyncio.gather(*(_check_access(api, resource) for resource in watched_resources(config))),
                 _check_lease(api, scheduler_lease(config)),
-                _check_tas(api),
+                asyncio.gather(*(_check_engine(api, engine) for engine in ENGINES)),
             )
-            return [*checks, *access, lease, *tas], identity.uid
+            return [*checks, *access, lease, *chain(*engines)], identity.uid
     except UserError as error:
         fix = "Choose a kubeconfig and context with which `kubectl get pods` works, with --kubeconfig and --context."
         return [Check("credentials", "failed", str(error), _NOTHING, fix)], None
@@ -67,18 +71,19 @@ def check_version(text: str | None) -> Check:
 
 
 async def _check_access(api: Api, resource: Resource) -> Check:
-    name = f"access/{resource.kind}"
+    name = f"access/{resource.kind.name}"
     try:
         served = await probe.can_watch(api, resource)
     except ApiFailure as failure:
-        what = ".".join(filter(None, (resource.plural, resource.group)))
+        what = ".".join(filter(None, (resource.kind.plural, resource.kind.group)))
         scope = f"named {resource.name} in {resource.namespace}" if resource.name else "across the cluster"
         fix = (
             f"Grant list and watch on {what} {scope}; deploy/rbac has the rules."
             if failure.reason == FORBIDDEN
             else f"See why `kubectl get {what}` fails."
         )
-        return Check(name, "failed", str(failure), resource.loss, fix)
+        is_choice = resource.kind.optional and failure.reason == FORBIDDEN
+        return Check(name, "skipped" if is_choice else "failed", str(failure), resource.kind.loss, fix)
     return Check(name, "ok", "can list and watch" if served else "not served by this cluster, so empty")
 
 
@@ -98,7 +103,7 @@ async def _check_lease(api: Api, resource: Resource) -> Check:
         lease = await probe.read_one(api, resource, _Lease)
         if lease is None:
             fix = "If the scheduler elects under another name, pass its configuration with --scheduler-config."
-            return Check("lease", "warning", f"there is no Lease {name}", resource.loss, fix)
+            return Check("lease", "warning", f"there is no Lease {name}", resource.kind.loss, fix)
         spec = lease.spec
         age = time.time_ns() // 1000 - (from_datetime(spec.renew_time) if spec.renew_time else 0)
         if age > spec.lease_duration_seconds * SECOND:
@@ -112,20 +117,21 @@ async def _check_lease(api: Api, resource: Resource) -> Check:
     return Check("lease", "ok", f"{name} is held by {spec.holder_identity or 'no one, between leaders'}")
 
 
-async def _check_tas(api: Api) -> list[Check]:
+async def _check_engine(api: Api, engine: PolicyEngine) -> list[Check]:
+    title, resource = engine.plugin.lower(), Resource(WATCHED_KINDS[engine.kind])
     try:
-        if not await probe.can_watch(api, POLICIES):
-            return [Check("tas", "ok", "not installed; its policies are picked up if it ever is")]
-        policies = await probe.list_all(api, POLICIES)
+        if not await probe.can_watch(api, resource):
+            return [Check(title, "ok", "not installed; its policies are picked up if it ever is")]
+        policies = await probe.list_all(api, resource)
     except ApiFailure:
-        return [Check("tas", "skipped", "its policies cannot be read")]
-    names = sorted(set[str]().union(*map(metrics.metric_names, policies)))
+        return [Check(title, "skipped", "its policies cannot be read")]
+    names = sorted(set[str]().union(*map(engine.metrics_named_in, policies)))
     checks = await asyncio.gather(*(_check_metric(api, name) for name in names[: metrics.MAX_METRICS]))
     detail = f"policies: {len(policies)}; metrics that they name: {len(names)}"
     if len(names) > metrics.MAX_METRICS:
         effect = f"only {metrics.MAX_METRICS} metrics are polled"
-        return [Check("tas", "warning", detail, effect, "Delete the policies that are not in use."), *checks]
-    return [Check("tas", "ok", detail), *checks]
+        return [Check(title, "warning", detail, effect, "Delete the policies that are not in use."), *checks]
+    return [Check(title, "ok", detail), *checks]
 
 
 async def _check_metric(api: Api, name: str) -> Check:

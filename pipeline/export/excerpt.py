@@ -14,21 +14,12 @@ from pipeline.export.survey import Start, Survey
 from pipeline.store.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
+from streams.kinds.event import subject_of
 from streams.kinds.pod import read_pod
-from streams.readers import UNREADABLE
+from streams.kinds.record import UNREADABLE
 from streams.settings import Config
 
 OMITTED = Gap("omitted", "the export leaves this stretch out")
-
-
-class _Reference(msgspec.Struct):
-    namespace: str = ""
-    name: str = ""
-
-
-class _SchedulerEvent(msgspec.Struct, rename="camel"):
-    involved_object: _Reference | None = None
-    regarding: _Reference | None = None
 
 
 class Excerpt:
@@ -38,7 +29,7 @@ class Excerpt:
         self._introduced: set[tuple[str, str]] = set()
 
     def events(self) -> list[Event]:
-        revisions = omitted_revisions(self._history, self._survey, self._scope.keys["TASPolicy"])
+        revisions = omitted_revisions(self._history, self._survey, self._scope.keys)
         by_time = attrgetter("time")
         return list(heapq.merge(sorted(revisions, key=by_time), self._stretches(), key=by_time))
 
@@ -81,9 +72,7 @@ class Excerpt:
         if event.type not in events.OBJECT_TYPES:
             return event
         if event.kind == "Event":
-            told = msgspec.json.decode(event.object, type=_SchedulerEvent)
-            pod = told.involved_object or told.regarding
-            return event if pod and object_key(pod.namespace, pod.name) in scope.followed else None
+            return event if subject_of(event.object) in scope.followed else None
         if key not in scope.keys.get(event.kind, ()):
             return None
         return self._neighbour(event, key) if event.kind == "Pod" and key not in scope.followed else event

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from pipeline.export.survey import Start
 from streams import events
 from streams.events import Event, Gap, object_key, with_payload
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 
 # Nodes come after pods: only then does the fold note which of them can hold no unseen pod.
-_KINDS = sorted(events.WATCHED_KINDS, key=lambda kind: kind == "Node")
+_KINDS = sorted(WATCHED_KINDS, key=lambda kind: kind == "Node")
 
 
 def opening(start: Start, latest: list[Event], is_first: bool) -> Iterator[Event]:

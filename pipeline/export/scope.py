@@ -13,6 +13,8 @@ from streams.detection.policy_labels import marks_on
 from streams.fit.node_affinity import pod_accepts
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
+from streams.kinds.registry import WATCHED_KINDS
+from streams.kinds.selection import Selection
 from streams.policy import POLICY_KINDS, named_policy
 from streams.selectors import matches
 from streams.state.cluster import ASSUMPTION
@@ -118,59 +120,30 @@ def _around(survey: Survey, nodes: set[str], followed: set[str], policies: set[s
     records, finding = survey.records, survey.finding
     followed = followed | {pod.key for pod in records["Pod"] if pod.nominated in nodes}
     followed |= {each.key for each in records[ASSUMPTION] if each.node in nodes}
-    pods: list[Pod] = [pod for pod in records["Pod"] if pod.node in nodes or pod.key in followed]
-    in_full = [pod for pod in pods if pod.key in followed]
-    kept_nodes: list[Node] = [node for node in records["Node"] if node.key in nodes]
+    selection = Selection(records, nodes, followed)
 
-    marked = {mark.policy_name for node in kept_nodes for mark in marks_on(node, {}, 0).values()}
+    marked = {mark.policy_name for node in selection.nodes for mark in marks_on(node, {}, 0).values()}
     policies = policies | {key for key in survey.revisions if key.rpartition("/")[2] in marked}
-    policies |= {named[1] for pod in in_full if (named := named_policy(pod))} | {finding.policy or ""}
+    policies |= {named[1] for pod in selection.followed if (named := named_policy(pod))} | {finding.policy or ""}
     revisions = [each.policy for key in policies for each in survey.revisions.get(key, ()) if each.policy]
 
-    owners = {f"{pod.namespace}/{pod.owner.partition('/')[2]}" for pod in in_full}
-    keys = {
-        "Node": nodes,
-        "Pod": {pod.key for pod in pods},
-        "Namespace": {"kube-system", *(pod.namespace for pod in pods)},
-        "Lease": {lease.key for lease in records["Lease"]},
-        "ReplicaSet": owners,
-        "StatefulSet": owners,
-        "ControllerRevision": {f"{pod.namespace}/{pod.labels.get('controller-revision-hash')}" for pod in in_full},
-        **dict.fromkeys(POLICY_KINDS, policies),
-        **(_storage(survey, kept_nodes, pods, followed) if any(pod.claims or pod.disks for pod in in_full) else {}),
-    }
+    for kind in POLICY_KINDS:
+        selection.keys[kind] |= policies
     for kind, key in survey.causes | survey.unreadable:
-        keys[kind] = {key, *keys.get(kind, ())}
-    return Scope(keys, followed, {name for policy in revisions for name in (*policy.metrics, policy.ranks_by)})
+        selection.keys[kind].add(key)
+    _add_related(selection)
+    return Scope(
+        selection.keys, followed, {name for policy in revisions for name in (*policy.metrics, policy.ranks_by)}
+    )
 
 
-def _storage(survey: Survey, nodes: list[Node], pods: list[Pod], followed: set[str]) -> dict[str, set[str]]:
-    records, names = survey.records, {node.key for node in nodes}
-    claims = {claim for pod in pods for claim in pod.claims}
-    own = {claim for pod in pods if pod.key in followed for claim in pod.claims}
-    wanted_classes = {
-        each.storage_class for each in records["PersistentVolumeClaim"] if each.key in own and not each.is_bound
-    }
-    attachments = [each for each in records["VolumeAttachment"] if each.node in names]
-    volumes = {each.volume for each in records["PersistentVolumeClaim"] if each.key in claims}
-    volumes |= {each.volume for each in attachments}
-    for volume in records["PersistentVolume"]:
-        is_on_offer = not volume.claim and volume.storage_class in wanted_classes
-        affinity = volume.node_affinity
-        if volume.claim in claims or (
-            is_on_offer and (affinity is None or any(affinity.matches(None, node.labels) for node in nodes))
-        ):
-            volumes.add(volume.key)
-    return {
-        "PersistentVolumeClaim": claims,
-        "PersistentVolume": volumes,
-        "VolumeAttachment": {each.key for each in attachments},
-        "CSINode": names,
-        "StorageClass": {each.key for each in records["StorageClass"]},
-        "CSIDriver": {each.key for each in records["CSIDriver"]},
-        "CSIStorageCapacity": {
-            each.key
-            for each in records["CSIStorageCapacity"]
-            if each.storage_class in wanted_classes and any(matches(each.nodes, node.labels) for node in nodes)
-        },
-    }
+def _add_related(selection: Selection) -> None:
+    """Adds what bears on the selection or is referred to from it, and so on. Pods that only take room add nothing."""
+    records, keys = selection.records, selection.keys
+    count = -1
+    while count != (count := sum(map(len, keys.values()))):
+        for name, kind in WATCHED_KINDS.items():
+            keys[name].update([record.key for record in records[name] if kind.bears_on(record, selection)])
+            kept = selection.followed if name == "Pod" else [each for each in records[name] if each.key in keys[name]]
+            for other_kind, key in chain.from_iterable(map(kind.refers_to, kept)):
+                keys[other_kind].add(key)

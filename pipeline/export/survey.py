@@ -7,12 +7,13 @@ from typing import Any
 
 from pipeline.export.stretches import Stretch
 from pipeline.store.history import History
-from streams.events import OBJECT_TYPES, WATCHED_KINDS, Event, object_key
+from streams.events import OBJECT_TYPES, Event, object_key
 from streams.findings import Finding
 from streams.fit import filters_for
 from streams.fit.explain import lifted
 from streams.fit.messages import blame
 from streams.kinds.pod import Pod
+from streams.kinds.registry import WATCHED_KINDS
 from streams.policy.history import Revision
 from streams.processor import Processor
 from streams.settings import Config

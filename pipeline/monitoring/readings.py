@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, get_args
 from pipeline.alerts.courier import OUTCOMES
 from pipeline.alerts.dispatcher import Dispatcher
 from pipeline.monitoring.names import Metric
-from streams.events import EVERY_KIND, METRIC, WATCHED_KINDS
+from streams.events import EVERY_KIND, METRIC
 from streams.findings import KINDS, SEVERITIES, Finding
+from streams.kinds.registry import WATCHED_KINDS
 from streams.timestamps import SECOND, parse_time
-from streams.verdicts import Doubt, Verdict
+from streams.verdicts import UNWATCHED, Doubt, Verdict
 
 if TYPE_CHECKING:
     from pipeline.store.writer import ClusterWriter
@@ -76,7 +77,7 @@ class ClusterMeter:
             yield Metric.PENDING_PODS, (cluster, verdict), coverage.pending.get(verdict, 0)
         for doubt in get_args(Doubt):
             yield Metric.UNKNOWN_PODS, (cluster, doubt), coverage.unknown.get(doubt, 0)
-        yield from read_watches(cluster, coverage.blind)
+        yield from read_watches(cluster, coverage.blind | dict.fromkeys(coverage.unwatched, UNWATCHED))
         for kind in WATCHED_KINDS:
             if kind in coverage.last_seen:
                 yield Metric.WATCH_EVENT_AGE_SECONDS, (cluster, kind), _age(coverage.last_seen[kind])
@@ -89,7 +90,8 @@ class ClusterMeter:
 def read_watches(cluster: str, blind: Mapping[str, str]) -> Iterator[Reading]:
     blind_kinds = {name.partition("/")[0] for name in blind}  # users name the node metrics, so those count as one
     for kind in (*WATCHED_KINDS, METRIC):
-        yield Metric.WATCH_HEALTHY, (cluster, kind), kind not in blind_kinds and EVERY_KIND not in blind_kinds
+        if blind.get(kind) != UNWATCHED:
+            yield Metric.WATCH_HEALTHY, (cluster, kind), kind not in blind_kinds and EVERY_KIND not in blind_kinds
 
 
 def read_delivery(dispatcher: Dispatcher) -> Iterator[Reading]:

@@ -4,7 +4,8 @@ from pipeline.replay.story import Story
 from pipeline.replay.timeline import State
 from pipeline.replay.tracks import Track
 from pipeline.replay.wording import some
-from streams.events import METRIC, WATCHED_KINDS
+from streams.events import METRIC
+from streams.kinds.registry import REQUIRED_KINDS
 from streams.state.visibility import Visibility
 
 # Other kinds matter to few pods, and one that is forbidden for good must not hatch every timeline.
@@ -23,13 +24,12 @@ class Blindness:
 
     def see(self, time: int, visibility: Visibility, needed: set[str]) -> bool:
         """`needed` are the further kinds and metrics that the timeline depends on. Returns whether that changed."""
-        kinds = sorted(
-            kind for kind in {*visibility.gaps, *visibility.unhealthy} if kind in needed or not kind.startswith(METRIC)
-        )
+        troubled = {*visibility.gaps, *visibility.unhealthy}.difference(visibility.unwatched)
+        kinds = sorted(kind for kind in troubled if kind in needed or not kind.startswith(METRIC))
         return self._turn(time, {kind: visibility.why_blind(kind) or "" for kind in kinds}, needed)
 
     def fall_silent(self, time: int) -> None:
-        self._turn(time, dict.fromkeys(WATCHED_KINDS, "the recorder was not running"), set())
+        self._turn(time, dict.fromkeys(REQUIRED_KINDS, "the recorder was not running"), set())
 
     def _turn(self, time: int, blind: dict[str, str], needed: set[str]) -> bool:
         """Watches fail and recover one by one, so a stretch goes on for as long as it is equally bad."""
@@ -53,4 +53,4 @@ class Blindness:
 
 
 def _named(kinds: list[str]) -> str:
-    return "the cluster" if set(kinds) >= set(WATCHED_KINDS) else some(kinds)
+    return "the cluster" if set(kinds) >= set(REQUIRED_KINDS) else some(kinds)

@@ -17,11 +17,11 @@ from pipeline.replay.tracks import end_of
 from pipeline.store.history import History
 from streams.events import LIST_BEGIN, LIST_END, LISTED, LOG, METRIC, METRICS, OBJECT_TYPES, TICK, Event, object_key
 from streams.findings import Finding
+from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
-from streams.kinds.scheduler import Lease
-from streams.kinds.template import TEMPLATE_KINDS
+from streams.kinds.policy import Metric
+from streams.kinds.registry import NO_BEARING_ON_FIT
 from streams.policy import POLICY_KINDS
-from streams.policy.model import Metric
 from streams.processor import Effect, Processor
 from streams.state import Change
 from streams.state.visibility import metric_kind
@@ -206,7 +206,7 @@ class _Builder:
             self._focus.is_behind = True  # the list's end brings a look
             bears = change.kind == "Node" and change.old is not None and change.key in self._focus.nodes
         else:
-            bears = change.kind not in TEMPLATE_KINDS and self._focus.weigh(change)
+            bears = change.kind not in NO_BEARING_ON_FIT and self._focus.weigh(change)
         if is_policy or change.kind == "Node":
             self._see_policy()
         old_pod = change.old if isinstance(change.old, Pod) else None

@@ -8,7 +8,9 @@ from pipeline.replay.timeline import Change, Lane, Series, Threshold
 from pipeline.replay.tracks import Track, end_of
 from streams.events import METRIC
 from streams.kinds.node import Node
-from streams.policy import ENGINES, model
+from streams.kinds.policy import Metric, Policy
+from streams.kinds.policy import Threshold as PolicyThreshold
+from streams.policy import ENGINES
 from streams.quantity import parse_quantity
 from streams.state import ClusterState
 from streams.timestamps import format_time, parse_time
@@ -18,7 +20,7 @@ _MAX_LINES = 4
 _LARGEST = Fraction(10**300)  # a quantity can be too large for a float
 
 
-def _thresholds(policy: model.Policy | None) -> set[model.Threshold]:
+def _thresholds(policy: Policy | None) -> set[PolicyThreshold]:
     conditions = [policy.forbids, *(rule.condition for rule in policy.labels)] if policy else []
     return {threshold for condition in conditions if condition for threshold in condition.thresholds}
 
@@ -31,7 +33,7 @@ class PolicyWatch:
     def __init__(self, key: str) -> None:
         self.key = key
         self.metrics: set[str] = set()
-        self._revisions: list[tuple[int, model.Policy | None]] = []
+        self._revisions: list[tuple[int, Policy | None]] = []
         self._points: dict[str, dict[str, list[tuple[int, float]]]] = {}  # by metric and node
 
     def marks(self, node: object) -> dict[str, str]:
@@ -52,7 +54,7 @@ class PolicyWatch:
                     if not points or points[-1][1] != _number(value):
                         points.append((time, _number(value)))
 
-    def crossings(self, old: model.Metric | None, new: model.Metric, nodes: Collection[str]) -> tuple[Change, ...]:
+    def crossings(self, old: Metric | None, new: Metric, nodes: Collection[str]) -> tuple[Change, ...]:
         """The nodes whose value crossed a threshold of any revision so far."""
         limits = {each for _, policy in self._revisions for each in _thresholds(policy) if each.metric == new.key}
         pairs = {node: (old.values.get(node) if old else None, new.values.get(node)) for node in nodes}

@@ -6,9 +6,10 @@ from pipeline.replay.story import Story
 from pipeline.replay.timeline import Topic
 from pipeline.replay.tracks import Track
 from streams.events import DELETED, LISTED, LOG, Event, LogNote, object_key
+from streams.kinds.event import read_failed_attempt
+from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
-from streams.kinds.scheduler import Lease, read_failed_attempt
-from streams.readers import UNREADABLE
+from streams.kinds.record import UNREADABLE
 from streams.timestamps import SECOND, format_clock
 
 # One attempt shows in up to three places, a moment apart.

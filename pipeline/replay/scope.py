@@ -7,8 +7,8 @@ from pipeline.store.history import History
 from streams.events import DELETED, OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.kinds.pod import Pod, read_pod
+from streams.kinds.record import UNREADABLE
 from streams.policy import named_policy
-from streams.readers import UNREADABLE
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time
 
 # A window that nobody chose reaches this far to each side of its heart, and less where that is too many events.

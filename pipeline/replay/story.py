@@ -12,7 +12,7 @@ from pipeline.replay.timeline import Change, Entry, Topic
 from pipeline.store.history import History
 from pipeline.wording import counted
 from streams.events import DELETED, Event
-from streams.readers import UNREADABLE
+from streams.kinds.record import UNREADABLE
 from streams.timestamps import format_time
 
 MAX_ENTRIES = 300

@@ -10,31 +10,11 @@ from msgspec import Raw
 
 from pipeline.sources.redact import redact_field, redact_metadata, redact_pod_spec
 from streams.events import Event
+from streams.kinds.event import KEPT_REASONS
+from streams.kinds.registry import WATCHED_KINDS
 
 MAX_OBJECT_BYTES: Final = 16 << 20  # etcd takes 1.5 MiB
 MAX_DEPTH: Final = 200
-
-# A custom resource may share a kind's name, as Longhorn's Node does.
-API_GROUPS: Final = {
-    "Namespace": ("",),
-    "Node": ("",),
-    "Pod": ("",),
-    "Event": ("", "events.k8s.io"),
-    "Lease": ("coordination.k8s.io",),
-    "ReplicaSet": ("apps", "extensions"),
-    "StatefulSet": ("apps",),
-    "ControllerRevision": ("apps",),
-    "PersistentVolume": ("",),
-    "PersistentVolumeClaim": ("",),
-    "StorageClass": ("storage.k8s.io",),
-    "CSINode": ("storage.k8s.io",),
-    "CSIDriver": ("storage.k8s.io",),
-    "CSIStorageCapacity": ("storage.k8s.io",),
-    "VolumeAttachment": ("storage.k8s.io",),
-    "TASPolicy": ("telemetry.intel.com",),
-}
-SCHEDULER_REASONS: Final = frozenset({"FailedScheduling", "Scheduled", "Preempted"})
-_TEMPLATE_FIELDS = {"ReplicaSet": "spec", "StatefulSet": "spec", "ControllerRevision": "data"}
 
 _NULL = Raw(b"null")
 _NEITHER_BRACKET_NOR_BREAK = bytes(set(range(256)) - set(b"{[\r\n"))
@@ -74,15 +54,16 @@ def fields_event(
     """As `object_event`, for a caller that has split the object while decoding its envelope. Alters its parts."""
     own_kind = text_of(fields.get("kind"))
     kind = own_kind or kind
-    groups = API_GROUPS.get(kind)
-    if groups is None:
+    watched = WATCHED_KINDS.get(kind)
+    if watched is None:
         if not kind:
             raise ValueError("an object has no kind")
         return None
     api_version = text_of(fields.get("apiVersion"))
-    if api_version and api_version.rpartition("/")[0] not in groups:
+    # A custom resource may share a kind's name, as Longhorn's Node does.
+    if api_version and api_version.rpartition("/")[0] not in watched.groups:
         return None
-    if kind == "Event" and text_of(fields.get("reason")) not in SCHEDULER_REASONS:
+    if kind == "Event" and text_of(fields.get("reason")) not in KEPT_REASONS:
         return None
 
     metadata = parts_of(fields.get("metadata", {}))
@@ -100,7 +81,7 @@ def fields_event(
         if kind == "Pod":
             if (spec := fields.get("spec")) is not None:
                 kept["spec"] = redact_pod_spec(spec if isinstance(spec, dict) else _decode_spec(_raw(spec)))
-        elif (field := _TEMPLATE_FIELDS.get(kind)) and field in fields:
+        elif (field := watched.template_field) and field in fields:
             kept[field] = redact_field(field, _raw(fields[field]))
         text = _one_line(_encode(kept))
     except RecursionError:

@@ -12,7 +12,7 @@ from streams.fit.messages import Blame, blame
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.shape import Shape
 from streams.kinds.pod import Pod
-from streams.kinds.template import TEMPLATE_KINDS
+from streams.kinds.registry import NO_BEARING_ON_FIT
 from streams.policy import enforced_policy
 from streams.state import Change
 from streams.timestamps import SECOND
@@ -69,7 +69,7 @@ def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *,
     if fits or unexplained:
         with closing(context.state.step_back(context.now - REPORTING_DELAY)) as undone:
             for change in undone:
-                if change.kind in TEMPLATE_KINDS:
+                if change.kind in NO_BEARING_ON_FIT:
                     continue
                 then = context.state.pending.get(pod.key, pod)
                 filters = filters_for(Subject(then, context.state, context.setup))

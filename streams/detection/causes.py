@@ -4,9 +4,10 @@ from msgspec import Struct
 
 from streams.detection.journal import made_by
 from streams.events import METRIC
-from streams.kinds.node import Namespace, Node
+from streams.kinds.namespace import Namespace
+from streams.kinds.node import Node
 from streams.kinds.pod import Pod
-from streams.policy.model import Metric, Policy
+from streams.kinds.policy import Metric, Policy
 from streams.quantity import format_amount
 from streams.selectors import Labels
 from streams.state import Change

@@ -8,8 +8,9 @@ from streams.detection.context import Context
 from streams.detection.journal import Entry, made_by
 from streams.fit.policy_extender import readings
 from streams.kinds.node import Node
+from streams.kinds.policy import Condition, Policy
 from streams.policy import ENGINES
-from streams.policy.model import Condition, Policy, PolicyEngine
+from streams.policy.engine import PolicyEngine
 from streams.state.indexes import MultiMap
 
 

@@ -8,12 +8,12 @@ from streams.detection.accounting import REPORTING_DELAY
 from streams.detection.detector import Decision, Detector
 from streams.detection.journal import Entry, made_by
 from streams.detection.open_findings import Draft
-from streams.events import METRIC, WATCHED_KINDS
+from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.node_resources_fit import NodeResourcesFit, is_extended
 from streams.fit.policy_extender import PolicyExtender
 from streams.kinds.pod import Pod
-from streams.kinds.template import TEMPLATE_KINDS
+from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
 from streams.timestamps import SECOND
@@ -21,7 +21,7 @@ from streams.verdicts import Reason
 
 # A live watch can be dead for almost this long before a tick says so.
 _HEALTH_DELAY = 10 * SECOND
-_NO_BEARING = frozenset({"Lease", METRIC, *TEMPLATE_KINDS})
+_NO_BEARING = frozenset({METRIC, *NO_BEARING_ON_FIT})
 
 
 class Suspect(Struct):

@@ -8,9 +8,10 @@ from streams.fit import Subject, filters_for, first_objector
 from streams.fit.filter import name_some
 from streams.fit.policy_extender import PolicyExtender, readings
 from streams.kinds.pod import Pod
+from streams.kinds.policy import Policy
 from streams.policy import enforced_policy, named_policy
+from streams.policy.engine import PolicyEngine
 from streams.policy.history import Revision
-from streams.policy.model import Policy, PolicyEngine
 from streams.state.visibility import metric_kind
 from streams.timestamps import MINUTE, format_duration
 

@@ -13,10 +13,10 @@ from streams.detection.fit_follower import FitFollower, Wait
 from streams.detection.miss_doubts import unseen_excuse, was_scheduler_up, watched_since
 from streams.detection.miss_report import draft_miss, draft_unexplained
 from streams.detection.open_findings import slot_of
-from streams.events import METRIC, WATCHED_KINDS
+from streams.events import METRIC
 from streams.fit.shape import Shape
 from streams.kinds.pod import Pod
-from streams.kinds.template import TEMPLATE_KINDS
+from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION
 from streams.timestamps import SECOND, parse_time
@@ -36,7 +36,7 @@ class Memory(Struct):
 class RequeueMiss(Detector[Memory]):
     name = "requeue-miss"
     memory_type = Memory
-    kinds = frozenset({*WATCHED_KINDS, METRIC, ASSUMPTION} - {"Lease", *TEMPLATE_KINDS})
+    kinds = frozenset({*WATCHED_KINDS, METRIC, ASSUMPTION} - NO_BEARING_ON_FIT)
 
     def __init__(self, context: Context, memory: Memory | None = None) -> None:
         super().__init__(context, memory)

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from streams.detection.detector import Decision, Detector
 from streams.detection.open_findings import Draft
+from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
-from streams.kinds.scheduler import Lease
 from streams.state import Change
 from streams.timestamps import SECOND, format_duration
 

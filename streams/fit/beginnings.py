@@ -7,7 +7,7 @@ from streams.fit import Subject, filters_for, first_objector
 from streams.fit.shape import Shape
 from streams.fit.tracker import FitTracker, holds_of
 from streams.kinds.pod import Pod
-from streams.kinds.template import TEMPLATE_KINDS
+from streams.kinds.registry import NO_BEARING_ON_FIT
 from streams.state import Change, ClusterState
 from streams.state.cluster import ASSUMPTION
 from streams.state.setup import Setup
@@ -51,7 +51,7 @@ def beginnings(
     touched.update(assumption.node for assumption in state.assumptions.values())
     with closing(state.step_back(since)) as undone:
         for change in undone:
-            if change.kind in TEMPLATE_KINDS:
+            if change.kind in NO_BEARING_ON_FIT:
                 continue
             affected = trails
             if change.kind in ("Pod", ASSUMPTION):

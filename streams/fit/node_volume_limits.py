@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streams.fit.filter import Filter, Subject
-from streams.kinds.disks import Disk
+from streams.kinds.csi_node import CSINode
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
-from streams.kinds.storage import CSINode
+from streams.kinds.volumes import Disk
 from streams.verdicts import Reason
 
 

@@ -5,8 +5,8 @@ import re
 from streams.events import METRIC
 from streams.fit.filter import Filter, Subject
 from streams.kinds.node import Node
+from streams.kinds.policy import Condition, Metric
 from streams.policy import ENGINES, enforced_policy
-from streams.policy.model import Condition, Metric
 from streams.quantity import parse_quantity
 from streams.state import Change
 from streams.state.visibility import metric_kind

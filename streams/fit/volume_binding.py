@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from streams.fit.filter import Filter, Subject
 from streams.kinds.node import Node
-from streams.kinds.storage import Claim, StorageClass, Volume
+from streams.kinds.persistent_volume import Volume
+from streams.kinds.persistent_volume_claim import Claim
+from streams.kinds.storage_class import StorageClass
 from streams.quantity import format_amount
 from streams.selectors import matches
 from streams.state import Change

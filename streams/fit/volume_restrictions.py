@@ -1,8 +1,8 @@
 """Two pods on a node may not write one inline disk, and a ReadWriteOncePod claim serves one pod in the cluster."""
 
 from streams.fit.filter import Filter, Subject, name_some
-from streams.kinds.disks import Disk
 from streams.kinds.node import Node
+from streams.kinds.volumes import Disk
 from streams.state import Change
 from streams.verdicts import Reason
 

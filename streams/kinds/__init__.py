@@ -1,1 +1,1 @@
-"""Typed projections of Kubernetes objects: only what scheduling reads."""
+"""A module for each kind of object that is watched. `registry` lists them, and `kind` says what each holds."""

@@ -1,10 +1,13 @@
-"""Nodes and namespaces."""
+"""Nodes."""
+
+from typing import Final
 
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from streams.findings import MUTE_ANNOTATION
-from streams.kinds.record import Metadata, Record, is_muted
+from streams.kinds.fields import AMOUNTS, TAINT
+from streams.kinds.kind import Kind
+from streams.kinds.record import Record
 from streams.quantity import Quantity, parse_amount
 
 
@@ -23,11 +26,6 @@ class Node(Record, frozen=True):
     unschedulable: bool
     allocatable: dict[str, int]
     kubelet_version: str
-
-
-class Namespace(Record, frozen=True):
-    labels: dict[str, str]
-    muted: bool
 
 
 class _Labelled(Struct):
@@ -55,12 +53,7 @@ class _Node(Struct):
     status: _Status = field(default_factory=_Status)
 
 
-class _Namespace(Struct):
-    metadata: Metadata
-
-
 _decode_node = Decoder(_Node).decode
-_decode_namespace = Decoder(_Namespace).decode
 
 
 def read_node(key: str, uid: str, raw: Raw) -> Node:
@@ -77,6 +70,19 @@ def read_node(key: str, uid: str, raw: Raw) -> Node:
     )
 
 
-def read_namespace(key: str, uid: str, raw: Raw) -> Namespace:
-    metadata = _decode_namespace(raw).metadata
-    return Namespace(key, uid, metadata.labels or {}, is_muted(metadata.annotation(MUTE_ANNOTATION)))
+NODE: Final = Kind(
+    name="Node",
+    plural="nodes",
+    record=Node,
+    read=read_node,
+    loss="no pod can be judged",
+    optional=False,
+    blind_if_not_dumped=True,
+    name_sort="node",
+    fields={
+        "spec": {"taints": [TAINT], "unschedulable": bool},
+        "status": {"allocatable": AMOUNTS, "capacity": AMOUNTS, "nodeInfo": {"kubeletVersion": "release"}},
+    },
+    constants="NoSchedule PreferNoSchedule NoExecute",
+    reproduced=True,
+)

@@ -1,22 +1,26 @@
 """Pods. Most events are about one, so this reader parses as little as it can."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Final
 
 import msgspec
 from msgspec import Raw, Struct, field
 
-from streams.kinds.disks import Disk, DiskSources
+from streams.findings import MUTE_ANNOTATION
+from streams.kinds.kind import Kind, Reference
+from streams.kinds.pod_fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS_FIELDS
 from streams.kinds.pod_footprint import ContainerOutline, Footprint, footprint_of
-from streams.kinds.pod_rules import RULE_FIELDS, Rules
+from streams.kinds.pod_rules import Rules
 from streams.kinds.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
 from streams.kinds.shared import Identity
+from streams.kinds.volumes import Disk, DiskSources
 
 # With those that are read, every field of a pod's spec up to the newest modelled release.
 _UNREAD_FIELDS: Final = """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
     ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets os
-    preemptionPolicy priorityClassName readinessGates restartPolicy runtimeClassName securityContext serviceAccount
+    priorityClassName readinessGates restartPolicy runtimeClassName securityContext serviceAccount
     serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
 """.split()  # noqa: SIM905
 
@@ -98,14 +102,6 @@ class _Spec(Struct, rename="camel", gc=False):
     resources: Raw = NULL
     overhead: Raw = NULL
     volumes: list[_Volume] | None = None
-    scheduler_name: Raw = NULL
-    priority: Raw = NULL
-    node_selector: Raw = NULL
-    tolerations: Raw = NULL
-    affinity: Raw = NULL
-    topology_spread_constraints: Raw = NULL
-    scheduling_gates: Raw = NULL
-    resource_claims: Raw = NULL
 
 
 class _Pod(Struct, gc=False):
@@ -118,17 +114,16 @@ class _SpecFields(Struct):
     spec: dict[str, Raw]
 
 
+def _decoder(raw_fields: Iterable[str], *, strict: bool) -> Callable[[Raw], Any]:
+    fields = [(name, Raw, NULL) for name in raw_fields]
+    spec = msgspec.defstruct("Spec", fields, bases=(_Spec,), rename={}, forbid_unknown_fields=strict)
+    return msgspec.json.Decoder(msgspec.defstruct("Pod", [("spec", spec)], bases=(_Pod,))).decode
+
+
 # Nearly every pod has only known fields, and a strict decoder finds that out at no cost.
-_KnownSpec = msgspec.defstruct(
-    "_KnownSpec",
-    [(name, Raw, NULL) for name in _UNREAD_FIELDS],
-    bases=(_Spec,),
-    rename={},
-    forbid_unknown_fields=True,
-)
-_KnownPod = msgspec.defstruct("_KnownPod", [("spec", _KnownSpec)], bases=(_Pod,))
-_decode_known: Callable[[Raw], Any] = msgspec.json.Decoder(_KnownPod).decode
-_decode_any = msgspec.json.Decoder(_Pod).decode
+_decode_known = _decoder([*RULE_FIELDS, *_UNREAD_FIELDS], strict=True)
+_decode_any = _decoder(RULE_FIELDS, strict=False)
+_rules_of = attrgetter(*RULE_FIELDS)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -137,7 +132,7 @@ def _decode(raw: Raw) -> tuple[_Pod, list[str]]:
         return _decode_known(raw), []
     except msgspec.ValidationError:
         written = msgspec.json.decode(raw, type=_SpecFields).spec
-        return _decode_any(raw), sorted(written.keys() - set(_KnownSpec.__struct_encode_fields__))
+        return _decode_any(raw), sorted(written.keys() - {*SPEC_FIELDS, *_UNREAD_FIELDS})
 
 
 @lru_cache(maxsize=8192)
@@ -181,16 +176,6 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         elif not node and (condition.type, condition.status) == ("PodScheduled", "False"):
             rejection = None if condition.reason == "SchedulingGated" else condition.message or ""
             first_rejected = condition.last_transition_time or ""
-    rules = (  # in the order of RULE_FIELDS
-        spec.scheduler_name,
-        spec.priority,
-        spec.node_selector,
-        spec.tolerations,
-        spec.affinity,
-        spec.topology_spread_constraints,
-        spec.scheduling_gates,
-        spec.resource_claims,
-    )
     footprint = (
         spec.containers,
         spec.init_containers,
@@ -204,7 +189,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     return Pod(
         key,
         uid,
-        *_shared(_encode((namespace, metadata.labels, unknown, rules, footprint))),
+        *_shared(_encode((namespace, metadata.labels, unknown, _rules_of(spec), footprint))),
         node,
         status.phase in ("Succeeded", "Failed"),
         metadata.deletion_timestamp is not None,
@@ -216,3 +201,27 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         first_rejected,
         "" if node else metadata.creation_timestamp or "",
     )
+
+
+def _refers_to(pod: Pod) -> Iterator[Reference]:
+    kind, _, name = pod.owner.partition("/")
+    yield kind, f"{pod.namespace}/{name}"
+    yield "ControllerRevision", f"{pod.namespace}/{pod.labels.get('controller-revision-hash')}"
+
+
+POD: Final = Kind(
+    name="Pod",
+    plural="pods",
+    namespaced=True,
+    record=Pod,
+    read=read_pod,
+    loss="no pod can be judged",
+    optional=False,
+    blind_if_not_dumped=True,
+    name_sort="pod",
+    fields={"spec": SPEC_FIELDS, "status": STATUS_FIELDS},
+    annotations={MUTE_ANNOTATION: "flag"},
+    constants=CONSTANTS,
+    refers_to=_refers_to,
+    reproduced=True,
+)

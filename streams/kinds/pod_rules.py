@@ -6,23 +6,11 @@ import msgspec
 from msgspec import Struct
 
 from streams.kinds.node import Taint
+from streams.kinds.pod_fields import PREFERRED, REQUIRED
 from streams.kinds.shared import Shared
 from streams.selectors import Labels, LabelSelector, NodeSelector, Selector, from_labels, matches, to_selector
 
-RULE_FIELDS: Final = (
-    "schedulerName",
-    "priority",
-    "nodeSelector",
-    "tolerations",
-    "affinity",
-    "topologySpreadConstraints",
-    "schedulingGates",
-    "resourceClaims",
-)
-_HARD_AND_SOFT: Final = {
-    "required": "requiredDuringSchedulingIgnoredDuringExecution",
-    "preferred": "preferredDuringSchedulingIgnoredDuringExecution",
-}
+_HARD_AND_SOFT: Final = {"required": REQUIRED, "preferred": PREFERRED}
 
 
 class Toleration(Struct, frozen=True, gc=False):

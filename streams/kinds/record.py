@@ -1,16 +1,21 @@
-"""What every projection has in common."""
+"""The base of every kind's record, and the parts of an object that all kinds have."""
+
+from typing import Final
 
 from msgspec import Raw, Struct
 
 from streams.findings import MUTE_ANNOTATION
 
 NULL = Raw(b"null")
+# What a malformed object or payload raises. msgspec's errors are ValueErrors.
+UNREADABLE: Final = (ValueError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Record(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True, tag=True):
     """The part of an object that scheduling reads, so two equal records mean an update that changed nothing.
 
-    Snapshots store the fields by position: a new one goes last and has a default.
+    Snapshots store the class's name, which must be unique, and the fields by position: a new one goes last and has a
+    default.
     """
 
     key: str  # "namespace/name", or the name alone
@@ -22,6 +27,16 @@ class Owner(Struct, frozen=True, gc=False):
     name: str = ""
     uid: str = ""
     controller: bool | None = None
+
+
+class ObjectReference(Struct, gc=False):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
 
 class Metadata(Struct, rename="camel", gc=False):

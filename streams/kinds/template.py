@@ -1,13 +1,22 @@
 """The pod templates of ReplicaSets, StatefulSets and their revisions, as far as label keys go."""
 
+from typing import Final
+
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
+from streams.kinds.fields import LABELS, Fields
+from streams.kinds.pod_fields import PLACEMENT_FIELDS
 from streams.kinds.pod_rules import LabelKeyUse, Placement
 from streams.kinds.record import Metadata, Record
 
-# No filter reads these, so their changes bear on no verdict.
 TEMPLATE_KINDS = ("ReplicaSet", "StatefulSet", "ControllerRevision")
+LABEL_KEYS_UNJUDGED: Final = "label keys that were dropped from a pod's template go unnoticed"
+TEMPLATE_FIELDS: Final[Fields] = {"template": {"metadata": {"labels": LABELS}, "spec": PLACEMENT_FIELDS}}
+WORKLOAD_FIELDS: Final[Fields] = {
+    "spec": TEMPLATE_FIELDS,
+    "status": {"updateRevision": "value", "observedGeneration": int},
+}
 
 
 class Template(Record, frozen=True):

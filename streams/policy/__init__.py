@@ -3,11 +3,12 @@
 from typing import Final
 
 from streams.kinds.pod import Pod
-from streams.policy.model import PolicyEngine
+from streams.policy.engine import PolicyEngine
 from streams.policy.tas import TelemetryAwareScheduling
 
 ENGINES: Final[tuple[PolicyEngine, ...]] = (TelemetryAwareScheduling(),)
-POLICY_KINDS: Final = frozenset(engine.kind for engine in ENGINES)
+ENGINE_BY_KIND: Final = {engine.kind: engine for engine in ENGINES}
+POLICY_KINDS: Final = frozenset(ENGINE_BY_KIND)
 
 
 def named_policy(pod: Pod) -> tuple[PolicyEngine, str] | None:

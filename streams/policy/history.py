@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from streams.policy.model import Condition, Metric, Policy
+from streams.kinds.policy import Condition, Metric, Policy
 from streams.timestamps import SECOND
 
 # A sample says nothing about a time this much later. Polls are a few seconds apart.

@@ -1,7 +1,8 @@
 """Works out which unbound pods the scheduler has already given a node, from what it writes on their volumes."""
 
+from streams.kinds.persistent_volume import Volume
+from streams.kinds.persistent_volume_claim import Claim
 from streams.kinds.pod import Pod
-from streams.kinds.storage import Claim, Volume
 from streams.state.cluster import Assumption, Change, ClusterState
 
 

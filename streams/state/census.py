@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from streams.kinds.node import Namespace
+from streams.kinds.namespace import Namespace
 from streams.kinds.pod import Pod
 from streams.kinds.pod_rules import PodTerm
 from streams.kinds.shared import Identity

@@ -3,19 +3,28 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import Any, Final
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import Struct
 
 from streams.events import METRIC
-from streams.kinds.node import Namespace, Node
-from streams.kinds.pod import Pod
+from streams.kinds.csi_driver import CSI_DRIVER
+from streams.kinds.csi_node import CSI_NODE
+from streams.kinds.csi_storage_capacity import CSI_STORAGE_CAPACITY
+from streams.kinds.kind import Kind, R
+from streams.kinds.lease import LEASE
+from streams.kinds.namespace import NAMESPACE
+from streams.kinds.node import NODE, Node
+from streams.kinds.persistent_volume import PERSISTENT_VOLUME, Volume
+from streams.kinds.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
+from streams.kinds.pod import POD, Pod
+from streams.kinds.policy import Metric, Policy
 from streams.kinds.record import Record
-from streams.kinds.scheduler import Lease
-from streams.kinds.storage import Attachment, Capacity, Claim, CSIDriver, CSINode, StorageClass, Volume
-from streams.kinds.template import Template
-from streams.policy import POLICY_KINDS
-from streams.policy.model import Metric, Policy
+from streams.kinds.registry import READERS, WATCHED_KINDS
+from streams.kinds.storage_class import STORAGE_CLASS
+from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
 from streams.state.census import Census, bump
 from streams.state.indexes import MultiMap
 from streams.state.topology import Topologies
@@ -32,10 +41,10 @@ class Assumption(Record, frozen=True):
     claim: str
 
 
-AnyRecord = (
-    Pod | Node | Namespace | Lease | Template | Policy | Metric | Assumption
-    | Claim | Volume | StorageClass | CSINode | CSIDriver | Capacity | Attachment
-)  # fmt: skip
+if TYPE_CHECKING:
+    AnyRecord = Record
+else:  # a snapshot's decoder needs to know each class
+    AnyRecord = reduce(or_, (kind.record for kind in WATCHED_KINDS.values() if kind.record), Metric | Assumption)
 
 
 class Change(Struct, frozen=True, gc=False, array_like=True):
@@ -64,39 +73,21 @@ NO_LOAD: Final = Load()
 
 class ClusterState:
     def __init__(self) -> None:
-        self.pods: dict[str, Pod] = {}
-        self.nodes: dict[str, Node] = {}
-        self.namespaces: dict[str, Namespace] = {}
-        self.leases: dict[str, Lease] = {}
-        self.policies: dict[str, Policy] = {}
-        self.metrics: dict[str, Metric] = {}
-        self.assumptions: dict[str, Assumption] = {}
-        self.claims: dict[str, Claim] = {}
-        self.volumes: dict[str, Volume] = {}
-        self.storage_classes: dict[str, StorageClass] = {}
-        self.csi_nodes: dict[str, CSINode] = {}
-        self.csi_drivers: dict[str, CSIDriver] = {}
-        self.capacities: dict[str, Capacity] = {}
-        self.attachments: dict[str, Attachment] = {}
-        self.tables: dict[str, dict[str, Any]] = {
-            "Namespace": self.namespaces,
-            "Node": self.nodes,
-            "Pod": self.pods,
-            "Lease": self.leases,
-            "ReplicaSet": {},
-            "StatefulSet": {},
-            "ControllerRevision": {},
-            "PersistentVolumeClaim": self.claims,
-            "PersistentVolume": self.volumes,
-            "StorageClass": self.storage_classes,
-            "CSINode": self.csi_nodes,
-            "CSIDriver": self.csi_drivers,
-            "CSIStorageCapacity": self.capacities,
-            "VolumeAttachment": self.attachments,
-            METRIC: self.metrics,
-            ASSUMPTION: self.assumptions,
-            **dict.fromkeys(POLICY_KINDS, self.policies),
-        }
+        self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in (*READERS, METRIC, ASSUMPTION)}
+        self.pods = self.table(POD)
+        self.nodes = self.table(NODE)
+        self.namespaces = self.table(NAMESPACE)
+        self.leases = self.table(LEASE)
+        self.claims = self.table(PERSISTENT_VOLUME_CLAIM)
+        self.volumes = self.table(PERSISTENT_VOLUME)
+        self.storage_classes = self.table(STORAGE_CLASS)
+        self.csi_nodes = self.table(CSI_NODE)
+        self.csi_drivers = self.table(CSI_DRIVER)
+        self.capacities = self.table(CSI_STORAGE_CAPACITY)
+        self.attachments = self.table(VOLUME_ATTACHMENT)
+        self.policies: dict[str, Policy] = self.tables["TASPolicy"]
+        self.metrics: dict[str, Metric] = self.tables[METRIC]
+        self.assumptions: dict[str, Assumption] = self.tables[ASSUMPTION]
 
         self.pending: dict[str, Pod] = {}
         self.loads: dict[str, Load] = {}
@@ -118,6 +109,10 @@ class ClusterState:
             "PersistentVolume": self._index_volume,
             "VolumeAttachment": lambda each, by: _index(self.node_attachments, each.node, each.key, by),
         }
+
+    def table(self, kind: Kind[R]) -> dict[str, R]:
+        """A kind's records by key."""
+        return self.tables[kind.name]
 
     def apply(self, change: Change, *, remember: bool = True) -> None:
         self.put(change.kind, change.key, change.new)

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from streams.events import EVERY_KIND, METRIC, WATCHED_KINDS, Gap
+from streams.events import EVERY_KIND, METRIC, STARTING, Gap
+from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 
 _NOT_LISTED = "it has not been listed"
 _UNHEALTHY = "its watch is not known to be alive"
 
 
 def expand(kind: str) -> tuple[str, ...]:
-    return WATCHED_KINDS if kind == EVERY_KIND else (kind,)
+    """The kinds that a list or a PARTIAL vouches for. Whoever wrote EVERY_KIND may not have known the optional ones."""
+    return REQUIRED_KINDS if kind == EVERY_KIND else (kind,)
 
 
 def metric_kind(name: str) -> str:
@@ -63,11 +65,27 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
             listing and (("Pod" in listing and self.why_blind("Pod")) or ("Node" in listing and self.why_blind("Node")))
         )
 
+    @property
+    def unwatched(self) -> list[str]:
+        """The optional kinds that the source has not shown at all. They are blind, but that is no fault."""
+        return [name for name, kind in WATCHED_KINDS.items() if kind.optional and name not in self.seen_since]
+
+    def affected(self, which: str) -> list[str]:
+        """The kinds that trouble with `which` puts out of view."""
+        if which != EVERY_KIND:
+            return [which]
+        return [
+            kind for kind in WATCHED_KINDS if kind in REQUIRED_KINDS or kind in self.seen_since or kind in self.listing
+        ]
+
     def may_hide_pods(self, node: str) -> bool:
         return "Pod" in self.partial and node not in self.born_in_view
 
     def lose(self, which: str, gap: Gap) -> None:
-        for kind in expand(which):
+        if (which, gap.reason) == (EVERY_KIND, STARTING):  # the new watcher may be an older one, or have an older role
+            for kind in WATCHED_KINDS.keys() - REQUIRED_KINDS:
+                self.forget(kind)
+        for kind in self.affected(which):
             if which != EVERY_KIND:
                 self.blanketed.discard(kind)
             elif kind not in self.gaps:
@@ -96,7 +114,7 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
 
     def begin_partial(self, which: str, time: int) -> None:
         for kind in expand(which):
-            if kind not in self.listed_at or kind in self.gaps:
+            if kind not in self.listed_at or kind in self.gaps or kind not in self.seen_since:
                 self.partial.add(kind)
             self.regain(kind, time)
 
@@ -118,6 +136,8 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
     def forget(self, kind: str) -> None:
         self.gaps.pop(kind, None)
         self.seen_since.pop(kind, None)
+        self.listing.pop(kind, None)
+        self.blanketed.discard(kind)
 
     def set_unhealthy(self, kinds: set[str], time: int) -> None:
         for kind in self.unhealthy - kinds:

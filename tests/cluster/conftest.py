@@ -26,9 +26,9 @@ def account(plane, tmp_path, request):
 
     def make(but=()):
         rules = [
-            {"apiGroups": [resource.group], "resources": [resource.plural], "verbs": ["list", "watch"]}
+            {"apiGroups": [resource.kind.group], "resources": [resource.kind.plural], "verbs": ["list", "watch"]}
             for resource in watched_resources(Config())
-            if resource.plural not in but
+            if resource.kind.plural not in but
         ]
         role = {**rbac, "kind": "ClusterRole", "rules": rules}
         if plane.find(role):

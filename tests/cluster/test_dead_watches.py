@@ -7,7 +7,8 @@ import time
 import msgspec
 import pytest
 
-from streams.events import ADDED, GAP, LIST_END, LISTED, RESUMED, TICK, WATCHED_KINDS
+from streams.events import ADDED, GAP, LIST_END, LISTED, RESUMED, TICK
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import SECOND
 from tests.support import manifests

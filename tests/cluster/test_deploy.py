@@ -86,5 +86,5 @@ def test_the_account_may_do_no_more_than_watching_needs(plane, kubeconfig):
     role = json.loads(plane.kubectl("get", "clusterrole", "schedaudit", "-o", "json").stdout)
     assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"get", "list", "watch"}
     granted = {(group, name) for rule in role["rules"] for group in rule["apiGroups"] for name in rule["resources"]}
-    needed = {(resource.group, resource.plural) for resource in watched_resources(Config())}
+    needed = {(resource.kind.group, resource.kind.plural) for resource in watched_resources(Config())}
     assert granted == needed | {("custom.metrics.k8s.io", "*")}

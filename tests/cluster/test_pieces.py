@@ -14,10 +14,11 @@ from pipeline.sources.cluster.api import Api, proxy_from_environment
 from pipeline.sources.cluster.failures import ApiFailure, Backoff, refusal
 from pipeline.sources.cluster.kubeconfig import Kubeconfig
 from pipeline.sources.cluster.liveness import Pace
-from pipeline.sources.cluster.metrics import metric_names
 from pipeline.sources.cluster.resources import watched_resources
 from pipeline.sources.cluster.sequencer import Sequencer
-from streams.events import TICK, WATCHED_KINDS
+from streams.events import TICK
+from streams.kinds.registry import WATCHED_KINDS
+from streams.policy.tas import TelemetryAwareScheduling
 from streams.settings import Config
 
 SECRET = "s3cr3t-t0ken"
@@ -34,7 +35,7 @@ def kubeconfig(name="a", cluster=None, user=None, **top):
 
 
 def test_every_kind_of_the_fold_is_watched():
-    assert tuple(resource.kind for resource in watched_resources(Config())) == WATCHED_KINDS
+    assert [resource.kind.name for resource in watched_resources(Config())] == list(WATCHED_KINDS)
 
 
 def test_time_keeps_running_when_the_clock_is_set_back_and_then_rejoins_it():
@@ -99,6 +100,7 @@ def test_retry_after_as_a_date():
 
 
 def test_metric_names_of_a_policy_with_bad_parts():
+    metric_names = TelemetryAwareScheduling().metrics_named_in
     strategies = {"a": {"rules": [{"metricname": "heat"}, {"metricname": 3}, None]}, "b": [], "c": {"rules": "x"}}
     assert metric_names(json.dumps({"spec": {"strategies": strategies}}).encode()) == {"heat"}
     assert metric_names(b'{"spec": null}') == set()

@@ -23,8 +23,8 @@ from streams.events import (
     OBJECT_TYPES,
     RESUMED,
     TICK,
-    WATCHED_KINDS,
 )
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig
 from tests.support import manifests
 from tests.support.command import free_port

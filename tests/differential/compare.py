@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from pipeline.sources.objects import object_event
-from streams.events import CONFIG, EVERY_KIND, LIST_BEGIN, LIST_END, LISTED, Event, with_payload
+from streams.events import CONFIG, LIST_BEGIN, LIST_END, LISTED, Event, with_payload
 from streams.fit.messages import blame
+from streams.kinds.registry import WATCHED_KINDS
 from streams.processor import Processor
 from streams.settings import Config
 from streams.verdicts import FITS, NO_FIT
@@ -23,9 +24,10 @@ class Tally:
 
 def _folded(case):
     processor = Processor("default")
-    events = [with_payload(1, CONFIG, Config(server_version=case["version"])), Event(1, LIST_BEGIN, EVERY_KIND)]
+    events = [with_payload(1, CONFIG, Config(server_version=case["version"]))]
+    events += [Event(1, LIST_BEGIN, kind) for kind in WATCHED_KINDS]
     events += [object_event(1, LISTED, json.dumps(each).encode()) for each in case["items"]]
-    for event in (*events, Event(1, LIST_END, EVERY_KIND)):
+    for event in (*events, *(Event(1, LIST_END, kind) for kind in WATCHED_KINDS)):
         processor.apply(event)
     return processor
 

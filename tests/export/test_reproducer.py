@@ -10,14 +10,15 @@ import pytest
 import yaml
 
 from pipeline.export.anonymize import anonymized
-from pipeline.export.fields import SHAPES, project
 from pipeline.export.incident import extract
 from pipeline.export.reproducer import write_reproducer
 from pipeline.export.reproducer.manifests import manifest, priority_class
 from pipeline.export.reproducer.play import Play
 from pipeline.export.reproducer.scene import KINDS, Key, Scene, Step
 from pipeline.store.history import History
+from streams.kinds.fields import project
 from streams.kinds.pod import read_pod
+from streams.kinds.registry import WATCHED_KINDS
 from tests.support import manifests
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 from tests.support.control_plane import ControlPlane, collection_path
@@ -166,7 +167,7 @@ def test_the_clusters_text_stays_text(tmp_path):
 
 
 def as_staged(stored):
-    return project(stored, SHAPES[stored["kind"]], lambda _, text: text)
+    return project(stored, WATCHED_KINDS[stored["kind"]].schema, lambda _, text: text)
 
 
 def scheduling_of(stored):

@@ -7,8 +7,7 @@ import yaml
 import zstandard
 
 from pipeline.sources.files.incident import IncidentHeader, write_incident
-from pipeline.sources.objects import API_GROUPS, object_event
-from streams.events import WATCHED_KINDS
+from pipeline.sources.objects import object_event
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import at, body, obj, read, recorded_lines
 
@@ -66,10 +65,6 @@ def planted_objects():
 
 def event_of(value, **options):
     return object_event(0, "ADDED", json.dumps(value, indent=2).encode(), **options)
-
-
-def test_every_watched_kind_has_a_group():
-    assert set(API_GROUPS) == set(WATCHED_KINDS)
 
 
 @pytest.mark.parametrize("planted", planted_objects(), ids=lambda planted: planted["kind"])

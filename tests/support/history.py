@@ -7,6 +7,7 @@ from pipeline.store.query import run_query
 from pipeline.store.writer import ClusterWriter
 from streams import events
 from streams.events import Event, Gap, Tick, with_payload
+from streams.kinds.registry import WATCHED_KINDS
 from streams.timestamps import SECOND, format_time, parse_time
 
 START = parse_time("2026-03-01T12:00:00Z")
@@ -62,7 +63,7 @@ class Story:
 
     def __init__(self, *objects, cluster_uid="uid-kube-system"):
         self.events, self.now, self._version = [], 0, 0
-        self.listing(*events.WATCHED_KINDS, showing=[api_object("Namespace", "kube-system", uid=cluster_uid), *objects])
+        self.listing(*WATCHED_KINDS, showing=[api_object("Namespace", "kube-system", uid=cluster_uid), *objects])
 
     def at(self, seconds):
         self.now = seconds

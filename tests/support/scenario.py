@@ -6,6 +6,7 @@ import msgspec
 
 from streams import events
 from streams.events import Event, Gap, LogNote, MetricSample, Tick, with_payload
+from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.processor import Processor
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, parse_time
@@ -39,7 +40,7 @@ class Scenario:
         self._version = 0
         self.send(with_payload(0, events.CONFIG, Config(**config)))
         if mid_life:
-            self.mark(events.PARTIAL, "*")
+            self._mark_each(events.PARTIAL, "*")
             for built in objects:
                 self._send_object(events.MODIFIED, self._stamp(built))
         else:
@@ -111,11 +112,19 @@ class Scenario:
 
     def list(self, kind):
         self.blind.discard(kind)
-        self.mark(events.LIST_BEGIN, kind)
+        self._mark_each(events.LIST_BEGIN, kind)
         for stamped in self.objects.values():
             if kind in ("*", stamped["kind"]):
                 self._send_object(events.LISTED, stamped)
-        return self.mark(events.LIST_END, kind)
+        return self._mark_each(events.LIST_END, kind)
+
+    def _mark_each(self, type, kind):
+        """A mark of every kind leaves the optional ones out. Theirs take no time."""
+        for optional in WATCHED_KINDS:
+            if kind == "*" and optional not in REQUIRED_KINDS:
+                self.now -= _STEP
+                self.mark(type, optional)
+        return self.mark(type, kind)
 
     def wait(self, duration, each_second=None):
         for _ in range(duration):

@@ -9,6 +9,7 @@ from pipeline.services import Services
 from pipeline.sources.objects import object_event
 from pipeline.store.writer import ClusterWriter
 from streams import events
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import MINUTE, SECOND, format_time
 from tests.support import manifests
@@ -76,7 +77,7 @@ class Stage:
     def _list_nothing(self):
         self.writer.append([events.with_payload(self._time, events.CONFIG, Config(server_version="1.34.3"))])
         for mark in (events.LIST_BEGIN, events.LIST_END):
-            self.writer.append(events.Event(self._time, mark, kind) for kind in events.WATCHED_KINDS)
+            self.writer.append(events.Event(self._time, mark, kind) for kind in WATCHED_KINDS)
         self._change(events.ADDED, manifests.namespace("default"))
         self.wait(1)
 

@@ -2,9 +2,9 @@
 
 import re
 
-from pipeline.export.fields import Rewrite
 from streams.fit import FILTERS
 from streams.fit.messages import blame
+from streams.kinds.fields import Rewrite
 
 _WHOLE = ("no nodes available to schedule pods", "")
 _HEADING = re.compile(r"0/(\d{1,9}) nodes are available:? ?")

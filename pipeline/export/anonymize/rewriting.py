@@ -8,18 +8,19 @@ from msgspec.structs import replace
 from pipeline.errors import UserError
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.sorts import Rewriter
-from pipeline.export.fields import NODE_SELECTOR, SHAPES, Keyed, Shape, name_sort, project
 from pipeline.export.incident import Incident
 from pipeline.export.judge import findings_of, substance
 from streams import events
 from streams.events import Event, object_key
 from streams.findings import Finding
+from streams.kinds.fields import NODE_SELECTOR, Keyed, Schema, project
 from streams.kinds.pod import Pod
-from streams.readers import READERS, UNREADABLE
+from streams.kinds.record import UNREADABLE
+from streams.kinds.registry import READERS, WATCHED_KINDS
 
 CLUSTER = "anonymous"
 
-_PAYLOADS: dict[str, Shape] = {
+_PAYLOADS: dict[str, Schema] = {
     events.GAP: {"reason": "constant", "lost": bool},
     events.TICK: {"unhealthy": ["constant"]},
     events.METRICS: {"values": Keyed("node", "quantity")},
@@ -48,6 +49,10 @@ _PAYLOADS: dict[str, Shape] = {
 }
 
 
+def _name_sort(kind: str) -> str:
+    return WATCHED_KINDS[kind].name_sort if kind in WATCHED_KINDS else kind.lower()
+
+
 class Anonymizer:
     def __init__(self, originals: list[Event]) -> None:
         self._aliases = Aliases()
@@ -65,7 +70,7 @@ class Anonymizer:
             event.type,
             event.kind if event.kind == events.METRIC else self._text("constant", event.kind),
             self._text("namespace", event.namespace),
-            self._text(name_sort(event.kind or "Pod"), event.name) if is_named else "",
+            self._text(_name_sort(event.kind or "Pod"), event.name) if is_named else "",
             self._text("uid", event.uid),
             self._text("version", event.resource_version),
             msgspec.Raw(msgspec.json.encode(payload)),
@@ -110,7 +115,8 @@ class Anonymizer:
         return payload
 
     def _object(self, event: Event) -> dict[str, Any]:
-        kept = {"kind": event.kind, **project(msgspec.json.decode(event.object), SHAPES[event.kind], self._rewriter)}
+        schema = WATCHED_KINDS[event.kind].schema
+        kept = {"kind": event.kind, **project(msgspec.json.decode(event.object), schema, self._rewriter)}
         key, read = object_key(event.namespace, event.name), READERS.get(event.kind)
         try:
             pod = read(key, event.uid, event.object) if read else None

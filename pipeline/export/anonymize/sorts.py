@@ -7,8 +7,8 @@ from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.messages import rewrite_message
 from streams.kinds.pod_footprint import ANY_ADDRESS
+from streams.policy import ENGINES
 
-_POLICY_LABEL = "telemetry.aware.scheduling."
 _CSI_LIMIT = "attachable-volumes-csi-"
 _NATIVE = "kubernetes.io/"
 # Sorts that are kept as they are, as long as they are nothing but what they should be.
@@ -50,12 +50,12 @@ class Rewriter:
         return text if text in vocabulary.CONSTANTS else self._alias("word", text)
 
     def _key(self, key: str) -> str:
-        """A key with no domain may be a policy's name, and TAS's other keys hold one."""
+        """A key with no domain may be a policy's name, and an engine's other keys hold one."""
         if key in vocabulary.KEYS:
             return key
-        if key.startswith(_POLICY_LABEL):
-            policy, slash, name = key.removeprefix(_POLICY_LABEL).partition("/")
-            return f"{_POLICY_LABEL}{self._alias('policy', policy)}{slash}{self._alias('key', name)}"
+        for prefix in (engine.label_prefix for engine in ENGINES if key.startswith(engine.label_prefix)):
+            policy, slash, name = key.removeprefix(prefix).partition("/")
+            return f"{prefix}{self._alias('policy', policy)}{slash}{self._alias('key', name)}"
         return self._qualified("key", key)
 
     def _qualified(self, sort: str, text: str) -> str:

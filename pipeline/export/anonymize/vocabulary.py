@@ -1,10 +1,11 @@
-"""The words of Kubernetes and of TAS. Only these pass unchanged, and only where their sort is expected."""
+"""The words of Kubernetes and of policy engines. Only these pass unchanged, and only where their sort is expected."""
 
 import re
 from typing import Final
 
-from streams.events import WATCHED_KINDS
 from streams.fit import FILTERS
+from streams.kinds.registry import WATCHED_KINDS
+from streams.policy import ENGINES
 
 
 def _words(text: str) -> frozenset[str]:
@@ -20,31 +21,28 @@ KEYS: Final = _words(
     node.kubernetes.io/memory-pressure node.kubernetes.io/disk-pressure node.kubernetes.io/pid-pressure
     node.kubernetes.io/network-unavailable node.kubernetes.io/out-of-service
     node.cloudprovider.kubernetes.io/uninitialized pod-template-hash controller-revision-hash
-    rollouts-pod-template-hash pod-template-generation telemetry-policy"""
-)
+    rollouts-pod-template-hash pod-template-generation"""
+).union(*(engine.label_keys for engine in ENGINES))
 RESOURCES: Final = re.compile(
-    r"cpu|memory|pods|storage|ephemeral-storage|hugepages-\d{1,4}[KMG]i|telemetry/scheduling"
-    r"|attachable-volumes-(aws-ebs|gce-pd|azure-disk|cinder)"
+    r"cpu|memory|pods|storage|ephemeral-storage|hugepages-\d{1,4}[KMG]i"
+    r"|attachable-volumes-(aws-ebs|gce-pd|azure-disk|cinder)|"
+    + "|".join(re.escape(engine.resource) for engine in ENGINES)
 )
 # These pass in every name and value, so that a name and a label that holds it stay equal.
 NAMES: Final = _words(
     """default kube-system kube-public kube-node-lease kube-scheduler default-scheduler
-    gke.io/optimize-utilization-scheduler violating rbd kubernetes.io/no-provisioner
+    gke.io/optimize-utilization-scheduler rbd kubernetes.io/no-provisioner
     kubernetes.io/aws-ebs kubernetes.io/gce-pd kubernetes.io/azure-disk kubernetes.io/cinder
     ebs.csi.aws.com pd.csi.storage.gke.io disk.csi.azure.com cinder.csi.openstack.org"""
-) | {""}
+).union({""}, *(engine.label_values for engine in ENGINES))
 CONSTANTS: Final = _words(
-    """In NotIn Exists DoesNotExist Gt Lt Equal NoSchedule PreferNoSchedule NoExecute DoNotSchedule ScheduleAnyway
-    Honor Ignore TCP UDP SCTP Always Never OnFailure PreemptLowerPriority Pending Running Succeeded Failed Unknown
-    True False PodScheduled PodResizePending PodResizeInProgress DisruptionTarget PreemptionByScheduler Ready
-    Initialized ContainersReady PodReadyToStartContainers Unschedulable SchedulingGated SchedulerError Infeasible
-    Deferred InProgress Proposed FailedScheduling Scheduled Preempted Deployment DaemonSet Job ReplicationController
-    ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod Filesystem Block Available Bound Released Lost
-    Immediate WaitForFirstConsumer dontschedule scheduleonmetric deschedule labeling allOf anyOf Equals LessThan
-    GreaterThan Active Backoff DynamicResources
+    """Active Backoff DynamicResources
     disconnected unauthorized forbidden unserved expired throttled refused unreadable ended gap late lost missing
     omitted overflow retired stale starting truncated *"""
-) | {"", *WATCHED_KINDS, *(plugin.name for plugin in FILTERS)}
+).union(
+    {"", *WATCHED_KINDS, *(plugin.name for plugin in FILTERS)},
+    *(kind.constants.split() for kind in WATCHED_KINDS.values()),
+)
 # What the scheduler's names for its queue's events are made of, as in "AssignedPodDelete".
 QUEUE_EVENT: Final = re.compile(
     r"(Assigned|assigned|Unscheduled|Unschedulable|Pod|Node|Pvc?|Persistent|Volume|Claim|Storage|Class|CSI|Driver"

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from pipeline.export.fields import DISK_TYPES
 from pipeline.export.reproducer.scene import Json
 from streams.fit.node_resources_fit import is_extended
+from streams.kinds.registry import WATCHED_KINDS
+from streams.kinds.volumes import DISK_FIELDS
 from streams.versions import Version
 
 _IMAGE = "pause"  # with no kubelet, it is never pulled
@@ -20,7 +21,6 @@ _DISK_FILLERS: dict[str, Json] = {
     "iscsi": {"targetPortal": "192.0.2.1:3260", "lun": 0},
     "azureDisk": {"diskURI": "https://disk.invalid/disk.vhd"},
 }
-_CORE_KINDS = ("Namespace", "Node", "Pod", "PersistentVolume", "PersistentVolumeClaim")
 
 
 def manifest(kind: str, stored: Json, version: Version) -> Json:
@@ -39,9 +39,7 @@ def manifest(kind: str, stored: Json, version: Version) -> Json:
         spec.get("claimRef", {}).pop("uid", None)
         if not _fill_disk(spec) and "csi" not in spec:
             spec["hostPath"] = {"path": "/unused"}
-    storage = "v1beta1" if kind == "CSIStorageCapacity" and version < (1, 24) else "v1"
-    api_version = "v1" if kind in _CORE_KINDS else f"storage.k8s.io/{storage}"
-    return {"apiVersion": api_version, "kind": kind, "metadata": kept, **written}
+    return {"apiVersion": WATCHED_KINDS[kind].api_version(version), "kind": kind, "metadata": kept, **written}
 
 
 def later_status(kind: str, stored: Json) -> Json:
@@ -107,7 +105,7 @@ def _pod_spec(spec: Json, metadata: Json) -> None:
 def _fill_disk(volume: Json) -> bool:
     for disk in volume.keys() & _DISK_FILLERS:
         volume[disk] |= _DISK_FILLERS[disk]
-    return not volume.keys().isdisjoint(DISK_TYPES)
+    return not volume.keys().isdisjoint(DISK_FIELDS)
 
 
 def _drop_empty(fields: Json) -> Json:

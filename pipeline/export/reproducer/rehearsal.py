@@ -6,6 +6,7 @@ from pipeline.export.reproducer.scene import Json, Key, Scene
 from streams import events
 from streams.events import Event, with_payload
 from streams.fit import Subject, filters_for, first_objector
+from streams.kinds.registry import WATCHED_KINDS
 from streams.processor import Processor
 from streams.settings import Config
 from streams.timestamps import MINUTE, SECOND
@@ -24,10 +25,12 @@ def _event(scene: Scene, time: int, type: str, key: Key, written: Json) -> Event
 def _set_stage(scene: Scene) -> Processor:
     processor = Processor("rehearsal")
     processor.apply(with_payload(SECOND, events.CONFIG, Config(server_version=scene.version or None)))
-    processor.apply(Event(SECOND, events.LIST_BEGIN, events.EVERY_KIND))
+    for kind in WATCHED_KINDS:
+        processor.apply(Event(SECOND, events.LIST_BEGIN, kind))
     for key, written in scene.objects.items():
         processor.apply(_event(scene, SECOND, events.LISTED, key, written))
-    processor.apply(Event(SECOND, events.LIST_END, events.EVERY_KIND))
+    for kind in WATCHED_KINDS:
+        processor.apply(Event(SECOND, events.LIST_END, kind))
     return processor
 
 

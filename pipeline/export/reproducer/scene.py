@@ -6,28 +6,18 @@ from typing import Any, Final, NamedTuple
 import msgspec
 
 from pipeline.errors import UserError
-from pipeline.export.fields import SHAPES, project
 from pipeline.export.incident import Incident
 from streams.events import LIST_END, METRIC, OBJECT_TYPES, Event, object_key
 from streams.findings import Finding
+from streams.kinds.fields import project
 from streams.kinds.pod import Pod
+from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES, POLICY_KINDS
 from streams.processor import Processor
 from streams.timestamps import SECOND, parse_time
 
 # In the order in which they can be created.
-KINDS: Final = (
-    "Namespace",
-    "StorageClass",
-    "CSIDriver",
-    "Node",
-    "CSINode",
-    "CSIStorageCapacity",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
-    "VolumeAttachment",
-    "Pod",
-)
+KINDS: Final = tuple(name for name, kind in WATCHED_KINDS.items() if kind.reproduced)
 
 Json = dict[str, Any]
 
@@ -132,7 +122,7 @@ def _staged(event: Event) -> Json:
     def rewrite(sort: str, text: str) -> str | None:
         return None if sort in ("image", "scheduler") or (sort == "resource" and text in unasked) else text
 
-    staged: Json = project(msgspec.json.decode(event.object), SHAPES[event.kind], rewrite)
+    staged: Json = project(msgspec.json.decode(event.object), WATCHED_KINDS[event.kind].schema, rewrite)
     return staged
 
 

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from pipeline.terminal import printable
-from streams.events import WATCHED_KINDS, Gap
+from streams.events import Gap
+from streams.kinds.registry import REQUIRED_KINDS
 
 log = logging.getLogger(__name__)
 
@@ -15,13 +16,13 @@ def describe(gaps: Mapping[str, Gap]) -> str:
         by_reason.setdefault(gap.reason, []).append(name)
     parts = []
     for reason, names in by_reason.items():
-        subject = "any kind" if set(names) >= set(WATCHED_KINDS) else ", ".join(names)
+        subject = "any kind" if set(names) >= set(REQUIRED_KINDS) else ", ".join(names)
         parts.append(f"{subject} ({reason}: {gaps[names[0]].message})")
     return printable("; ".join(parts))
 
 
 class BlindnessLog:
-    """Speaks once a change has lasted two ticks, so that sixteen watches that fail in turn make few lines."""
+    """Speaks once a change has lasted two ticks, so that many watches that fail in turn make few lines."""
 
     def __init__(self) -> None:
         self._said: dict[str, str] = {}

@@ -57,7 +57,7 @@ def version_number(text: str) -> int:
 async def first_page(api: Api, resource: Resource, size: int = 0) -> tuple[str, Page] | None:
     """The API version that is served and its first page, or None where there is none."""
     query = {**resource.query, "limit": size or PAGE_SIZE}
-    for api_version in resource.versions:
+    for api_version in resource.kind.versions:
         try:
             return api_version, await api.get(resource.path(api_version), Page, query, patience=PAGE_SECONDS)
         except ApiFailure as failure:
@@ -74,7 +74,7 @@ async def _served(api: Api, resource: Resource, api_version: str) -> bool:
         discovery = await api.get(resource.root(api_version), _Discovery)
     except ApiFailure as failure:
         return failure.reason != UNSERVED
-    return any(served.name == resource.plural for served in discovery.resources or ())
+    return any(served.name == resource.kind.plural for served in discovery.resources or ())
 
 
 async def items(api: Api, resource: Resource, api_version: str, page: Page) -> AsyncIterator[msgspec.Raw]:

@@ -1,10 +1,10 @@
-"""Polls the node metrics that TASPolicies name, where TAS itself reads them: the custom metrics API."""
+"""Polls the node metrics that policies name, where their engines read them: the custom metrics API."""
 
 import asyncio
 import math
 import time
+from collections import defaultdict
 from contextlib import suppress
-from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -24,10 +24,11 @@ from streams.events import (
     Gap,
     MetricSample,
 )
+from streams.policy import ENGINE_BY_KIND
 
 GROUP = "custom.metrics.k8s.io"
 POLL_SECONDS = 5.0
-# TAS can go on applying an edited or deleted policy, and only the old rules' metrics can show that.
+# An engine can go on applying an edited or deleted policy, and only the old rules' metrics can show that.
 RETIRED_SECONDS = 3600.0
 MAX_METRICS = 64
 _VERSIONS = ("v1beta1", "v1beta2")
@@ -44,18 +45,6 @@ class _Value(msgspec.Struct, rename="camel"):
 
 class _Values(msgspec.Struct):
     items: list[_Value] | None
-
-
-def metric_names(policy: bytes | msgspec.Raw) -> frozenset[str]:
-    """A CRD without a schema lets any shape through, and one bad rule must not hide the others."""
-
-    def part(parent: Any, key: str, shape: type) -> Any:
-        child = parent.get(key) if isinstance(parent, dict) else None
-        return child if isinstance(child, shape) else shape()
-
-    strategies = part(part(msgspec.json.decode(policy), "spec", dict), "strategies", dict)
-    rules = (rule for strategy in strategies.values() for rule in part(strategy, "rules", list))
-    return frozenset(part(rule, "metricname", str) for rule in rules) - {""}
 
 
 async def read_metric(api: Api, name: str) -> MetricSample:
@@ -77,8 +66,8 @@ async def read_metric(api: Api, name: str) -> MetricSample:
 class MetricPoller:
     def __init__(self, api: Api, out: Sequencer) -> None:
         self._api, self._out = api, out
-        self._by_policy: dict[str, frozenset[str]] = {}
-        self._seen_since_list: set[str] = set()
+        self._by_policy: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)  # by kind and uid
+        self._seen_since_list: dict[str, set[str]] = defaultdict(set)
         self._last_named: dict[str, float] = {}
         self._gaps: dict[str, Gap] = {}
         self._not_before: dict[str, float] = {}
@@ -86,26 +75,31 @@ class MetricPoller:
 
     @property
     def named(self) -> set[str]:
-        return set[str]().union(*self._by_policy.values())
+        return {name for policies in self._by_policy.values() for names in policies.values() for name in names}
 
     @property
     def gaps(self) -> dict[str, Gap]:
         named = self.named
         return {name: gap for name, gap in self._gaps.items() if name in named}
 
-    def see_policy(self, event: Event) -> None:
+    def see(self, event: Event) -> None:
+        """Takes every watched event, and follows those of policies."""
+        engine = ENGINE_BY_KIND.get(event.kind)
+        if engine is None:
+            return
+        policies, seen = self._by_policy[event.kind], self._seen_since_list[event.kind]
         if event.type == DELETED:
-            self._by_policy.pop(event.uid, None)
+            policies.pop(event.uid, None)
         elif event.type in OBJECT_TYPES:
-            names = self._by_policy[event.uid] = metric_names(event.object)
-            self._seen_since_list.add(event.uid)
+            names = policies[event.uid] = engine.metrics_named_in(event.object)
+            seen.add(event.uid)
             if not names <= self._last_named.keys():
                 self._last_named |= dict.fromkeys(names, time.monotonic())
                 self._new_metric.set()
         elif event.type == LIST_END:
-            self._by_policy = {uid: names for uid, names in self._by_policy.items() if uid in self._seen_since_list}
+            self._by_policy[event.kind] = {uid: names for uid, names in policies.items() if uid in seen}
         elif event.type == LIST_BEGIN:
-            self._seen_since_list.clear()
+            seen.clear()
 
     def repeat_gaps(self) -> None:
         for name, gap in self._gaps.items():

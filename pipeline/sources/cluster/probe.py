@@ -36,5 +36,5 @@ async def read_one(api: Api, resource: Resource, shape: type[T]) -> T | None:
         try:
             return msgspec.json.decode(item, type=shape)
         except ValueError as error:
-            raise ApiFailure(UNREADABLE, f"the {resource.kind} is malformed: {error}") from None
+            raise ApiFailure(UNREADABLE, f"the {resource.kind.name} is malformed: {error}") from None
     return None

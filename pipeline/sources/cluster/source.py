@@ -16,12 +16,15 @@ from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, Api
 from pipeline.sources.cluster.identity import Identity, unusable
 from pipeline.sources.cluster.liveness import Liveness, Pace
 from pipeline.sources.cluster.metrics import MetricPoller
-from pipeline.sources.cluster.resources import NODES, PODS, POLICIES, watched_resources
+from pipeline.sources.cluster.resources import Resource, watched_resources
 from pipeline.sources.cluster.sequencer import Sequencer
 from pipeline.sources.cluster.watcher import Watcher
 from pipeline.terminal import printable
-from streams.events import CONFIG, EVERY_KIND, GAP, METRIC, TICK, Event, Gap, Tick
+from streams.events import CONFIG, EVERY_KIND, GAP, METRIC, STARTING, TICK, Event, Gap, Tick
+from streams.kinds.node import NODE
+from streams.kinds.pod import POD
 from streams.settings import Config
+from streams.verdicts import UNWATCHED
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +69,7 @@ class ClusterSource:
             await self._first_contact()
             self._exit = stack.pop_all()
         self._repeat_config()
-        self._watch(Gap("starting", "the first lists have not ended", lost=True))
+        self._watch(Gap(STARTING, "the first lists have not ended", lost=True))
         for job in (self._tick(), self._heartbeat(), self._metrics.run()):
             self._spawn(job)
         return self
@@ -93,21 +96,25 @@ class ClusterSource:
 
     @property
     def unserved(self) -> list[str]:
-        return [w.resource.kind for w in self._watchers if w.listed and not w.gap and w.api_version is None]
+        return [w.resource.kind.name for w in self._watchers if w.listed and not w.gap and w.api_version is None]
 
     @property
     def gaps(self) -> dict[str, Gap]:
         """Why a kind, or `Metric/NAME`, cannot be seen. A first list that is under way is no gap."""
         found = {}
         for watcher in self._watchers:
-            if watcher.gap or (watcher.listed and not self._healthy(watcher)):
-                found[watcher.resource.kind] = watcher.gap or (_NO_STORAGE if watcher.liveness.alive else _LATE)
+            if (watcher.gap and not watcher.is_denied) or (watcher.listed and not self._healthy(watcher)):
+                found[watcher.resource.kind.name] = watcher.gap or (_NO_STORAGE if watcher.liveness.alive else _LATE)
         return found | {f"{METRIC}/{name}": gap for name, gap in self._metrics.gaps.items()}
 
     @property
     def blind(self) -> dict[str, str]:
         """Each kind that cannot be seen, with a word for why. Failed polls are all under `Metric`."""
-        listing = {watcher.resource.kind: "listing" for watcher in self._watchers if not watcher.listed}
+        listing = {
+            watcher.resource.kind.name: UNWATCHED if watcher.is_denied else "listing"
+            for watcher in self._watchers
+            if not watcher.listed
+        }
         return listing | {name.partition("/")[0]: gap.reason for name, gap in self.gaps.items()}
 
     async def take(self) -> list[Event]:
@@ -147,11 +154,11 @@ class ClusterSource:
     async def _need_some_access(self) -> None:
         """One forbidden kind is a blind spot. With no namespaces, nodes or pods there is nothing to record."""
         try:
-            await listing.first_page(self._api, NODES, size=1)
+            await listing.first_page(self._api, Resource(NODE), size=1)
         except ApiFailure as failure:
             if failure.reason != FORBIDDEN:
                 raise
-            await listing.first_page(self._api, PODS, size=1)
+            await listing.first_page(self._api, Resource(POD), size=1)
 
     def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(job)
@@ -173,15 +180,11 @@ class ClusterSource:
             task.cancel()
         self._out.mark(GAP, EVERY_KIND, why)
         self._watchers = [
-            Watcher(resource, self._api, self._identity, self._out, self._pace, self._see)
+            Watcher(resource, self._api, self._identity, self._out, self._pace, self._metrics.see)
             for resource in watched_resources(self._config)
         ]
         self._watching = [self._spawn(watcher.run()) for watcher in self._watchers]
         self._watching.append(self._spawn(self._relist_now_and_then()))
-
-    def _see(self, event: Event) -> None:
-        if event.kind == POLICIES.kind:
-            self._metrics.see_policy(event)
 
     def _healthy(self, watcher: Watcher) -> bool:
         return watcher.liveness.alive and self._server.alive
@@ -191,7 +194,7 @@ class ClusterSource:
         while True:
             # A kind in a gap is blind already, but must not look healthy the moment that a long list ends.
             late = (w for w in self._watchers if (w.listing or (w.listed and not w.gap)) and not self._healthy(w))
-            self._late = tuple(watcher.resource.kind for watcher in late)
+            self._late = tuple(watcher.resource.kind.name for watcher in late)
             if not self._out.abandoned:
                 self._out.mark(TICK, payload=Tick(self._late))
             blindness.update(self.gaps)
@@ -230,5 +233,5 @@ class ClusterSource:
                 await watcher.refresh()
                 return
             except ApiFailure as failure:
-                log.warning("could not list %s again: %s", watcher.resource.kind, printable(str(failure)))
+                log.warning("could not list %s again: %s", watcher.resource.kind.name, printable(str(failure)))
                 await asyncio.sleep(failure.retry_after + min(60, self._relist_seconds))

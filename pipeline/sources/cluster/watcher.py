@@ -14,6 +14,7 @@ from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import (
     DISCONNECTED,
     EXPIRED,
+    FORBIDDEN,
     THROTTLED,
     UNREADABLE,
     UNSERVED,
@@ -63,6 +64,11 @@ class Watcher:
         self._lists = 0
         self._changed: dict[object, set[str]] = {}
 
+    @property
+    def is_denied(self) -> bool:
+        """Whether this is an optional kind that the role has never granted. That is a choice, and no fault."""
+        return self.resource.kind.optional and not self.listed and self.gap is not None and self.gap.reason == FORBIDDEN
+
     async def run(self) -> None:
         """Ends only by cancellation, or with UserError where the server has become another cluster's."""
         while True:
@@ -86,7 +92,7 @@ class Watcher:
         lost = self.listed and self._version is None
         if not self.gap or (self.gap.reason, self.gap.lost) != (failure.reason, lost):
             self.gap = Gap(failure.reason, failure.message, lost)
-            self._out.mark(GAP, self.resource.kind, self.gap)
+            self._out.mark(GAP, self.resource.kind.name, self.gap)
 
     async def _list(self) -> None:
         asked_at = time.monotonic()
@@ -155,15 +161,15 @@ class Watcher:
         self.gap, self.listing, self.listed = None, False, True
         self._mark(LIST_END)
         if problem:
-            log.warning("%s: a listed object is malformed, and is left out", self.resource.kind)
-            self._out.mark(GAP, self.resource.kind, problem)
+            log.warning("%s: a listed object is malformed, and is left out", self.resource.kind.name)
+            self._out.mark(GAP, self.resource.kind.name, problem)
             self._mark(RESUMED)
 
     def _mark(self, type: str) -> None:
-        self._put(Event(0, type, self.resource.kind))
+        self._put(Event(0, type, self.resource.kind.name))
 
     def _event(self, type: str, raw: msgspec.Raw) -> Event | None:
-        return object_event(0, type, raw, self.resource.kind, any_lease=True)
+        return object_event(0, type, raw, self.resource.kind.name, any_lease=True)
 
     def _put(self, event: Event) -> None:
         self._out.put(event)
@@ -181,13 +187,13 @@ class Watcher:
         lasted = time.monotonic() - round.opened_at
         if round.drained:
             self.liveness.prove_round(round.opened_at)
-            if self._marker and not self.resource.bookmarks and lasted >= self._pace.round:
+            if self._marker and not self.resource.kind.bookmarks and lasted >= self._pace.round:
                 # Without this, each round would have etcd search all that has happened since our last match.
                 self._version = max(self._version or 0, self._marker.version)
             self._caught_up()
         elif lasted < _SHORTEST_ROUND:
             await asyncio.sleep(self._backoff.delay(ApiFailure(DISCONNECTED, "")))
-        if self.liveness.current_at <= max(before, round.opened_at) or not self.resource.bookmarks:
+        if self.liveness.current_at <= max(before, round.opened_at) or not self.resource.kind.bookmarks:
             await self._set_marker(api_version)
 
     async def _set_marker(self, api_version: str) -> _Marker:
@@ -225,7 +231,7 @@ class Watcher:
         if self.listing:
             return
         if self.gap:
-            self._out.mark(GAP, self.resource.kind, self.gap)
+            self._out.mark(GAP, self.resource.kind.name, self.gap)
         elif self.listed and self.api_version is None:
             self._mark(LIST_BEGIN)
             self._end_list(None)

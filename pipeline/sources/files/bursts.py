@@ -10,19 +10,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pipeline.sources.files.marks import Damage
-from streams.events import (
-    EVERY_KIND,
-    GAP,
-    LIST_BEGIN,
-    LIST_END,
-    LISTED,
-    PARTIAL,
-    RESUMED,
-    WATCHED_KINDS,
-    Event,
-    Gap,
-    with_payload,
-)
+from streams.events import EVERY_KIND, GAP, LIST_BEGIN, LIST_END, LISTED, PARTIAL, RESUMED, Event, Gap, with_payload
+from streams.kinds.registry import WATCHED_KINDS
 from streams.timestamps import SECOND
 
 _PAUSE = 2 * SECOND  # a list that pauses for longer is over

@@ -17,13 +17,11 @@ from pipeline.sources.files.report import UNREADABLE, BadLines, Report
 from pipeline.sources.files.spool import Spool
 from pipeline.sources.files.times import newest_time
 from pipeline.sources.objects import object_event
-from streams.events import LIST_BEGIN, LIST_END, LISTED, PARTIAL, WATCHED_KINDS, Event
+from streams.events import LIST_BEGIN, LIST_END, LISTED, PARTIAL, Event
+from streams.kinds.registry import WATCHED_KINDS
 from streams.timestamps import SECOND
 
-# Without an object of one of these kinds, a dump more likely left the kind out than found it empty.
-_BLIND_IF_ABSENT = frozenset(
-    {"Pod", "Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim", "StorageClass", "TASPolicy"}
-)
+_BLIND_IF_ABSENT = frozenset(name for name, kind in WATCHED_KINDS.items() if kind.blind_if_not_dumped)
 _SMALL_FILE_BYTES = 4 << 20
 _DECODER = msgspec.json.Decoder(list[Event])
 

@@ -4,18 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from streams.events import (
-    CONFIG,
-    EVERY_KIND,
-    GAP,
-    LIST_END,
-    PARTIAL,
-    RESUMED,
-    WATCHED_KINDS,
-    Event,
-    Gap,
-    with_payload,
-)
+from streams.events import CONFIG, EVERY_KIND, GAP, LIST_END, PARTIAL, RESUMED, Event, Gap, with_payload
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 
 SIGHT_MARKS = frozenset({GAP, LIST_END, PARTIAL, RESUMED})
@@ -25,7 +15,7 @@ class Damage(msgspec.Struct, frozen=True):
     """A stretch of a file that could not be read."""
 
     gap: Gap
-    kinds: tuple[str, ...] = WATCHED_KINDS
+    kinds: tuple[str, ...] = tuple(WATCHED_KINDS)
 
 
 def damage(line: int, *, lost: bool, kind: str | None = None) -> Damage:

@@ -22,11 +22,11 @@ from streams.events import (
     LISTED,
     OBJECT_TYPES,
     RESUMED,
-    WATCHED_KINDS,
     Event,
     Gap,
     with_payload,
 )
+from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.timestamps import SECOND
 
 HANDOVER = 5 * SECOND  # a source that begins so soon after another's end continues it
@@ -61,9 +61,10 @@ class Overlap:
             if version := self._version(event, source, unordered):
                 passed.append(version)
         elif event.kind == EVERY_KIND and event.type in SIGHT_MARKS:
-            narrowed = (msgspec.structs.replace(event, kind=kind) for kind in WATCHED_KINDS)
+            kinds = WATCHED_KINDS if event.type in (GAP, RESUMED) else REQUIRED_KINDS
+            narrowed = (msgspec.structs.replace(event, kind=kind) for kind in kinds)
             marks = [mark for one in narrowed for mark in self._mark(one, source)]
-            is_whole = [mark.type for mark in marks] == [event.type] * len(WATCHED_KINDS)
+            is_whole = [mark.type for mark in marks] == [event.type] * len(kinds)
             passed += [event] if is_whole else map(self._made, marks)
         elif event.kind in WATCHED_KINDS and (event.type in SIGHT_MARKS or event.type == LIST_BEGIN):
             passed += self._mark(event, source)

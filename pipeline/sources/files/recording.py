@@ -13,18 +13,8 @@ from pipeline.sources.files.marks import Damage, damage, time_passed
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import read_time
 from pipeline.sources.objects import Split, fields_event, parts_of, text_of
-from streams.events import (
-    ADDED,
-    DELETED,
-    METRIC,
-    METRICS,
-    MODIFIED,
-    WATCHED_KINDS,
-    Event,
-    Gap,
-    MetricSample,
-    with_payload,
-)
+from streams.events import ADDED, DELETED, METRIC, METRICS, MODIFIED, Event, Gap, MetricSample, with_payload
+from streams.kinds.registry import WATCHED_KINDS
 
 CHANGES = frozenset({ADDED, MODIFIED, DELETED})
 _ERROR_REASONS = {401: "unauthorized", 403: "forbidden", 410: "expired"}

@@ -20,11 +20,11 @@ from streams.events import (
     NO_OBJECT,
     PARTIAL,
     RESUMED,
-    WATCHED_KINDS,
     Event,
     Gap,
     with_payload,
 )
+from streams.kinds.registry import WATCHED_KINDS
 
 # Most audit policies leave these out, and every live cluster writes them. So silence does not mean that there are none.
 _VISIBLE_IF_SHOWN = frozenset({"Lease", "Event"})

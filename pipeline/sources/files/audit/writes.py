@@ -21,16 +21,12 @@ from pipeline.sources.files.recording import looks_like_record
 from pipeline.sources.files.report import UNREADABLE, BadLines, Report
 from pipeline.sources.files.spool import Spool
 from pipeline.sources.files.times import read_time
-from pipeline.sources.objects import API_GROUPS, is_scheduler_lease, object_event
+from pipeline.sources.objects import is_scheduler_lease, object_event
 from streams.events import MODIFIED, NO_OBJECT, Event, Gap
+from streams.kinds.registry import WATCHED_KINDS
 from streams.timestamps import MINUTE, SECOND, format_duration, format_time
 
-
-def _plural(kind: str) -> str:
-    return re.sub("y$", "ie", re.sub("s$", "se", kind.lower())) + "s"
-
-
-_KINDS = {(group, _plural(kind)): kind for kind, groups in API_GROUPS.items() for group in groups}
+_KINDS = {(group, kind.plural): name for name, kind in WATCHED_KINDS.items() for group in kind.groups}
 _KINDS["", "bindings"] = "Pod"
 _KINDS_BY_RESOURCE = {resource: kind for (_, resource), kind in _KINDS.items()}
 _VERBS = frozenset({"create", "update", "patch", "delete", "deletecollection"})

@@ -1,13 +1,11 @@
-"""Policies in a form that belongs to no engine, and the little that an engine has to supply."""
+"""Policies that steer pods by node metrics, in a form that belongs to no engine, and those metrics."""
 
 import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Protocol
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from streams.kinds.pod import Pod
 from streams.kinds.record import Record
 from streams.quantity import parse_quantity
 
@@ -51,13 +49,7 @@ class Threshold(Struct, frozen=True):
             return False
         numerator, denominator = _ratio(value)
         excess = numerator - self.target * denominator
-        return (
-            excess > 0
-            if self.operator == "GreaterThan"
-            else excess < 0
-            if self.operator == "LessThan"
-            else excess == 0 and self.operator == "Equals"
-        )
+        return {"GreaterThan": excess > 0, "LessThan": excess < 0, "Equals": excess == 0}.get(self.operator, False)
 
     def __str__(self) -> str:
         return f"{self.metric} {_SIGNS.get(self.operator, self.operator)} {self.target}"
@@ -129,18 +121,3 @@ class Policy(Record, frozen=True):
         parts += [f"sets {rule.key}={rule.value} where {rule.condition}" for rule in self.labels]
         parts += [f"has the unknown strategy {name}" for name in self.unknown_strategies]
         return ", ".join(parts)
-
-
-class PolicyEngine(Protocol):
-    kind: str  # of its policy objects
-    plugin: str  # its name in a verdict's reasons
-    rejection: str  # its words in the scheduler's message
-    resource: str  # the extended resource that makes the scheduler call it, and that no node has
-
-    def read(self, key: str, uid: str, raw: Raw) -> Policy: ...
-
-    def policy_named_by(self, pod: Pod) -> str | None:
-        """The key of the policy that the pod asks for."""
-
-    def policy_behind(self, key: str, value: str) -> str | None:
-        """The name of the policy that would have put this label on a node."""

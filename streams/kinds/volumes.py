@@ -1,6 +1,16 @@
-"""Disks that are named in a pod or a PersistentVolume by one of the in-tree volume types."""
+"""What pods, claims and volumes have in common, such as the disks that they name by an in-tree volume type."""
+
+from typing import Final
 
 from msgspec import Struct
+
+from streams.kinds.fields import Fields
+from streams.kinds.record import Metadata
+from streams.quantity import Quantity, parse_amount
+
+STORAGE_GROUP: Final = "storage.k8s.io"
+VOLUMES_UNJUDGED: Final = "pods with volume claims cannot be judged"
+CLASS_ANNOTATION: Final = "volume.beta.kubernetes.io/storage-class"
 
 
 class Disk(Struct, frozen=True, gc=False, array_like=True):
@@ -43,3 +53,31 @@ class DiskSources(Struct, rename="camel", gc=False):
         if source := self.rbd:
             return Disk("rbd", f"{source.pool}/{source.image}", source.read_only, source.monitors)
         return None
+
+
+_SOURCE_FIELDS: Fields = {
+    **dict.fromkeys(("pdName", "volumeID", "diskName", "iqn", "pool", "image"), "disk"),
+    "monitors": ["address"],
+    "readOnly": bool,
+}
+DISK_FIELDS: Final[Fields] = dict.fromkeys(DiskSources.__struct_encode_fields__, _SOURCE_FIELDS)
+
+
+class VolumeTerms(DiskSources, rename="camel"):
+    """The part of its spec on which a claim and a volume must agree."""
+
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] | None = None
+    volume_mode: str | None = None
+    volume_attributes_class_name: str | None = None
+
+    def storage_class(self, metadata: Metadata) -> str:
+        return metadata.annotation(CLASS_ANNOTATION) or self.storage_class_name or ""
+
+
+class VolumeStatus(Struct):
+    phase: str = ""
+
+
+def size_of(quantity: Quantity | None) -> int | None:
+    return None if quantity is None else parse_amount("storage", quantity)

@@ -1,0 +1,60 @@
+"""CSIStorageCapacities: how large a volume of a class can be made near some nodes."""
+
+from typing import Final
+
+import msgspec
+from msgspec import Raw, Struct
+
+from streams.kinds.fields import LABEL_SELECTOR
+from streams.kinds.kind import Kind
+from streams.kinds.record import Record
+from streams.kinds.selection import Selection
+from streams.kinds.volumes import STORAGE_GROUP, VOLUMES_UNJUDGED, size_of
+from streams.quantity import Quantity
+from streams.selectors import LabelSelector, Selector, matches, to_selector
+
+
+class Capacity(Record, frozen=True):
+    storage_class: str
+    nodes: Selector | None
+    largest_volume: int | None
+
+
+class _Capacity(Struct, rename="camel"):
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+
+def _read(key: str, uid: str, raw: Raw) -> Capacity:
+    written = msgspec.json.decode(raw, type=_Capacity)
+    largest = written.capacity if written.maximum_volume_size is None else written.maximum_volume_size
+    return Capacity(key, uid, written.storage_class_name, to_selector(written.node_topology), size_of(largest))
+
+
+def _bears_on(capacity: Capacity, selection: Selection) -> bool:
+    is_awaited = capacity.storage_class in selection.awaited_classes
+    return is_awaited and any(matches(capacity.nodes, node.labels) for node in selection.nodes)
+
+
+CSI_STORAGE_CAPACITY: Final = Kind(
+    name="CSIStorageCapacity",
+    group=STORAGE_GROUP,
+    plural="csistoragecapacities",
+    namespaced=True,
+    versions={"v1": (1, 24), "v1beta1": (1, 21), "v1alpha1": (1, 19)},
+    record=Capacity,
+    read=_read,
+    loss=VOLUMES_UNJUDGED,
+    optional=False,
+    name_sort="capacity",
+    fields={
+        "storageClassName": "class",
+        "nodeTopology": LABEL_SELECTOR,
+        "capacity": "quantity",
+        "maximumVolumeSize": "quantity",
+    },
+    bears_on=_bears_on,
+    reproduced=True,
+)

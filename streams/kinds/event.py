@@ -1,0 +1,85 @@
+"""The Events that tell of scheduling. They are logged, and the state does not hold them."""
+
+from typing import Final
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from streams.kinds.fields import Fields
+from streams.kinds.kind import Kind
+from streams.kinds.record import ObjectReference, Record
+from streams.timestamps import parse_time
+
+KEPT_REASONS: Final = frozenset({"FailedScheduling", "Scheduled", "Preempted"})
+
+
+class FailedAttempt(Struct, frozen=True):
+    pod: str
+    pod_uid: str
+    message: str
+    time: int  # by the scheduler's clock
+
+
+class _Series(Struct, rename="camel", gc=False):
+    last_observed_time: str | None = None
+
+
+class _Event(Struct, rename="camel", gc=False):
+    """Both core v1 and events.k8s.io."""
+
+    reason: str = ""
+    involved_object: ObjectReference | None = None
+    regarding: ObjectReference | None = None
+    message: str = ""
+    note: str = ""
+    series: _Series | None = None
+    last_timestamp: str | None = None
+    event_time: str | None = None
+
+
+_decode_event = Decoder(_Event).decode
+
+
+def subject_of(raw: Raw) -> str | None:
+    """The key of the object that an Event is about."""
+    event = _decode_event(raw)
+    subject = event.involved_object or event.regarding
+    return subject.key if subject else None
+
+
+def read_failed_attempt(raw: Raw) -> FailedAttempt | None:
+    event = _decode_event(raw)
+    pod = event.involved_object or event.regarding
+    stamp = (event.series and event.series.last_observed_time) or event.last_timestamp or event.event_time
+    if event.reason != "FailedScheduling" or not pod or not stamp:
+        return None
+    return FailedAttempt(pod.key, pod.uid, event.message or event.note, parse_time(stamp))
+
+
+_POD_REFERENCE: Fields = {"kind": "constant", "namespace": "namespace", "name": "pod", "uid": "uid"}
+
+EVENT: Final[Kind[Record]] = Kind(
+    name="Event",
+    other_groups=("events.k8s.io",),
+    plural="events",
+    namespaced=True,
+    bears_on_fit=False,
+    loss="the scheduler's repeated attempts go unseen",
+    # A selector has no "or" for the reasons, and schedulers have many names. This leaves few others.
+    field_selector="involvedObject.kind=Pod,source!=kubelet",
+    bookmarks=False,
+    optional=False,
+    name_sort="event",
+    fields={
+        "reason": "constant",
+        "involvedObject": _POD_REFERENCE,
+        "regarding": _POD_REFERENCE,
+        "message": "message",
+        "note": "message",
+        "count": int,
+        "series": {"count": int, "lastObservedTime": "time"},
+        "lastTimestamp": "time",
+        "eventTime": "time",
+    },
+    constants=" ".join(KEPT_REASONS),
+)

@@ -1,0 +1,46 @@
+"""Every watched kind."""
+
+from typing import Any, Final
+
+from streams.kinds.controller_revision import CONTROLLER_REVISION
+from streams.kinds.csi_driver import CSI_DRIVER
+from streams.kinds.csi_node import CSI_NODE
+from streams.kinds.csi_storage_capacity import CSI_STORAGE_CAPACITY
+from streams.kinds.event import EVENT
+from streams.kinds.kind import Kind
+from streams.kinds.lease import LEASE
+from streams.kinds.namespace import NAMESPACE
+from streams.kinds.node import NODE
+from streams.kinds.persistent_volume import PERSISTENT_VOLUME
+from streams.kinds.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
+from streams.kinds.pod import POD
+from streams.kinds.replica_set import REPLICA_SET
+from streams.kinds.stateful_set import STATEFUL_SET
+from streams.kinds.storage_class import STORAGE_CLASS
+from streams.kinds.tas_policy import TAS_POLICY
+from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
+
+# In an order in which a reproducer can create their objects.
+_ALL: Final[tuple[Kind[Any], ...]] = (
+    NAMESPACE,
+    STORAGE_CLASS,
+    CSI_DRIVER,
+    NODE,
+    CSI_NODE,
+    CSI_STORAGE_CAPACITY,
+    PERSISTENT_VOLUME,
+    PERSISTENT_VOLUME_CLAIM,
+    VOLUME_ATTACHMENT,
+    POD,
+    EVENT,
+    LEASE,
+    REPLICA_SET,
+    STATEFUL_SET,
+    CONTROLLER_REVISION,
+    TAS_POLICY,
+)
+
+WATCHED_KINDS: Final = {kind.name: kind for kind in _ALL}
+REQUIRED_KINDS: Final = tuple(kind.name for kind in _ALL if not kind.optional)
+NO_BEARING_ON_FIT: Final = frozenset(kind.name for kind in _ALL if not kind.bears_on_fit)
+READERS: Final = {kind.name: kind.read for kind in _ALL if kind.read}

@@ -1,0 +1,22 @@
+"""ReplicaSets, whose template shows what their pods were meant to be."""
+
+from typing import Final
+
+from streams.kinds.kind import Kind
+from streams.kinds.template import LABEL_KEYS_UNJUDGED, WORKLOAD_FIELDS, Template, read_template
+
+REPLICA_SET: Final = Kind(
+    name="ReplicaSet",
+    group="apps",
+    other_groups=("extensions",),
+    plural="replicasets",
+    namespaced=True,
+    record=Template,
+    read=read_template,
+    bears_on_fit=False,
+    template_field="spec",
+    loss=LABEL_KEYS_UNJUDGED,
+    optional=False,
+    name_sort="owner",
+    fields=WORKLOAD_FIELDS,
+)

@@ -1,0 +1,56 @@
+"""StorageClasses, which say when and where a claim's volume is made."""
+
+from typing import Final
+
+import msgspec
+from msgspec import Raw, Struct
+
+from streams.kinds.fields import REQUIREMENTS
+from streams.kinds.kind import Kind
+from streams.kinds.record import Record
+from streams.kinds.volumes import STORAGE_GROUP, VOLUMES_UNJUDGED
+from streams.selectors import Selector
+
+
+class StorageClass(Record, frozen=True):
+    provisioner: str
+    waits_for_consumer: bool
+    allowed_topologies: tuple[Selector, ...]
+
+
+class _Topology(Struct, rename="camel"):
+    match_label_expressions: Selector | None = None
+
+
+class _StorageClass(Struct, rename="camel"):
+    provisioner: str = ""
+    volume_binding_mode: str | None = None
+    allowed_topologies: list[_Topology] | None = None
+
+
+def _read(key: str, uid: str, raw: Raw) -> StorageClass:
+    written = msgspec.json.decode(raw, type=_StorageClass)
+    topologies = tuple(topology.match_label_expressions or () for topology in written.allowed_topologies or ())
+    waits_for_consumer = written.volume_binding_mode == "WaitForFirstConsumer"
+    return StorageClass(key, uid, written.provisioner, waits_for_consumer, topologies)
+
+
+STORAGE_CLASS: Final = Kind(
+    name="StorageClass",
+    group=STORAGE_GROUP,
+    plural="storageclasses",
+    record=StorageClass,
+    read=_read,
+    loss=VOLUMES_UNJUDGED,
+    optional=False,
+    blind_if_not_dumped=True,
+    name_sort="class",
+    fields={
+        "provisioner": "driver",
+        "volumeBindingMode": "constant",
+        "allowedTopologies": [{"matchLabelExpressions": REQUIREMENTS}],
+    },
+    constants="Immediate WaitForFirstConsumer",
+    bears_on=lambda _class, selection: selection.has_volumes,
+    reproduced=True,
+)
