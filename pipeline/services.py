@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 
 from pipeline.alerts.dispatcher import Dispatcher
 from pipeline.alerts.settings import AlertSettings
-from pipeline.monitoring.names import Metric
+from pipeline.monitoring.names import PrometheusMetric
 from pipeline.monitoring.readings import ClusterMeter, Reading, read_delivery, read_watches
 from pipeline.values import address
 from streams.findings import Finding
@@ -91,12 +91,12 @@ class Services:
         return self._ready and self._is_healthy()
 
     def _read(self) -> Iterator[Reading]:
-        yield Metric.READY, (), self._is_ready()
+        yield PrometheusMetric.READY, (), self._is_ready()
         for meter in self._meters.values():
             yield from meter.read()
         for cluster, blind in self._watches.items():
             if cluster not in self._meters:
                 yield from read_watches(cluster, blind)
         for cluster, records in self._lags.items():
-            yield Metric.CONSUMER_LAG_RECORDS, (cluster,), records
+            yield PrometheusMetric.CONSUMER_LAG_RECORDS, (cluster,), records
         yield from read_delivery(self._dispatcher)

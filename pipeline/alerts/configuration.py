@@ -12,7 +12,7 @@ import msgspec
 
 from pipeline.alerts.grouping import LABEL_NAMES
 from pipeline.alerts.secrets import checked_url, read_headers, read_urls, read_value
-from pipeline.alerts.settings import AlertSettings, Routing, Rule, SinkSettings
+from pipeline.alerts.settings import AlertSettings, Routing, RoutingRule, SinkSettings
 from pipeline.alerts.sinks import SINK_TYPES
 from pipeline.errors import UserError
 from streams.findings import KINDS, SEVERITIES
@@ -58,7 +58,7 @@ def build_settings(
         external_url = checked_url(external_url, "--external-url").rstrip("/")
     sinks: list[SinkSettings] = []
     for name, (sink, prefix) in tables.items():
-        routing = Routing(least_severity, tuple(routes[name]) or (Rule(),), tuple(mutes[name]))
+        routing = Routing(least_severity, tuple(routes[name]) or (RoutingRule(),), tuple(mutes[name]))
         sinks += _sinks(name, sink, prefix, routing, external_url)
     return AlertSettings(tuple(sinks))
 
@@ -144,9 +144,9 @@ def _ca_file(sink: SinkTable, what: str) -> Path | None:
     return path
 
 
-def _rules(tables: list[RuleTable], table_name: str, sink_names: list[str]) -> dict[str, list[Rule]]:
+def _rules(tables: list[RuleTable], table_name: str, sink_names: list[str]) -> dict[str, list[RoutingRule]]:
     """Each sink's rules. A misspelt word would silently drop alerts, so it is refused."""
-    rules: dict[str, list[Rule]] = {name: [] for name in sink_names}
+    rules: dict[str, list[RoutingRule]] = {name: [] for name in sink_names}
     for number, table in enumerate(tables, 1):
         what = f"[[alerts.{table_name}]] number {number}"
         given = {key: _listed(value) for key, value in msgspec.structs.asdict(table).items() if value is not None}
@@ -167,5 +167,5 @@ def _rules(tables: list[RuleTable], table_name: str, sink_names: list[str]) -> d
         if sink_names and not set(names) <= set(sink_names):
             raise UserError(f"{what} names a sink that does not exist; there are {', '.join(sink_names)}")
         for name in set(names) & set(sink_names):
-            rules[name].append(Rule(**{key: tuple(values) for key, values in given.items()}))
+            rules[name].append(RoutingRule(**{key: tuple(values) for key, values in given.items()}))
     return rules

@@ -1,4 +1,4 @@
-"""Turns changes of findings into messages: one for each cause, and `resolved` only for what was told."""
+"""Turns changes of findings into messages: one for each cause, and `resolved` only for what has fired."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Alert(msgspec.Struct, frozen=True):
 class Message:
     status: Status
     findings: tuple[Finding, ...]
-    alert: Alert  # as it stands once this message is told
+    alert: Alert  # as it stands once this message is sent
 
 
 def merge(changes: Iterable[Finding]) -> list[list[Finding]]:
@@ -71,7 +71,7 @@ def merge(changes: Iterable[Finding]) -> list[list[Finding]]:
     return [*runs, *merging.values()]
 
 
-class Told:
+class FiringAlerts:
     """The alerts that are firing at one sink."""
 
     def __init__(self, alerts: Iterable[Alert] = ()) -> None:
@@ -79,7 +79,7 @@ class Told:
         self._groups = {id: alert.group for alert in self.alerts.values() for id in alert.open}
 
     def messages(self, run: Sequence[Finding], wants: Callable[[Finding], bool]) -> list[Message]:
-        """What a run from `merge` has to tell the sink. Nothing changes until a message is recorded."""
+        """What a run from `merge` has to send to the sink. Nothing changes until a message is recorded."""
         if run[0].resolved_at is None:
             new = {finding.id: finding for finding in run if finding.id not in self._groups and wants(finding)}
             return [self._firing(tuple(new.values()))] if new else []

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from pipeline.alerts.courier import Courier
-from pipeline.alerts.grouping import Told, merge
+from pipeline.alerts.client import SinkClient
+from pipeline.alerts.grouping import FiringAlerts, merge
 from pipeline.alerts.settings import AlertSettings, SinkSettings
 from pipeline.errors import UserError
 from streams.findings import Finding
@@ -21,25 +21,25 @@ def deliver_once(settings: AlertSettings, findings: Sequence[Finding]) -> None:
     changes = [msgspec.structs.replace(finding, resolved_at=None) for finding in findings]
     changes += [finding for finding in findings if finding.resolved_at]
 
-    async def tell_all() -> list[str | None]:
-        return await asyncio.gather(*(_tell(sink, changes) for sink in settings.sinks))
+    async def send_all() -> list[str | None]:
+        return await asyncio.gather(*(_send(sink, changes) for sink in settings.sinks))
 
-    if failures := [failure for failure in asyncio.run(tell_all()) if failure]:
+    if failures := [failure for failure in asyncio.run(send_all()) if failure]:
         raise UserError(f"not every alert was delivered: {'; '.join(failures)}")
 
 
-async def _tell(sink: SinkSettings, changes: list[Finding]) -> str | None:
+async def _send(sink: SinkSettings, changes: list[Finding]) -> str | None:
     """Returns what went wrong."""
-    courier, told, failure = Courier(sink), Told(), None
+    client, firing, failure = SinkClient(sink), FiringAlerts(), None
     try:
         for run in merge(changes):
-            for message in told.messages(run, courier.wants):
-                if await asyncio.wait_for(courier.deliver(message), PATIENCE_SECONDS):
-                    told.record(message)
+            for message in firing.messages(run, client.wants):
+                if await asyncio.wait_for(client.deliver(message), PATIENCE_SECONDS):
+                    firing.record(message)
                 else:
-                    failure = f"{sink.name}: {courier.error}"
+                    failure = f"{sink.name}: {client.error}"
     except TimeoutError:
-        failure = f"{sink.name}: {courier.error or 'no answer'}"
+        failure = f"{sink.name}: {client.error or 'no answer'}"
     finally:
-        await courier.close()
+        await client.close()
     return failure

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from pipeline.alerts.errors import SinkError
-from pipeline.alerts.grouping import Told
+from pipeline.alerts.grouping import FiringAlerts
 from pipeline.alerts.settings import AlertSettings, SinkSettings
 from pipeline.alerts.sinks import make_sink
 from pipeline.alerts.sinks.base import Sink
@@ -40,7 +40,7 @@ async def send_test(settings: AlertSettings, cluster: str = "default") -> list[S
         summary="This is a test alert from `schedaudit doctor --send-test`.",
         advice="Nothing: alerts reach you.",
     )
-    (message,) = Told().messages([finding], lambda _: True)
+    (message,) = FiringAlerts().messages([finding], lambda _: True)
 
     async def send(sink: Sink) -> str:
         await sink.send(message)

@@ -13,7 +13,7 @@ def namespace_of(finding: Finding) -> str:
 
 
 @dataclass(frozen=True)
-class Rule:
+class RoutingRule:
     """Matches a finding if each field that is given has a pattern that matches."""
 
     kind: tuple[str, ...] = ()
@@ -34,8 +34,8 @@ class Rule:
 @dataclass(frozen=True)
 class Routing:
     least_severity: str = "warning"
-    routes: tuple[Rule, ...] = (Rule(),)
-    mutes: tuple[Rule, ...] = ()
+    routes: tuple[RoutingRule, ...] = (RoutingRule(),)
+    mutes: tuple[RoutingRule, ...] = ()
 
     def wants(self, finding: Finding) -> bool:
         if finding.muted or any(mute.matches(finding) for mute in self.mutes):

@@ -4,21 +4,21 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 
-class Definition(NamedTuple):
+class MetricDefinition(NamedTuple):
     type: Literal["counter", "gauge"]
     labels: tuple[str, ...]
     help: str
 
 
-def _counter(labels: str, help: str) -> Definition:
-    return Definition("counter", tuple(labels.split()), help)
+def _counter(labels: str, help: str) -> MetricDefinition:
+    return MetricDefinition("counter", tuple(labels.split()), help)
 
 
-def _gauge(labels: str, help: str) -> Definition:
-    return Definition("gauge", tuple(labels.split()), help)
+def _gauge(labels: str, help: str) -> MetricDefinition:
+    return MetricDefinition("gauge", tuple(labels.split()), help)
 
 
-class Metric(Enum):
+class PrometheusMetric(Enum):
     """No label holds the name of a pod, node, namespace or policy, so the series do not grow with a cluster."""
 
     FINDINGS_TOTAL = _counter("cluster kind severity", "Findings opened, muted ones too.")
@@ -46,7 +46,7 @@ class Metric(Enum):
 
 def markdown_table() -> str:
     rows = ["| Metric | Type | Labels | Meaning |", "| --- | --- | --- | --- |"]
-    for metric in Metric:
+    for metric in PrometheusMetric:
         labels = ", ".join(f"`{label}`" for label in metric.value.labels)
         rows.append(f"| `{metric.series}` | {metric.value.type} | {labels} | {metric.value.help} |")
     return "\n".join(rows)

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, get_args
 
-from pipeline.alerts.courier import OUTCOMES
+from pipeline.alerts.client import OUTCOMES
 from pipeline.alerts.dispatcher import Dispatcher
-from pipeline.monitoring.names import Metric
+from pipeline.monitoring.names import PrometheusMetric
 from streams.events import EVERY_KIND, METRIC
 from streams.findings import KINDS, SEVERITIES, Finding
 from streams.kinds.registry import WATCHED_KINDS
@@ -17,7 +17,7 @@ from streams.verdicts import UNWATCHED, Doubt, Verdict
 if TYPE_CHECKING:
     from pipeline.store.writer import ClusterWriter
 
-Reading = tuple[Metric, tuple[str, ...], float]
+Reading = tuple[PrometheusMetric, tuple[str, ...], float]
 
 
 class LostTime:
@@ -63,45 +63,53 @@ class ClusterMeter:
         # Zeros too: increase() cannot see the first step of a series that starts at 1.
         for kind in KINDS:
             for severity in SEVERITIES:
-                yield Metric.FINDINGS_TOTAL, (cluster, kind, severity), self._opened[kind, severity]
-                yield Metric.OPEN_FINDINGS, (cluster, kind, severity), still_open[kind, severity]
-        yield Metric.MISS_LOST_SECONDS_TOTAL, (cluster,), self._lost.seconds(writer.processor.time, not writer.quiet)
-        yield Metric.OUTBOX_DROPPED_TOTAL, (cluster,), writer.outbox.dropped
-        yield Metric.STORE_SIZE_BYTES, (cluster,), writer.size_bytes()
+                yield PrometheusMetric.FINDINGS_TOTAL, (cluster, kind, severity), self._opened[kind, severity]
+                yield PrometheusMetric.OPEN_FINDINGS, (cluster, kind, severity), still_open[kind, severity]
+        yield (
+            PrometheusMetric.MISS_LOST_SECONDS_TOTAL,
+            (cluster,),
+            self._lost.seconds(writer.processor.time, not writer.quiet),
+        )
+        yield PrometheusMetric.OUTBOX_DROPPED_TOTAL, (cluster,), writer.outbox.dropped
+        yield PrometheusMetric.STORE_SIZE_BYTES, (cluster,), writer.size_bytes()
         yield from self._read_coverage()
 
     def _read_coverage(self) -> Iterator[Reading]:
         processor, cluster = self._writer.processor, self._writer.cluster
         coverage = processor.coverage()
         for verdict in (*get_args(Verdict), "waiting"):
-            yield Metric.PENDING_PODS, (cluster, verdict), coverage.pending.get(verdict, 0)
+            yield PrometheusMetric.PENDING_PODS, (cluster, verdict), coverage.pending.get(verdict, 0)
         for doubt in get_args(Doubt):
-            yield Metric.UNKNOWN_PODS, (cluster, doubt), coverage.unknown.get(doubt, 0)
+            yield PrometheusMetric.UNKNOWN_PODS, (cluster, doubt), coverage.unknown.get(doubt, 0)
         yield from read_watches(cluster, coverage.blind | dict.fromkeys(coverage.unwatched, UNWATCHED))
         for kind in WATCHED_KINDS:
             if kind in coverage.last_seen:
-                yield Metric.WATCH_EVENT_AGE_SECONDS, (cluster, kind), _age(coverage.last_seen[kind])
-        yield Metric.SCHEDULER_LEASE_VISIBLE, (cluster,), coverage.lease_seen
-        yield Metric.FOLD_ERRORS_TOTAL, (cluster,), coverage.errors
+                yield PrometheusMetric.WATCH_EVENT_AGE_SECONDS, (cluster, kind), _age(coverage.last_seen[kind])
+        yield PrometheusMetric.SCHEDULER_LEASE_VISIBLE, (cluster,), coverage.lease_seen
+        yield PrometheusMetric.FOLD_ERRORS_TOTAL, (cluster,), coverage.errors
         if processor.last_tick:  # published files are old by nature, and not behind
-            yield Metric.FOLD_AGE_SECONDS, (cluster,), _age(processor.time)
+            yield PrometheusMetric.FOLD_AGE_SECONDS, (cluster,), _age(processor.time)
 
 
 def read_watches(cluster: str, blind: Mapping[str, str]) -> Iterator[Reading]:
     blind_kinds = {name.partition("/")[0] for name in blind}  # users name the node metrics, so those count as one
     for kind in (*WATCHED_KINDS, METRIC):
         if blind.get(kind) != UNWATCHED:
-            yield Metric.WATCH_HEALTHY, (cluster, kind), kind not in blind_kinds and EVERY_KIND not in blind_kinds
+            yield (
+                PrometheusMetric.WATCH_HEALTHY,
+                (cluster, kind),
+                kind not in blind_kinds and EVERY_KIND not in blind_kinds,
+            )
 
 
 def read_delivery(dispatcher: Dispatcher) -> Iterator[Reading]:
-    for courier in dispatcher.couriers:
-        yield Metric.SINK_UP, (courier.name,), courier.error is None
+    for client in dispatcher.clients:
+        yield PrometheusMetric.SINK_UP, (client.name,), client.error is None
         for outcome in OUTCOMES:
-            yield Metric.ALERT_REQUESTS_TOTAL, (courier.name, outcome), courier.outcomes[outcome]
-    for cluster, lanes in dispatcher.lanes.items():
-        for sink, lane in lanes.items():
-            yield Metric.OUTBOX_PENDING, (cluster, sink), lane.backlog()
+            yield PrometheusMetric.ALERT_REQUESTS_TOTAL, (client.name, outcome), client.outcomes[outcome]
+    for cluster, queues in dispatcher.queues.items():
+        for sink, queue in queues.items():
+            yield PrometheusMetric.OUTBOX_PENDING, (cluster, sink), queue.backlog()
 
 
 def _age(event_time: int) -> float:

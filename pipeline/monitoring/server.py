@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from pipeline.errors import UserError
-from pipeline.monitoring.names import Metric
+from pipeline.monitoring.names import PrometheusMetric
 from pipeline.monitoring.readings import Reading
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -25,7 +25,7 @@ class _Readings(Collector):
         self._read = read
 
     def collect(self) -> Iterable[CounterMetricFamily | GaugeMetricFamily]:
-        families: dict[Metric, CounterMetricFamily | GaugeMetricFamily] = {}
+        families: dict[PrometheusMetric, CounterMetricFamily | GaugeMetricFamily] = {}
         for metric, labels, value in self._read():
             if metric not in families:
                 family = CounterMetricFamily if metric.value.type == "counter" else GaugeMetricFamily

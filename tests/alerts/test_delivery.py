@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pipeline.alerts import lane
+from pipeline.alerts import delivery_queue
 from pipeline.store import outbox
 from streams.findings import MUTE_ANNOTATION
 from tests.support.alerting import settings, until
@@ -39,7 +39,7 @@ async def test_replicas_that_span_commits_are_one_message_within_five_seconds(st
 
 
 async def test_findings_that_never_stop_coming_do_not_hold_back_the_first(stage, hook, monkeypatch):
-    monkeypatch.setattr(lane, "GATHER_SECONDS", 0.5)
+    monkeypatch.setattr(delivery_queue, "GATHER_SECONDS", 0.5)
     async with stage.watched(settings(webhook=hook.url)):
         for number in range(20):
             stage.miss(f"web-{number}", node=f"n{number}")
@@ -125,7 +125,7 @@ class TestWithShortWaits:
             await until(lambda: len(hook.taken) == 3)
         assert heard(hook)[1:] == [("firing", "b"), ("resolved", "a")]
 
-    async def test_a_damaged_ledger_errs_toward_resolving(self, stage, hook, caplog):
+    async def test_a_damaged_firing_file_errs_toward_resolving(self, stage, hook, caplog):
         async with stage.watched(settings(webhook=hook.url)):
             stage.miss("a")
         (stage.writer.folder / "alerts" / "webhook.json").write_text('{"alerts": [')

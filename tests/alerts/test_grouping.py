@@ -2,7 +2,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.alerts.grouping import Told
+from pipeline.alerts.grouping import FiringAlerts
 from tests.support.alerting import ended, finding, messages
 
 
@@ -37,7 +37,7 @@ def test_only_what_was_told_is_resolved():
 
 
 def test_what_was_told_is_resolved_though_it_has_changed_or_been_muted_since():
-    told = Told()
+    told = FiringAlerts()
     messages([finding()], told)
     changed = msgspec.structs.replace(ended(finding()), muted=True, severity="info")
     (resolved,) = messages([changed], told, wants=lambda _: False)
@@ -46,7 +46,7 @@ def test_what_was_told_is_resolved_though_it_has_changed_or_been_muted_since():
 
 
 def test_a_replayed_outbox_repeats_no_firing():
-    told = Told()
+    told = FiringAlerts()
     messages([finding("a")], told)
     assert outline(messages([finding("a"), finding("b")], told)) == [("firing", ["b"])]
 
@@ -54,7 +54,7 @@ def test_a_replayed_outbox_repeats_no_firing():
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.lists(st.integers(0, 5), max_size=12), max_size=4))
 def test_each_finding_keeps_its_order_however_changes_are_batched(batches):
-    told, is_open, changed, heard = Told(), set(), {}, {}
+    told, is_open, changed, heard = FiringAlerts(), set(), {}, {}
     for batch in batches:
         changes = []
         for number in batch:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pipeline.alerts.grouping import Told
+from pipeline.alerts.grouping import FiringAlerts
 from pipeline.alerts.once import deliver_once
 from pipeline.alerts.sinks.slack import SlackSink, render
 from tests.support.alerting import ended, finding, messages, settings, slack_texts
@@ -45,7 +45,7 @@ def test_long_text_stays_within_slacks_limits(character):
 
 
 def posted(batches):
-    sink, told = SlackSink(SLACK), Told()
+    sink, told = SlackSink(SLACK), FiringAlerts()
     sent = [message for batch in batches for message in messages(batch, told)]
     return [render(message, SLACK)["text"].split(": ")[-1] for message in sent if sink.is_news(message)]
 

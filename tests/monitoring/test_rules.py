@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from pipeline.monitoring.names import Metric, markdown_table
+from pipeline.monitoring.names import PrometheusMetric, markdown_table
 from tests.support.command import ROOT
 from tests.support.monitoring import promtool
 
@@ -33,7 +33,7 @@ def test_the_dashboards_queries_are_promql(tmp_path):
 
 
 def test_rules_and_dashboard_use_only_metrics_and_labels_that_exist():
-    labels_of = {metric.series: set(metric.value.labels) for metric in Metric}
+    labels_of = {metric.series: set(metric.value.labels) for metric in PrometheusMetric}
     for query in [*QUERIES, *(rule["expr"] for rule in RULES if rule["alert"] != "SchedauditDown")]:
         known = set().union(*(labels_of[name] for name in re.findall(r"schedaudit_\w+", query)))
         grouped = re.findall(r"\w+", " ".join(re.findall(r"(?:by|on|ignoring) \((.*?)\)", query)))

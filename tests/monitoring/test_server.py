@@ -5,7 +5,7 @@ import pytest
 
 from pipeline import services
 from pipeline.errors import UserError
-from pipeline.monitoring.names import Metric
+from pipeline.monitoring.names import PrometheusMetric
 from pipeline.services import Services
 from pipeline.sources.files import read_files
 from pipeline.store.writer import ClusterWriter
@@ -138,7 +138,9 @@ async def test_every_metric_is_served_passes_promtool_and_names_no_object_or_sec
             await stage.services.detach(stage.writer)
             assert 'cluster="prod"' not in (await fetch(address, "/metrics"))[1]
     promtool("check", "metrics", input=text)
-    assert {name for name, *_ in samples(text) if name.startswith("schedaudit_")} == {each.series for each in Metric}
+    assert {name for name, *_ in samples(text) if name.startswith("schedaudit_")} == {
+        each.series for each in PrometheusMetric
+    }
     assert samples(text)["schedaudit_consumer_lag_records", "prod"] == 7
     assert "some-" not in text
     assert TOKEN not in text

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import msgspec
 
-from pipeline.alerts.grouping import Told, merge
+from pipeline.alerts.grouping import FiringAlerts, merge
 from pipeline.cli.alert_options import AlertOptions
 from streams.findings import Evidence, Finding, finding_id
 
@@ -35,7 +35,7 @@ def ended(finding):
 
 def messages(changes, told=None, wants=lambda _: True):
     """What a sink that takes everything is told."""
-    told, sent = told or Told(), []
+    told, sent = told or FiringAlerts(), []
     for run in merge(changes):
         for message in told.messages(run, wants):
             told.record(message)

@@ -1,4 +1,4 @@
-"""What every sink does. Each method makes one attempt and raises SinkError; retries are the courier's."""
+"""What every sink does. Each method makes one attempt and raises SinkError; SinkClient retries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

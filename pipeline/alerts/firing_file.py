@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline.alerts.grouping import Alert, Told
+from pipeline.alerts.grouping import Alert, FiringAlerts
 from pipeline.store.disk import replace_durably
 
 log = logging.getLogger(__name__)
@@ -16,24 +16,24 @@ class _File(msgspec.Struct):
     version: int = 1
 
 
-class Ledger:
+class FiringFile:
     def __init__(self, cluster_folder: Path, sink: str) -> None:
         self._path = cluster_folder / "alerts" / f"{sink}.json"
 
-    def load(self) -> Told | None:
+    def load(self) -> FiringAlerts | None:
         """None if what the sink was told cannot be known."""
         try:
-            return Told(msgspec.json.decode(self._path.read_bytes(), type=_File).alerts)
+            return FiringAlerts(msgspec.json.decode(self._path.read_bytes(), type=_File).alerts)
         except FileNotFoundError:
-            return Told()
+            return FiringAlerts()
         except (OSError, ValueError, RecursionError) as error:
             log.warning("alerts: cannot read %s: %s", self._path, error)
             return None
 
-    def save(self, told: Told) -> None:
+    def save(self, firing: FiringAlerts) -> None:
         """Raises OSError."""
         self._path.parent.mkdir(exist_ok=True)
-        replace_durably(self._path, msgspec.json.encode(_File(list(told.alerts.values()))))
+        replace_durably(self._path, msgspec.json.encode(_File(list(firing.alerts.values()))))
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Delivers one cluster's outbox to one sink, in order. Lanes wait for nothing but their own sink."""
+"""Delivers one cluster's outbox to one sink, in order. A queue waits only for its own sink."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from pipeline.alerts.courier import LONGEST_BACKOFF, Courier
-from pipeline.alerts.grouping import Told, merge
-from pipeline.alerts.ledger import Ledger
+from pipeline.alerts.client import LONGEST_BACKOFF, SinkClient
+from pipeline.alerts.firing_file import FiringFile
+from pipeline.alerts.grouping import FiringAlerts, merge
 from streams.findings import Finding
 from streams.timestamps import format_time
 
@@ -27,14 +27,14 @@ _SAVE_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-class Lane:
-    def __init__(self, writer: "ClusterWriter", courier: Courier) -> None:
+class DeliveryQueue:
+    def __init__(self, writer: "ClusterWriter", client: SinkClient) -> None:
         self._writer = writer
-        self._courier = courier
-        self._consumer = CONSUMER_PREFIX + courier.name
+        self._client = client
+        self._consumer = CONSUMER_PREFIX + client.name
         writer.outbox.subscribe(self._consumer)
-        self._ledger = Ledger(writer.folder, courier.name)
-        self._told = self._ledger.load() or self._assume_told()
+        self._file = FiringFile(writer.folder, client.name)
+        self._firing = self._file.load() or self._guess_firing()
         self._unsaved = False
         self._saved_at = self._refresh_at = self._changed_at = 0.0
         self._has_committed = self._closing = False
@@ -48,7 +48,7 @@ class Lane:
         self._has_committed = True
         if has_changes:
             self._changed_at = time.monotonic()
-        if has_changes or self._told.alerts:
+        if has_changes or self._firing.alerts:
             self._woken.set()
 
     async def close(self, drain_seconds: float) -> None:
@@ -56,7 +56,7 @@ class Lane:
         self._closing = True
         self._woken.set()
         try:
-            if not self._courier.is_retrying:
+            if not self._client.is_retrying:
                 await asyncio.wait([self._task], timeout=drain_seconds)
         finally:
             self._task.cancel()
@@ -64,7 +64,7 @@ class Lane:
         try:
             self._save()
         except OSError as error:
-            log.warning("alerts: cannot note what %s was told, so it may be told again: %s", self._courier.name, error)
+            log.warning("alerts: cannot note what %s was told, so it may be told again: %s", self._client.name, error)
 
     async def _run(self) -> None:
         while not self._closing or self.backlog():
@@ -75,18 +75,18 @@ class Lane:
                 # Its text is left out, as it could come from the HTTP client and hold the URL.
                 cause = error.strerror if isinstance(error, OSError) else type(error).__name__
                 place = traceback.extract_tb(error.__traceback__)[-1].name
-                log.error("alerts: delivery to %s failed in %s, and will resume: %s", self._courier.name, place, cause)
+                log.error("alerts: delivery to %s failed in %s, and will resume: %s", self._client.name, place, cause)
                 await asyncio.sleep(LONGEST_BACKOFF)
 
     async def _work(self) -> None:
         if self.backlog():
             await self._gather()
             entries = list(self._writer.outbox.pending(self._consumer))
-            await self._tell([entry.finding for entry in entries])
+            await self._send([entry.finding for entry in entries])
             if entries:
                 self._writer.outbox.acknowledge(self._consumer, entries[-1].seq)
         elif vanished := self._vanished():
-            await self._tell(vanished)
+            await self._send(vanished)
         elif not self._is_refresh_due():
             await self._sleep(self._refresh_at - time.monotonic() if self._needs_refresh() else None)
         await self._refresh_if_due()
@@ -102,12 +102,12 @@ class Lane:
             async with asyncio.timeout(seconds):
                 await self._woken.wait()
 
-    async def _tell(self, changes: list[Finding]) -> None:
+    async def _send(self, changes: list[Finding]) -> None:
         for run in merge(changes):
-            for message in self._told.messages(run, self._courier.wants):
+            for message in self._firing.messages(run, self._client.wants):
                 # A refused `resolved` is not owed any more; a refused `firing` is owed no `resolved`.
-                if await self._courier.deliver(message) or message.status == "resolved":
-                    self._told.record(message)
+                if await self._client.deliver(message) or message.status == "resolved":
+                    self._firing.record(message)
                     self._unsaved = True
                 if time.monotonic() - self._saved_at > _SAVE_SECONDS:
                     self._save()
@@ -115,35 +115,35 @@ class Lane:
 
     def _save(self) -> None:
         if self._unsaved:
-            self._ledger.save(self._told)
+            self._file.save(self._firing)
             self._unsaved, self._saved_at = False, time.monotonic()
 
     def _vanished(self) -> list[Finding]:
         """Findings that ended with no word in the outbox: it overflowed, or the store was rebuilt."""
         is_settled = self._has_committed and not self._writer.quiet and not self._writer.has_new_findings
-        if not self._told.alerts or not is_settled:
+        if not self._firing.alerts or not is_settled:
             return []
         still_open = {finding.id for finding in self._writer.open_findings()}
         now = format_time(self._writer.processor.time)
-        gone = (finding for finding in self._told.findings() if finding.id not in still_open)
+        gone = (finding for finding in self._firing.findings() if finding.id not in still_open)
         return [msgspec.structs.replace(finding, resolved_at=max(now, finding.detected_at)) for finding in gone]
 
-    def _assume_told(self) -> Told:
-        """With the ledger lost, a needless `resolved` is better than an alert that never ends."""
-        firing = {finding.id: finding for finding in self._writer.open_findings()}
+    def _guess_firing(self) -> FiringAlerts:
+        """With the file lost, a needless `resolved` is better than an alert that never ends."""
+        assumed = {finding.id: finding for finding in self._writer.open_findings()}
         for entry in reversed(list(self._writer.outbox.pending(self._consumer))):
             if entry.finding.resolved_at is None:
-                firing.pop(entry.finding.id, None)
+                assumed.pop(entry.finding.id, None)
             else:
-                firing[entry.finding.id] = msgspec.structs.replace(entry.finding, resolved_at=None)
-        told = Told()
-        for run in merge(firing.values()):
-            for message in told.messages(run, self._courier.wants):
-                told.record(message)
-        return told
+                assumed[entry.finding.id] = msgspec.structs.replace(entry.finding, resolved_at=None)
+        firing = FiringAlerts()
+        for run in merge(assumed.values()):
+            for message in firing.messages(run, self._client.wants):
+                firing.record(message)
+        return firing
 
     def _needs_refresh(self) -> bool:
-        return bool(self._told.alerts) and self._courier.sink.refresh_seconds is not None
+        return bool(self._firing.alerts) and self._client.sink.refresh_seconds is not None
 
     def _is_refresh_due(self) -> bool:
         return self._needs_refresh() and time.monotonic() >= self._refresh_at
@@ -151,8 +151,8 @@ class Lane:
     async def _refresh_if_due(self) -> None:
         if not self._is_refresh_due() or self._closing:
             return
-        self._refresh_at = time.monotonic() + (self._courier.sink.refresh_seconds or 0)
+        self._refresh_at = time.monotonic() + (self._client.sink.refresh_seconds or 0)
         # An alert that the configuration has muted since is left to lapse.
-        alerts = [alert for alert in self._told.alerts.values() if any(map(self._courier.wants, alert.open.values()))]
+        alerts = [alert for alert in self._firing.alerts.values() if any(map(self._client.wants, alert.open.values()))]
         if alerts:
-            await self._courier.refresh(alerts)
+            await self._client.refresh(alerts)

@@ -1,4 +1,4 @@
-"""Gets messages through to one sink, for every cluster: pacing, backoff, and the count of what happened."""
+"""Sends every cluster's messages to one sink, with pacing and retries, and counts the outcomes."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ LONGEST_BACKOFF = 30.0
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class SinkClient:
     def __init__(self, settings: SinkSettings) -> None:
         self.name = settings.name
         self.wants = settings.routing.wants
