@@ -36,8 +36,13 @@ class SinkClient:
     def is_retrying(self) -> bool:
         return self.error is not None and not self.error.permanent
 
+    @property
+    def refresh_will_retry(self) -> bool:
+        """Whether the alert that was just refused belongs in the next refresh. A malformed one would spoil it."""
+        return self.sink.refresh_seconds is not None and self.error is not None and self.error.is_about_access
+
     async def deliver(self, message: Message) -> bool:
-        """Tries until the sink takes the message, or refuses it for good (False)."""
+        """Tries until the sink takes the message, or refuses it (False)."""
         if not self.sink.is_news(message):
             return True
         while not await self._attempt(lambda: self.sink.send(message)):
@@ -72,7 +77,10 @@ class SinkClient:
         self.error = error
         if error.permanent:
             self.outcomes["refused"] += 1
-            log.warning("alerts: %s refused a message, which is not sent again: %s", self.name, error)
+            if not self.refresh_will_retry:
+                log.warning("alerts: %s refused a message, which is not sent again: %s", self.name, error)
+            elif not is_repeat:
+                log.warning("alerts: %s refused an alert; `run` and `process` repeat it: %s", self.name, error)
             self._pause(error.retry_after)
             return
         self.outcomes["retried"] += 1

@@ -105,8 +105,9 @@ class DeliveryQueue:
     async def _send(self, changes: list[Finding]) -> None:
         for run in merge(changes):
             for message in self._firing.messages(run, self._client.wants):
-                # A refused `resolved` is not owed any more; a refused `firing` is owed no `resolved`.
-                if await self._client.deliver(message) or message.status == "resolved":
+                taken = await self._client.deliver(message)
+                # A refused `resolved` is not owed any more. A refused `firing` is forgotten, unless it is refreshed.
+                if taken or message.status == "resolved" or self._client.refresh_will_retry:
                     self._firing.record(message)
                     self._unsaved = True
                 if time.monotonic() - self._saved_at > _SAVE_SECONDS:

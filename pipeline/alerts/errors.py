@@ -1,6 +1,7 @@
 """How an attempt to reach a sink fails."""
 
 _PASSING_STATUSES = frozenset({408, 425, 429})
+_ACCESS_STATUSES = frozenset({401, 403, 404})
 
 
 class SinkError(Exception):
@@ -14,3 +15,8 @@ class SinkError(Exception):
     @property
     def permanent(self) -> bool:
         return self.status is not None and self.status < 500 and self.status not in _PASSING_STATUSES
+
+    @property
+    def is_about_access(self) -> bool:
+        """The message itself is not at fault. A proxy in front of the sink answers so during a rollout."""
+        return self.status in _ACCESS_STATUSES

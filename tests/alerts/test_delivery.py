@@ -6,6 +6,7 @@ import time
 import pytest
 
 from pipeline.alerts import delivery_queue
+from pipeline.alerts.sinks.alertmanager import AlertmanagerSink
 from pipeline.store import outbox
 from streams.findings import MUTE_ANNOTATION
 from tests.support.alerting import settings, until
@@ -82,6 +83,32 @@ class TestWithShortWaits:
         async with stage.watched(settings(webhook=hook.url)):
             stage.delete("a")
         assert heard(hook) == [("firing", "a"), ("resolved", "a")]
+
+    @pytest.mark.parametrize("status", [401, 403, 404])
+    async def test_an_alert_that_a_proxy_refused_reaches_alertmanager_while_it_is_open(
+        self, stage, status, monkeypatch, caplog
+    ):
+        monkeypatch.setattr(AlertmanagerSink, "refresh_seconds", 0.05)
+        with Receiver(otherwise=status) as proxy:
+            async with stage.watched(settings(alertmanager=proxy.url)):
+                stage.miss("a")
+                stage.miss("ended", node="n2")
+                await until(lambda: len(proxy.requests) > 3)
+                stage.delete("ended")
+            assert caplog.text.count("refused an alert") == 1
+            proxy.otherwise = 200
+            async with stage.watched(settings(alertmanager=proxy.url)):
+                await until(lambda: proxy.taken)
+        assert [alert["annotations"]["pods"] for alert in proxy.taken[-1]] == ["default/a"]
+
+    async def test_an_alert_that_alertmanager_calls_malformed_stays_out_of_refreshes(self, stage, monkeypatch):
+        monkeypatch.setattr(AlertmanagerSink, "refresh_seconds", 0.05)
+        with Receiver(400) as server:
+            async with stage.watched(settings(alertmanager=server.url)):
+                stage.miss("malformed")
+                stage.miss("b", node="n2")
+                await until(lambda: len(server.taken) > 2)
+        assert {alert["annotations"]["pods"] for body in server.taken for alert in body} == {"default/b"}
 
     async def test_a_sink_that_was_not_told_of_a_firing_hears_no_resolution(self, stage, hook):
         with Receiver(400) as refusing:
