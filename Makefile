@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
-.PHONY: demo test lint format broker differential bench lock
+.PHONY: demo test lint format broker differential soak bench lock
 
 demo: .venv/installed
 	@$(BIN)/schedaudit demo
@@ -27,6 +27,9 @@ broker:
 
 differential: .venv/installed-dev
 	$(BIN)/python -m tests.differential $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
