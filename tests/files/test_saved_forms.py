@@ -15,7 +15,7 @@ import zstandard
 
 from pipeline.errors import UserError
 from pipeline.sources.files import content as file_content
-from pipeline.sources.files import spool
+from pipeline.sources.files import sort_buffer
 from tests.support.command import COMMAND, RECORDINGS, environment, schedaudit, schedaudit_json
 from tests.support.files import content, json_lines, obj, read, recorded, recorded_lines
 
@@ -68,10 +68,10 @@ LAYOUTS = {
 def test_layouts(save, caplog, monkeypatch, sample, layout):
     clean = content(read(save(SAMPLES[sample])))
     values = DUMP["items"] if sample == "dump.yaml" else recorded_lines(CASE, sample)
-    # Small buffers put every kind of token across a buffer's end, and send the spool to disk.
+    # Small buffers put every kind of token across a buffer's end, and send the sort buffer to disk.
     monkeypatch.setattr(file_content, "_CHUNK", 97)
     monkeypatch.setattr("pipeline.sources.files.framing.json_documents._LOOKAHEAD", 64)
-    monkeypatch.setattr(spool, "MEMORY_BYTES", 20_000)
+    monkeypatch.setattr(sort_buffer, "MEMORY_BYTES", 20_000)
     assert content(read(save(LAYOUTS[layout](values)))) == clean
     assert not caplog.text
 

@@ -29,7 +29,7 @@ class _Burst:
     over: set[str] = field(default_factory=set)  # kinds whose watch has begun, so that their list is over
 
 
-class Bursts:
+class ListFinder:
     """Takes every line while `unsettled`."""
 
     def __init__(self, start: int) -> None:

@@ -13,7 +13,7 @@ from pipeline.sources.files.content import Input
 from pipeline.sources.files.framing.envelopes import KLOG_HEADER, PREFIXED_LINE, TIMESTAMP, unwrapped, without_colour
 from pipeline.sources.files.framing.json_documents import ARRAY_START, MAY_WRAP, json_records
 from pipeline.sources.files.framing.lines import csv_records, line_records
-from pipeline.sources.files.framing.record import WRAPPER_KEYS, FramingLimitError, Record
+from pipeline.sources.files.framing.record import WRAPPER_KEYS, FramingLimitError, InputRecord
 from pipeline.sources.files.framing.yaml_documents import starts_yaml, yaml_records
 
 INCIDENT_FORMAT = "schedaudit-incident"
@@ -42,10 +42,10 @@ _LOOKS = (
     (rb"", "it looks like plain text"),
 )
 
-Framing = Callable[[Iterable[bytes], int], Iterator[Record]]
+Framing = Callable[[Iterable[bytes], int], Iterator[InputRecord]]
 
 
-class Format(StrEnum):
+class InputFormat(StrEnum):
     """The values begin the epochs of their events."""
 
     INCIDENT = "incident"
@@ -63,7 +63,7 @@ class UnknownFormatError(UserError):
 @dataclass(frozen=True)
 class Detected:
     source: Input
-    format: Format
+    format: InputFormat
     framing: Framing
     offset: int  # of the data, below any warnings or prompts
     first_line: int
@@ -72,10 +72,12 @@ class Detected:
     def epoch(self) -> str:
         return f"{self.format}-{self.source.digest[:20]}"
 
-    def records(self, advance: Callable[[int], None] | None = None) -> Iterator[Record]:
+    def records(self, advance: Callable[[int], None] | None = None) -> Iterator[InputRecord]:
         records = self.framing(_from_offset(self.source.chunks(advance), self.offset), self.first_line)
         try:
-            yield from unwrapped(records) if self.format in (Format.AUDIT_LOG, Format.SCHEDULER_LOG) else records
+            yield from (
+                unwrapped(records) if self.format in (InputFormat.AUDIT_LOG, InputFormat.SCHEDULER_LOG) else records
+            )
         except FramingLimitError as error:
             raise UserError(f"{self.source.name}:{error.line}: {error}") from None
 
@@ -87,20 +89,20 @@ def detect(source: Input) -> list[Detected]:
         head += chunk
         if len(head) >= _HEAD_BYTES:
             break
-    found: dict[Format, None] = {}
+    found: dict[InputFormat, None] = {}
     if layout := _layout(head):
-        sample = Detected(source, Format.AUDIT_LOG, *layout).records()
+        sample = Detected(source, InputFormat.AUDIT_LOG, *layout).records()
         for record in islice(sample, _SAMPLE_RECORDS):
             if format := _format_of(record):
                 found[format] = None
-                if not record.wrapped and (format is not Format.SCHEDULER_LOG or layout[0] is line_records):
+                if not record.wrapped and (format is not InputFormat.SCHEDULER_LOG or layout[0] is line_records):
                     break
         if found:
-            formats = found if set(found) == {Format.AUDIT_LOG, Format.SCHEDULER_LOG} else list(found)[-1:]
+            formats = found if set(found) == {InputFormat.AUDIT_LOG, InputFormat.SCHEDULER_LOG} else list(found)[-1:]
             return [Detected(source, format, *layout) for format in formats]
     looks = next(text for pattern, text in _LOOKS if re.search(pattern, head[:8192]))
     if layout and layout[0] is json_records:
-        first = next(Detected(source, Format.DUMP, *layout).records(), None)
+        first = next(Detected(source, InputFormat.DUMP, *layout).records(), None)
         if first and first.data.startswith(b"{") and not _fields(first.data) and len(first.data) > 2:
             looks = f"it looks like JSON that is {'cut off' if first.is_last else 'not valid'}, from line {first.line}"
     raise UnknownFormatError(f"{source.name} is no recording, audit log, scheduler log or kubectl output: {looks}")
@@ -133,8 +135,8 @@ def _layout(head: bytes) -> tuple[Framing, int, int] | None:
 
 
 def _warnings_only(above: bytes, line: bytes) -> bool:
-    format = _format_of(Record(0, line))
-    return format not in (None, Format.SCHEDULER_LOG) and not PREFIXED_LINE.match(above)
+    format = _format_of(InputRecord(0, line))
+    return format not in (None, InputFormat.SCHEDULER_LOG) and not PREFIXED_LINE.match(above)
 
 
 def _is_log_line(line: bytes) -> bool:
@@ -156,33 +158,33 @@ def _fields(data: bytes) -> dict[str, bytes]:
         return {}
 
 
-def _format_of(record: Record) -> Format | None:
+def _format_of(record: InputRecord) -> InputFormat | None:
     if KLOG_HEADER.match(record.data) or (
         record.wrapped and record.time and re.match(rb'"[A-Z][^"]+" \w+=', record.data)
     ):
-        return Format.SCHEDULER_LOG
+        return InputFormat.SCHEDULER_LOG
     fields = _fields(record.data)
 
     def text(name: str) -> str:
         return fields.get(name, b"").strip(b'"').decode()
 
     if text("format") == INCIDENT_FORMAT:
-        return Format.INCIDENT
+        return InputFormat.INCIDENT
     if "object" in fields and text("type") in _WATCH_TYPES:
-        return Format.RECORDING if "time" in fields else Format.KUBECTL_WATCH
+        return InputFormat.RECORDING if "time" in fields else InputFormat.KUBECTL_WATCH
     if (
         fields.keys() >= {"verb", "stage"}
         or fields.keys() >= {"Verb", "Stage"}
         or text("apiVersion").startswith("audit.k8s.io/")
         or re.search(rb'"methodName"\s*:\s*"io\.k8s\.', fields.get("protoPayload", b""))
     ):
-        return None if text("kind") == "Policy" else Format.AUDIT_LOG
+        return None if text("kind") == "Policy" else InputFormat.AUDIT_LOG
     if fields.keys() >= {"ts", "msg"}:
-        return Format.SCHEDULER_LOG
+        return InputFormat.SCHEDULER_LOG
     if (record.ends_list or "items" in fields) and text("kind").endswith("List"):
-        return Format.DUMP
+        return InputFormat.DUMP
     if "metadata" in fields and ("kind" in fields or record.list_kind is not None):
-        return Format.DUMP
+        return InputFormat.DUMP
     return None
 
 

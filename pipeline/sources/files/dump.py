@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from pipeline.sources.files.detect import Detected, Format
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.detect import Detected, InputFormat
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.known import Key, key_of
 from pipeline.sources.files.marks import Damage
 from pipeline.sources.files.recording import salvage
-from pipeline.sources.files.report import UNREADABLE, BadLines, Report
-from pipeline.sources.files.spool import Spool
+from pipeline.sources.files.report import UNREADABLE, BadLines, ReadReport
+from pipeline.sources.files.sort_buffer import SortBuffer
 from pipeline.sources.files.times import newest_time
 from pipeline.sources.objects import object_event
 from streams.events import LIST_BEGIN, LIST_END, LISTED, PARTIAL, Event
@@ -41,7 +41,7 @@ class _Head(msgspec.Struct):
 @dataclass
 class DumpFile:
     digest: str
-    events: Spool[Event]
+    events: SortBuffer[Event]
     versions: dict[Key, Version] = field(default_factory=dict)
     kinds: set[str] = field(default_factory=set)  # that it is a dump of
     cut_kinds: set[str] = field(default_factory=set)  # of which objects may be missing
@@ -65,14 +65,14 @@ class DumpFile:
         return event.kind if event else ""
 
 
-def read_dump_file(file: Detected, records: Iterable[Record], report: Report, cleanup: ExitStack) -> DumpFile:
-    dump = DumpFile(file.source.digest, Spool(_DECODER, cleanup))
+def read_dump_file(file: Detected, records: Iterable[InputRecord], report: ReadReport, cleanup: ExitStack) -> DumpFile:
+    dump = DumpFile(file.source.digest, SortBuffer(_DECODER, cleanup))
     bad_lines = BadLines(file.source, report)
-    unnamed: list[Record] = []  # items whose kind only the end of their list tells
+    unnamed: list[InputRecord] = []  # items whose kind only the end of their list tells
     last_kind = ""
     in_list = False
 
-    def read(record: Record, list_kind: str) -> None:
+    def read(record: InputRecord, list_kind: str) -> None:
         nonlocal last_kind
         try:
             last_kind = dump.add(record.data, list_kind.removesuffix("List"), file.source.in_folder) or last_kind
@@ -104,7 +104,7 @@ def read_dump_file(file: Detected, records: Iterable[Record], report: Report, cl
     return dump
 
 
-def _head_of(record: Record) -> _Head | None:
+def _head_of(record: InputRecord) -> _Head | None:
     try:
         return msgspec.json.decode(record.data, type=_Head)
     except UNREADABLE:
@@ -124,7 +124,7 @@ class Dump:
     @property
     def epoch(self) -> str:
         identity = repr((sorted(file.digest for file in self.files), self.at))
-        return f"{Format.DUMP}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+        return f"{InputFormat.DUMP}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
 
     @property
     def kinds(self) -> set[str]:
@@ -148,7 +148,7 @@ class Dump:
         yield from (Event(self.time, LIST_END, kind) for kind in whole)
 
 
-def group_dumps(files: list[DumpFile], at: int | None, report: Report) -> list[Dump]:
+def group_dumps(files: list[DumpFile], at: int | None, report: ReadReport) -> list[Dump]:
     """Files that share an object are different moments. A file of one bare object is no list, and joins any."""
     dumps: list[Dump] = []
     for file in sorted(files, key=lambda file: (_is_one_object(file), file.newest, file.digest)):

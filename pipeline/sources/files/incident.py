@@ -11,8 +11,8 @@ import msgspec
 
 from pipeline.errors import UserError
 from pipeline.sources.files.detect import INCIDENT_FORMAT, Detected
-from pipeline.sources.files.framing.record import Record
-from pipeline.sources.files.marks import SIGHT_MARKS, Interruptions, damage
+from pipeline.sources.files.framing.record import InputRecord
+from pipeline.sources.files.marks import VISIBILITY_MARKS, Interruptions, damage
 from pipeline.sources.files.recording import looks_like_record
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import checked
@@ -73,7 +73,7 @@ def read_header(file: Detected) -> IncidentHeader:
         raise UserError(f"{file.source.name}:{first.line}: the incident's header is unreadable: {error}") from None
 
 
-def read_incident(records: Iterator[Record], bad_lines: BadLines) -> Iterator[Event]:
+def read_incident(records: Iterator[InputRecord], bad_lines: BadLines) -> Iterator[Event]:
     """Events keep their own epochs and numbers, on which the fold's view of a live source depends."""
     next(records)
     interruptions = Interruptions()
@@ -92,7 +92,7 @@ def read_incident(records: Iterator[Record], bad_lines: BadLines) -> Iterator[Ev
             yield from interruptions.begin(time) + interruptions.end(event.time)
         time = event.time
         yield event
-        if event.type in SIGHT_MARKS:
+        if event.type in VISIBILITY_MARKS:
             yield from interruptions.after(event)
     bad_lines.finish()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Raw
 
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.marks import Damage
 from pipeline.sources.files.recording import CHANGES, gap_of, salvage
 from pipeline.sources.files.report import UNREADABLE, BadLines
@@ -34,7 +34,7 @@ from streams.timestamps import SECOND
 _UNDATED = Gap("undated", "kubectl's watch does not tell when a change happened")
 
 
-class _Line(msgspec.Struct):
+class _WatchEvent(msgspec.Struct):
     type: str
     object: Raw
 
@@ -108,12 +108,12 @@ class _Dater:
         self._waiting, self._undated, self._clock = [], False, time
 
 
-def read_kubectl_watch(records: Iterable[Record], bad_lines: BadLines, at: int | None) -> Iterator[Event | Damage]:
+def read_kubectl_watch(records: Iterable[InputRecord], bad_lines: BadLines, at: int | None) -> Iterator[Event | Damage]:
     """`at` dates the changes after the last timestamp."""
     dater = _Dater()
     for record in records:
         try:
-            line = msgspec.json.decode(record.data, type=_Line)
+            line = msgspec.json.decode(record.data, type=_WatchEvent)
             if line.type == "ERROR":
                 dater.fail(gap_of(msgspec.json.decode(line.object, type=dict[str, Raw])))
             elif line.type in CHANGES and (event := object_event(0, line.type, line.object)):

@@ -8,7 +8,7 @@ from streams.events import CONFIG, EVERY_KIND, GAP, LIST_END, PARTIAL, RESUMED, 
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 
-SIGHT_MARKS = frozenset({GAP, LIST_END, PARTIAL, RESUMED})
+VISIBILITY_MARKS = frozenset({GAP, LIST_END, PARTIAL, RESUMED})
 
 
 class Damage(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class Interruptions:
         return marks
 
     def after(self, mark: Event) -> list[Event]:
-        """Takes note of one of SIGHT_MARKS, and returns the marks that must follow it."""
+        """Takes note of one of VISIBILITY_MARKS, and returns the marks that must follow it."""
         kinds = WATCHED_KINDS if mark.kind == EVERY_KIND else (mark.kind,)
         if mark.type == GAP:
             self._visible.difference_update(kinds)
@@ -78,9 +78,9 @@ def numbered(items: Iterable[Event | Damage], epoch: str) -> Iterator[Event]:
             continue
         if item.time < time:
             item.time = time
-        if interruptions.pending or item.type in SIGHT_MARKS:
+        if interruptions.pending or item.type in VISIBILITY_MARKS:
             events = [*interruptions.begin(time), *interruptions.end(item.time), item]
-            for event in events + interruptions.after(item) if item.type in SIGHT_MARKS else events:
+            for event in events + interruptions.after(item) if item.type in VISIBILITY_MARKS else events:
                 seq += 1
                 event.epoch, event.seq = epoch, seq
                 yield event

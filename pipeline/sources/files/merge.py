@@ -4,27 +4,29 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from pipeline.sources.files.audit.replay import Replay
+from pipeline.sources.files.audit.replay import AuditReplay
 from pipeline.sources.files.audit.writes import AuditLog, Write
 from pipeline.sources.files.overlap import Overlap
-from pipeline.sources.files.report import Report
+from pipeline.sources.files.report import ReadReport
 from streams.events import Event
 
 _PROGRESS_STEP = 1024
 
 
-def merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: Report) -> Iterator[Event]:
+def merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: ReadReport) -> Iterator[Event]:
     """At equal times the earlier stream comes first. `epoch` is for the events that the merge itself makes."""
     if len(streams) == 1 and not isinstance(streams[0], AuditLog):
         return iter(streams[0])
     return _merged(streams, epoch, report)
 
 
-def _merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: Report) -> Iterator[Event]:
+def _merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: ReadReport) -> Iterator[Event]:
     overlap = Overlap(epoch)
     # A write becomes events only when its turn has come, since they depend on what all sources have shown by then.
     replays = {
-        source: Replay(overlap, source, stream) for source, stream in enumerate(streams) if isinstance(stream, AuditLog)
+        source: AuditReplay(overlap, source, stream)
+        for source, stream in enumerate(streams)
+        if isinstance(stream, AuditLog)
     }
     tagged = [
         _tagged(stream, source, report.task("Replaying", len(stream)) if isinstance(stream, AuditLog) else None)

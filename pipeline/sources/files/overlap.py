@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import msgspec
 
 from pipeline.errors import UserError
-from pipeline.sources.files.detect import Format
+from pipeline.sources.files.detect import InputFormat
 from pipeline.sources.files.known import Key, Known, KnownObjects, is_newer, key_of
-from pipeline.sources.files.marks import SIGHT_MARKS
+from pipeline.sources.files.marks import VISIBILITY_MARKS
 from streams.events import (
     DELETED,
     EVERY_KIND,
@@ -60,13 +60,13 @@ class Overlap:
         if event.type in OBJECT_TYPES:
             if version := self._version(event, source, unordered):
                 passed.append(version)
-        elif event.kind == EVERY_KIND and event.type in SIGHT_MARKS:
+        elif event.kind == EVERY_KIND and event.type in VISIBILITY_MARKS:
             kinds = WATCHED_KINDS if event.type in (GAP, RESUMED) else REQUIRED_KINDS
             narrowed = (msgspec.structs.replace(event, kind=kind) for kind in kinds)
             marks = [mark for one in narrowed for mark in self._mark(one, source)]
             is_whole = [mark.type for mark in marks] == [event.type] * len(kinds)
             passed += [event] if is_whole else map(self._made, marks)
-        elif event.kind in WATCHED_KINDS and (event.type in SIGHT_MARKS or event.type == LIST_BEGIN):
+        elif event.kind in WATCHED_KINDS and (event.type in VISIBILITY_MARKS or event.type == LIST_BEGIN):
             passed += self._mark(event, source)
         elif self._is_new_note(event, source):
             passed.append(event)
@@ -184,7 +184,7 @@ class Overlap:
 
 
 def _is_of_dump(event: Event) -> bool:
-    return event.epoch.startswith(Format.DUMP)
+    return event.epoch.startswith(InputFormat.DUMP)
 
 
 def _is_outdated(event: Event, known: Known) -> bool:

@@ -9,20 +9,20 @@ from pipeline.errors import UserError
 from pipeline.sources.files.audit.starting_state import align
 from pipeline.sources.files.audit.writes import AuditLog
 from pipeline.sources.files.content import Input, find_inputs
-from pipeline.sources.files.detect import Detected, Format, UnknownFormatError, detect
+from pipeline.sources.files.detect import Detected, InputFormat, UnknownFormatError, detect
 from pipeline.sources.files.dump import Dump, group_dumps, read_dump_file
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.incident import read_header, read_incident
 from pipeline.sources.files.kubectl_watch import read_kubectl_watch
 from pipeline.sources.files.marks import numbered
 from pipeline.sources.files.merge import merged
 from pipeline.sources.files.options import ReadOptions
 from pipeline.sources.files.recording import read_recording
-from pipeline.sources.files.report import BadLines, Report
+from pipeline.sources.files.report import BadLines, ReadReport
 from pipeline.sources.files.scheduler_log.log import SchedulerLog
 from streams.events import Event
 
-_STREAMED = (Format.INCIDENT, Format.RECORDING, Format.KUBECTL_WATCH)
+_STREAMED = (InputFormat.INCIDENT, InputFormat.RECORDING, InputFormat.KUBECTL_WATCH)
 _EARLIER_SAMPLE = 20_000
 
 
@@ -31,11 +31,11 @@ class FileImport:
 
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
         self._options = options
-        self._report = Report()
+        self._report = ReadReport()
         self._advance: Callable[[int], None] | None = None
         with ExitStack() as cleanup:
             self._files = self._recognize(find_inputs(paths, cleanup), paths)
-            clusters = {read_header(file).cluster for file in self._of(Format.INCIDENT)}
+            clusters = {read_header(file).cluster for file in self._of(InputFormat.INCIDENT)}
             self._cleanup = cleanup.pop_all()
         self.cluster: str | None = clusters.pop() if len(clusters) == 1 else None  # that an exported incident names
         self.epochs = [file.epoch for file in self._files]
@@ -71,7 +71,7 @@ class FileImport:
         # The order in which files are named must not change the events.
         return sorted({file.epoch: file for file in files}.values(), key=lambda file: file.epoch)
 
-    def _of(self, *formats: Format) -> list[Detected]:
+    def _of(self, *formats: InputFormat) -> list[Detected]:
         return [file for file in self._files if file.format in formats]
 
     def _read(self, earlier: Iterator[Event], known_epochs: Collection[str]) -> Iterator[Event]:
@@ -100,7 +100,7 @@ class FileImport:
             yield from first_earlier
             yield from (write.result for write in audit_log if write.result)
             for file in self._of(*_STREAMED):
-                yield from self._streamed(file, file.records(), Report(silent=True))
+                yield from self._streamed(file, file.records(), ReadReport(silent=True))
             for dump in dumps:
                 yield from numbered(dump.events(), dump.epoch)
 
@@ -116,35 +116,36 @@ class FileImport:
         identity = repr((sorted(known_epochs), [file.epoch for file in self._files], self._options.at))
         return merged(streams, f"merge-{hashlib.sha256(identity.encode()).hexdigest()[:20]}", report)
 
-    def _records(self, file: Detected) -> Iterator[Record]:
+    def _records(self, file: Detected) -> Iterator[InputRecord]:
         return file.records(self._advance)
 
-    def _streamed(self, file: Detected, records: Iterator[Record], report: Report) -> Iterator[Event]:
+    def _streamed(self, file: Detected, records: Iterator[InputRecord], report: ReadReport) -> Iterator[Event]:
         bad_lines = BadLines(file.source, report)
-        if file.format is Format.INCIDENT:
+        if file.format is InputFormat.INCIDENT:
             return read_incident(records, bad_lines)
-        if file.format is Format.RECORDING:
+        if file.format is InputFormat.RECORDING:
             return numbered(read_recording(records, bad_lines), file.epoch)
         return numbered(read_kubectl_watch(records, bad_lines, self._options.at), file.epoch)
 
     def _audit_log(self) -> AuditLog:
         log = AuditLog(self._cleanup)
-        for file in self._of(Format.AUDIT_LOG):
+        for file in self._of(InputFormat.AUDIT_LOG):
             log.read(file, self._records(file), self._report)
         log.mark_holes(self._report)
         return log
 
     def _dumps(self) -> list[Dump]:
         files = [
-            read_dump_file(file, self._records(file), self._report, self._cleanup) for file in self._of(Format.DUMP)
+            read_dump_file(file, self._records(file), self._report, self._cleanup)
+            for file in self._of(InputFormat.DUMP)
         ]
         return group_dumps(files, self._options.at, self._report)
 
     def _scheduler_logs(self) -> list[SchedulerLog]:
         logs = []
-        for file in self._of(Format.SCHEDULER_LOG):
+        for file in self._of(InputFormat.SCHEDULER_LOG):
             log = SchedulerLog(file, self._records(file), self._report, self._cleanup)
-            is_also_audit_log = any(other.source is file.source for other in self._of(Format.AUDIT_LOG))
+            is_also_audit_log = any(other.source is file.source for other in self._of(InputFormat.AUDIT_LOG))
             if log.is_schedulers:
                 logs.append(log)
             elif not (file.source.in_folder or is_also_audit_log):

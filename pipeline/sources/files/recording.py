@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 from msgspec import Raw
 
-from pipeline.sources.files.bursts import Bursts
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.bursts import ListFinder
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.marks import Damage, damage, time_passed
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import read_time
@@ -24,7 +24,7 @@ _YAML_KIND = re.compile(rb"^(?:- |  )?kind: (\w+)$", re.MULTILINE)
 _RECORD_LIKE = re.compile(rb'\A\s*\{|"\s*:\s*["{\[\d]|[}\]]{2}|\0|^[ -]*(?:metadata|kind|apiVersion):', re.MULTILINE)
 
 
-class _Line(msgspec.Struct, gc=False):
+class _RecordedLine(msgspec.Struct, gc=False):
     time: str
     type: str
     object: dict[str, Split]
@@ -43,11 +43,11 @@ class _MetricValue(msgspec.Struct):
     metric: _Named | None = None  # v1beta2
 
 
-_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_line = msgspec.json.Decoder(_RecordedLine).decode
 
 
-def read_recording(records: Iterable[Record], bad_lines: BadLines) -> Iterator[Event | Damage]:
-    bursts: Bursts | None = None
+def read_recording(records: Iterable[InputRecord], bad_lines: BadLines) -> Iterator[Event | Damage]:
+    bursts: ListFinder | None = None
     unsettled = True
     time = told = 0  # of the last line, and of the last event
     for record in records:
@@ -59,7 +59,7 @@ def read_recording(records: Iterable[Record], bad_lines: BadLines) -> Iterator[E
                     told = time
                     yield event
                 continue
-            bursts = bursts or Bursts(time)
+            bursts = bursts or ListFinder(time)
             _take(bursts, time, line)
         except UNREADABLE as error:
             if not bad_lines.note(record, error):
@@ -81,11 +81,11 @@ def read_recording(records: Iterable[Record], bad_lines: BadLines) -> Iterator[E
     bad_lines.finish()
 
 
-def looks_like_record(record: Record) -> bool:
+def looks_like_record(record: InputRecord) -> bool:
     return bool(_RECORD_LIKE.search(record.data))
 
 
-def salvage(record: Record) -> Damage:
+def salvage(record: InputRecord) -> Damage:
     """What a line that was to hold an object may have changed."""
     kinds = {kind.decode() for kind in _OWN_KIND.findall(record.data) or _YAML_KIND.findall(record.data)}
     # Two lines that ran together may hide a second kind.
@@ -107,7 +107,7 @@ def _last_time(items: list[Event | Damage], otherwise: int) -> int:
     return next((item.time for item in reversed(items) if isinstance(item, Event)), otherwise)
 
 
-def _take(bursts: Bursts, time: int, line: _Line) -> None:
+def _take(bursts: ListFinder, time: int, line: _RecordedLine) -> None:
     kind = text_of(line.object.get("kind")) or line.kind or ""
     if line.type == ADDED:
         created = text_of(parts_of(line.object.get("metadata", {})).get("creationTimestamp"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.errors import UserError
 from pipeline.sources.files.content import Input
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.objects import MAX_DEPTH, LimitError
 from pipeline.terminal import printable
 
@@ -21,7 +21,7 @@ _LINES_NAMED = 5
 UNREADABLE = (ValueError, OverflowError, RecursionError)
 
 
-class Report:
+class ReadReport:
     def __init__(self, *, silent: bool = False) -> None:
         self._silent = silent
         self._warnings: list[str] = []
@@ -55,14 +55,14 @@ class Report:
 class BadLines:
     """One file's unreadable lines. Their text may hold secrets, so only their numbers are reported."""
 
-    def __init__(self, source: Input, report: Report) -> None:
+    def __init__(self, source: Input, report: ReadReport) -> None:
         self._source = source
         self._report = report
         self._count = 0
         self._first: list[tuple[int, str]] = []
         self._cut_at = 0
 
-    def note(self, record: Record, error: Exception) -> bool:
+    def note(self, record: InputRecord, error: Exception) -> bool:
         """Returns whether the line leaves a gap, which a last line that was cut off does not."""
         if isinstance(error, LimitError | RecursionError):
             cause = error if isinstance(error, LimitError) else f"an object is nested deeper than {MAX_DEPTH} levels"

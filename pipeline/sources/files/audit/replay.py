@@ -8,9 +8,9 @@ import msgspec
 from pipeline.sources.files.audit import effects
 from pipeline.sources.files.audit.writes import BEGIN, END, AuditLog, Write
 from pipeline.sources.files.known import Key, key_of
-from pipeline.sources.files.marks import SIGHT_MARKS, Interruptions, time_passed
+from pipeline.sources.files.marks import VISIBILITY_MARKS, Interruptions, time_passed
 from pipeline.sources.files.overlap import Overlap
-from pipeline.sources.files.report import Report
+from pipeline.sources.files.report import ReadReport
 from streams.events import (
     ADDED,
     DELETED,
@@ -52,7 +52,7 @@ class _Pod(msgspec.Struct):
     spec: _PodSpec
 
 
-class Replay:
+class AuditReplay:
     """Reads objects from what `overlap` knows, so that another file can supply those that the log lacks."""
 
     def __init__(self, overlap: Overlap, source: int, log: AuditLog) -> None:
@@ -79,7 +79,7 @@ class Replay:
             self._told = event.time
             yield event
 
-    def summarize(self, report: Report) -> None:
+    def summarize(self, report: ReadReport) -> None:
         if self._without_body:
             counts = ", ".join(f"{count} to {kind}" for kind, count in sorted(self._without_body.items()))
             report.warn(
@@ -101,7 +101,7 @@ class Replay:
             yield from interruptions.end(write.time)
         for event in self._events(write):
             yield event
-            if event.type in SIGHT_MARKS:
+            if event.type in VISIBILITY_MARKS:
                 yield from interruptions.after(event)
 
     def _events(self, write: Write) -> Iterator[Event]:

@@ -13,13 +13,13 @@ from msgspec import Raw
 
 from pipeline.sources.files.audit.dialects import AuditEvent, decode_audit_event
 from pipeline.sources.files.detect import Detected
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.known import Key
 from pipeline.sources.files.marks import Damage, damage
 from pipeline.sources.files.overlap import HANDOVER
 from pipeline.sources.files.recording import looks_like_record
-from pipeline.sources.files.report import UNREADABLE, BadLines, Report
-from pipeline.sources.files.spool import Spool
+from pipeline.sources.files.report import UNREADABLE, BadLines, ReadReport
+from pipeline.sources.files.sort_buffer import SortBuffer
 from pipeline.sources.files.times import read_time
 from pipeline.sources.objects import is_scheduler_lease, object_event
 from streams.events import MODIFIED, NO_OBJECT, Event, Gap
@@ -63,16 +63,16 @@ class Write(msgspec.Struct, array_like=True, gc=False):
         return self.kind, self.namespace, self.name
 
 
-class _Identity(msgspec.Struct):
+class _NameAndUid(msgspec.Struct):
     name: str = ""
     uid: str = ""
 
 
 class _Body(msgspec.Struct):
     kind: str = ""
-    details: _Identity | None = None
+    details: _NameAndUid | None = None
     items: list[Raw] | None = None
-    metadata: _Identity | None = None
+    metadata: _NameAndUid | None = None
 
 
 _decode_body = msgspec.json.Decoder(_Body | str | None).decode
@@ -89,7 +89,7 @@ class _Span:
 
 class AuditLog:
     def __init__(self, cleanup: ExitStack) -> None:
-        self._writes = Spool(msgspec.json.Decoder(list[Write]), cleanup)
+        self._writes = SortBuffer(msgspec.json.Decoder(list[Write]), cleanup)
         self._spans: list[_Span] = []
         self.from_birth = False  # it shows kube-system's creation, so no object is older than the log
         self.kinds_shown: set[str] = set()  # of which it holds a whole object
@@ -103,7 +103,7 @@ class AuditLog:
             return None
         return min(span.first for span in self._spans), max(span.last for span in self._spans)
 
-    def read(self, file: Detected, records: Iterable[Record], report: Report) -> None:
+    def read(self, file: Detected, records: Iterable[InputRecord], report: ReadReport) -> None:
         bad_lines = BadLines(file.source, report)
         epoch = file.epoch
         span: _Span | None = None
@@ -140,7 +140,7 @@ class AuditLog:
                 self._writes.add(write, len(record.data))
         bad_lines.finish()
 
-    def mark_holes(self, report: Report) -> None:
+    def mark_holes(self, report: ReadReport) -> None:
         """Call once, after the last file. A silence between two files is a hole if neither has one as long."""
         reached: _Span | None = None
         for span in sorted(self._spans, key=lambda span: span.first):
@@ -173,7 +173,7 @@ class AuditLog:
         yield Write(last.last, last.epoch, END)
 
 
-def _time_of(event: AuditEvent, record: Record) -> int:
+def _time_of(event: AuditEvent, record: InputRecord) -> int:
     """Requests are in causal order by when they came: a reaction to a write can be answered before that write is.
 
     A slow request was waiting in a queue or for a webhook, and took effect near its end.
@@ -246,7 +246,7 @@ def _asks_dry_run(write: Write) -> bool:
     return bool(re.search(rb'"dryRun":\[?"', bytes(write.request)))
 
 
-def _salvage(record: Record) -> Damage:
+def _salvage(record: InputRecord) -> Damage:
     found = _SALVAGED.findall(record.data)
     verbs = [value.decode() for name, value in found if name == b"verb"]
     resources = [value.decode() for name, value in found if name == b"resource"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Raw
 
-from pipeline.sources.files.framing.record import MAX_RECORD_BYTES, FramingLimitError, Record
+from pipeline.sources.files.framing.record import MAX_RECORD_BYTES, FramingLimitError, InputRecord
 from pipeline.sources.files.times import checked, read_time
 
 KLOG_HEADER = re.compile(rb"[IWEF](\d\d)(\d\d) (\d\d):(\d\d):(\d\d)\.(\d{6}) +\d+ ([\w.-]+):\d+\] ?")
@@ -50,7 +50,7 @@ _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _decode_cells = msgspec.json.Decoder(list[_Cell]).decode
 
 
-def unwrapped(records: Iterable[Record]) -> Iterator[Record]:
+def unwrapped(records: Iterable[InputRecord]) -> Iterator[InputRecord]:
     """Joins the parts into which a container runtime cuts a long line."""
     parts: list[bytes] = []
     size = 0
@@ -70,14 +70,14 @@ def unwrapped(records: Iterable[Record]) -> Iterator[Record]:
         record.data = record.data.rstrip()
         yield record
     if parts:
-        yield Record(record.line, b"".join(parts), is_last=True)
+        yield InputRecord(record.line, b"".join(parts), is_last=True)
 
 
 def without_colour(line: bytes) -> bytes:
     return _COLOUR.sub(b"", line) if b"\x1b" in line else line
 
 
-def _peel(record: Record) -> bool:
+def _peel(record: InputRecord) -> bool:
     """Returns whether the line goes on in the next record."""
     data = record.data = without_colour(record.data)
     try:
@@ -97,11 +97,11 @@ def _peel(record: Record) -> bool:
     return False
 
 
-def _docker_continues(outer: bytes, record: Record) -> bool:
+def _docker_continues(outer: bytes, record: InputRecord) -> bool:
     return outer.startswith(b'{"log":') and len(record.data) >= 16_000 and not record.data.endswith(b"\n")
 
 
-def _open_envelope(record: Record) -> bool:
+def _open_envelope(record: InputRecord) -> bool:
     data = record.data
     try:
         if data.lstrip().startswith(b"["):  # a row of CloudWatch Logs Insights

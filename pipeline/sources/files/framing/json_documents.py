@@ -11,7 +11,7 @@ from pipeline.sources.files.framing.record import (
     MAX_RECORD_BYTES,
     WRAPPER_KEYS,
     FramingLimitError,
-    Record,
+    InputRecord,
 )
 from pipeline.sources.objects import MAX_DEPTH
 
@@ -35,7 +35,7 @@ class _CutOff(Exception):
     pass
 
 
-class _Splitter:
+class _JsonSplitter:
     def __init__(self, chunks: Iterable[bytes], first_line: int) -> None:
         self._chunks = iter(chunks)
         self._buffer = b""
@@ -44,7 +44,7 @@ class _Splitter:
         self._line = first_line  # of `_start`
         self._indent: bytes | None = b""  # before `_start` on its line, or None where there is more than space
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[InputRecord]:
         while first := self._next_record():
             if first == b"]" or ARRAY_START.match(self._buffer, self._at):
                 self._at += 1
@@ -58,7 +58,7 @@ class _Splitter:
             else:
                 yield self._foreign_line()
 
-    def _document(self) -> Iterator[Record]:
+    def _document(self) -> Iterator[InputRecord]:
         end = self._value_end()
         if end and not MAY_WRAP.search(self._buffer, self._at, end):
             self._at = end
@@ -83,9 +83,9 @@ class _Splitter:
         if wrapped is None:
             yield self._record()
         elif wrapped == "items":
-            yield Record(self._line, msgspec.json.encode(fields), ends_list=True)
+            yield InputRecord(self._line, msgspec.json.encode(fields), ends_list=True)
 
-    def _elements(self, list_kind: str | None) -> Generator[Record, None, None]:
+    def _elements(self, list_kind: str | None) -> Generator[InputRecord, None, None]:
         self._at += 1
         while (first := self._next_record()) != b"]":
             if not first:
@@ -103,15 +103,15 @@ class _Splitter:
                 yield self._record(list_kind)
         self._at += 1
 
-    def _record(self, list_kind: str | None = None) -> Record:
-        return Record(self._line, self._buffer[self._start : self._at].rstrip(), list_kind=list_kind)
+    def _record(self, list_kind: str | None = None) -> InputRecord:
+        return InputRecord(self._line, self._buffer[self._start : self._at].rstrip(), list_kind=list_kind)
 
-    def _foreign_line(self) -> Record:
-        record = Record(self._line, self._buffer[self._at : self._at + _LOOKAHEAD].partition(b"\n")[0].rstrip())
+    def _foreign_line(self) -> InputRecord:
+        record = InputRecord(self._line, self._buffer[self._at : self._at + _LOOKAHEAD].partition(b"\n")[0].rstrip())
         self._skip_to(_LINE_END)
         return record
 
-    def _skip_damage(self, error: Exception, in_array: bool = False) -> Record:
+    def _skip_damage(self, error: Exception, in_array: bool = False) -> InputRecord:
         """Goes on at the next line that opens a record, which the indentation tells."""
         indent = self._indent or b""
         closing = rb"|\n[ \t]{0,%d}\]" % max(0, len(indent) - 1) if in_array else b""
@@ -119,7 +119,7 @@ class _Splitter:
         found = resumption.search(self._buffer, self._start)
         end = found.start() if found else len(self._buffer)
         data = self._buffer[self._start : min(end, self._start + _LOOKAHEAD)]
-        record = Record(self._line, data, is_last=isinstance(error, _CutOff) and not found)
+        record = InputRecord(self._line, data, is_last=isinstance(error, _CutOff) and not found)
         self._at = self._start
         self._skip_to(resumption)
         return record
@@ -208,5 +208,5 @@ def _match_end(pattern: re.Pattern[bytes], buffer: bytes, start: int) -> int:
     return match.end() if match else start
 
 
-def json_records(chunks: Iterable[bytes], first_line: int) -> Iterator[Record]:
-    return _Splitter(chunks, first_line).records()
+def json_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
+    return _JsonSplitter(chunks, first_line).records()

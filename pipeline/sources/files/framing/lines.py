@@ -7,10 +7,10 @@ from itertools import chain
 
 import msgspec
 
-from pipeline.sources.files.framing.record import MAX_RECORD_BYTES, FramingLimitError, Record
+from pipeline.sources.files.framing.record import MAX_RECORD_BYTES, FramingLimitError, InputRecord
 
 
-def line_records(chunks: Iterable[bytes], first_line: int) -> Iterator[Record]:
+def line_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
     """Leaves out blank lines, and keeps indentation."""
     number = first_line
     unfinished: list[bytes] = []
@@ -26,19 +26,19 @@ def line_records(chunks: Iterable[bytes], first_line: int) -> Iterator[Record]:
             unfinished, unfinished_bytes = [], 0
         for line in lines:
             if line := line.rstrip():
-                yield Record(number, line)
+                yield InputRecord(number, line)
             number += 1
         unfinished.append(rest)
         unfinished_bytes += len(rest)
         if unfinished_bytes > MAX_RECORD_BYTES:
             raise FramingLimitError(number)
     if line := b"".join(unfinished).rstrip():
-        yield Record(number, line, is_last=True)
+        yield InputRecord(number, line, is_last=True)
 
 
-def csv_records(chunks: Iterable[bytes], first_line: int) -> Iterator[Record]:
+def csv_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
     """Each row becomes a JSON object under the header's names."""
-    current = Record(first_line, b"")
+    current = InputRecord(first_line, b"")
 
     def texts() -> Iterator[str]:
         nonlocal current
@@ -54,6 +54,6 @@ def csv_records(chunks: Iterable[bytes], first_line: int) -> Iterator[Record]:
         names = [name.removesuffix(" [UTC]").strip() for name in next(rows, ())]
         names = [name.lower() if name.lower().lstrip("@") in ("message", "timestamp") else name for name in names]
         for row in rows:
-            yield Record(current.line, msgspec.json.encode(dict(zip(names, row, strict=False))), current.is_last)
+            yield InputRecord(current.line, msgspec.json.encode(dict(zip(names, row, strict=False))), current.is_last)
     except csv.Error as error:
         raise FramingLimitError(current.line, f"not valid CSV: {error}") from None

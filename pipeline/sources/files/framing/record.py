@@ -16,7 +16,7 @@ LOGS_START: Final = b"==== START logs for container"
 LOGS_END: Final = b"==== END logs for container"
 
 
-class Record(msgspec.Struct, gc=False):
+class InputRecord(msgspec.Struct, gc=False):
     line: int
     data: bytes  # JSON, a line of text, or what could not be parsed
     is_last: bool = False  # the file ends inside it

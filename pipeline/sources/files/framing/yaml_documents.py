@@ -20,7 +20,7 @@ from pipeline.sources.files.framing.record import (
     MAX_RECORD_BYTES,
     WRAPPER_KEYS,
     FramingLimitError,
-    Record,
+    InputRecord,
 )
 from pipeline.sources.objects import MAX_DEPTH, MAX_OBJECT_BYTES
 
@@ -118,17 +118,17 @@ def _put(parent: _Open, value: Any) -> None:
         parent.key = _NO_KEY
 
 
-class _Splitter:
+class _YamlSplitter:
     def __init__(self) -> None:
         self._builder = _Builder()
-        self._fields: list[Record] = []  # the document's lines outside its list
-        self._item: list[Record] = []
+        self._fields: list[InputRecord] = []  # the document's lines outside its list
+        self._item: list[InputRecord] = []
         self._size = 0
         self._wrapper: bytes | None = None  # the key of the document's list
         self._in_list = False
         self._item_start: bytes | None = None  # indentation and dash
 
-    def records(self, lines: Iterator[Record]) -> Iterator[Record]:
+    def records(self, lines: Iterator[InputRecord]) -> Iterator[InputRecord]:
         for line in lines:
             text = line.data
             if self._item_start and text.startswith(self._item_start) and _ITEM.match(text):
@@ -150,13 +150,13 @@ class _Splitter:
                 yield from self._end_document()
                 next((line for line in lines if LOGS_END in line.data), None)
             elif not text.startswith(b"#"):
-                yield Record(line.line, text)
+                yield InputRecord(line.line, text)
             self._size += len(text)
             if self._size > MAX_RECORD_BYTES:
                 raise FramingLimitError(line.line)
         yield from self._end_document(is_last=True)
 
-    def _field(self, line: Record) -> Iterator[Record]:
+    def _field(self, line: InputRecord) -> Iterator[InputRecord]:
         # Outputs that were joined without `---` repeat their first key.
         if self._fields and line.data.partition(b":")[0] == self._fields[0].data.partition(b":")[0]:
             yield from self._end_document()
@@ -167,7 +167,7 @@ class _Splitter:
         else:
             self._fields.append(line)
 
-    def _end_item(self, is_last: bool = False) -> Iterator[Record]:
+    def _end_item(self, is_last: bool = False) -> Iterator[InputRecord]:
         if self._item:
             lines, self._item, self._size = self._item, [], 0
             record = self._parsed(lines, is_last, is_item=True)
@@ -176,11 +176,11 @@ class _Splitter:
                 record.list_kind = kind.strip(b" \"'").decode()
             yield record
 
-    def _end_document(self, is_last: bool = False) -> Iterator[Record]:
+    def _end_document(self, is_last: bool = False) -> Iterator[InputRecord]:
         # kubectl prints a list's kind after its items. Cut YAML is mostly still valid, so only that shows the cut.
         has_kind = any(field.data.startswith(b"kind:") for field in self._fields)
         if is_last and self._item and self._wrapper == b"items" and not has_kind:
-            yield Record(self._item[-1].line, b"", is_last=True)
+            yield InputRecord(self._item[-1].line, b"", is_last=True)
             return
         yield from self._end_item(is_last)
         if self._fields and self._wrapper in (None, b"items"):
@@ -190,7 +190,7 @@ class _Splitter:
         self._fields, self._wrapper, self._in_list, self._item_start, self._size = [], None, False, None, 0
         self._builder.anchors.clear()
 
-    def _parsed(self, lines: list[Record], is_last: bool, is_item: bool = False) -> Record:
+    def _parsed(self, lines: list[InputRecord], is_last: bool, is_item: bool = False) -> InputRecord:
         first = lines[0].line
         parts: list[bytes] = []
         previous = first
@@ -200,15 +200,15 @@ class _Splitter:
         text = b"".join(parts) + b"\n"
         try:
             value = self._builder.build(text, first)
-            return Record(first, msgspec.json.encode(value[0] if is_item else value))
+            return InputRecord(first, msgspec.json.encode(value[0] if is_item else value))
         except FramingLimitError:
             raise
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             # libyaml scans ahead, and may meet its own limit before it yields an event.
             if isinstance(error, RecursionError) or "nesting depth" in str(getattr(error, "problem", "")):
                 raise FramingLimitError(first, f"an object is nested deeper than {MAX_DEPTH} levels") from None
-            return Record(first, text, is_last)
+            return InputRecord(first, text, is_last)
 
 
-def yaml_records(chunks: Iterable[bytes], first_line: int) -> Iterator[Record]:
-    return _Splitter().records(line_records(chunks, first_line))
+def yaml_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
+    return _YamlSplitter().records(line_records(chunks, first_line))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from pipeline.sources.files.framing.envelopes import KLOG_HEADER
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.times import checked, read_time
 from streams.timestamps import SECOND
 
@@ -42,7 +42,7 @@ class Line(msgspec.Struct):
     wall: WallClock | None = None  # klog's own, with no year and no zone
 
 
-def parse_line(record: Record) -> Line | None:
+def parse_line(record: InputRecord) -> Line | None:
     """None for the rest of a value that spans lines, or a trace. Raises ValueError for a damaged line."""
     data = record.data
     if header := KLOG_HEADER.match(data):
@@ -87,7 +87,7 @@ def _unquoted(text: str) -> str:
         return text[1:-1]
 
 
-def _parse_json(data: bytes, record: Record) -> Line | None:
+def _parse_json(data: bytes, record: InputRecord) -> Line | None:
     values = _decode_values(data)
     stamp, message = values.get("ts"), values.get("msg")
     if not isinstance(message, str):

@@ -8,13 +8,13 @@ import msgspec
 
 from pipeline.errors import UserError
 from pipeline.sources.files.detect import Detected
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.marks import numbered
 from pipeline.sources.files.options import ReadOptions
-from pipeline.sources.files.report import BadLines, Report
+from pipeline.sources.files.report import BadLines, ReadReport
 from pipeline.sources.files.scheduler_log import dating
 from pipeline.sources.files.scheduler_log.notes import Note, NoteReader
-from pipeline.sources.files.spool import Spool
+from pipeline.sources.files.sort_buffer import SortBuffer
 from streams.events import LOG, Event, with_payload
 from streams.timestamps import to_datetime
 
@@ -22,15 +22,15 @@ _DECODER = msgspec.json.Decoder(list[Note])
 
 
 class SchedulerLog:
-    def __init__(self, file: Detected, records: Iterable[Record], report: Report, cleanup: ExitStack) -> None:
+    def __init__(self, file: Detected, records: Iterable[InputRecord], report: ReadReport, cleanup: ExitStack) -> None:
         self.file = file
         self._report = report
-        self._dated = Spool(_DECODER, cleanup)
-        self._undated = Spool(_DECODER, cleanup)
+        self._dated = SortBuffer(_DECODER, cleanup)
+        self._undated = SortBuffer(_DECODER, cleanup)
         reader = NoteReader()
         # Other components' logs look the same from their first lines, and their bad lines are not worth a word.
         quiet = file.source.in_folder
-        for note in reader.read(records, BadLines(file.source, Report(silent=True) if quiet else report)):
+        for note in reader.read(records, BadLines(file.source, ReadReport(silent=True) if quiet else report)):
             (self._undated if note.wall else self._dated).add(note, len(note.note.text))
         self.is_schedulers = reader.is_schedulers
         if self.is_schedulers and not (len(self._dated) or len(self._undated)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.scheduler_log.lines import (
     ATTEMPT,
@@ -50,7 +50,7 @@ class NoteReader:
         self._previous = Line("", {})  # the last line that named a pod
         self._rejecters: dict[str, str] = {}
 
-    def read(self, records: Iterable[Record], bad_lines: BadLines) -> Iterator[Note]:
+    def read(self, records: Iterable[InputRecord], bad_lines: BadLines) -> Iterator[Note]:
         last_move: tuple[str, str, LogNote] | None = None
         for record in records:
             try:

@@ -23,7 +23,7 @@ class Timed(Protocol):
 T = TypeVar("T", bound=Timed)
 
 
-class Spool(Generic[T]):
+class SortBuffer(Generic[T]):
     """Items of equal time keep their order. An item's raw parts share a block's memory: copy those that are kept."""
 
     def __init__(self, decoder: msgspec.json.Decoder[list[T]], cleanup: ExitStack) -> None:
