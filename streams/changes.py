@@ -54,6 +54,9 @@ class Changes:
             return False
         if context.failed and kind == "Pod":
             context.failed.discard(key)
+        if old is not None and new.differs_only_in_ranking(old):
+            self._state.amend(kind, new)
+            return True
         if kind == "Node" and event.type == ADDED and "Pod" in context.visibility.partial:
             context.visibility.born_in_view.add(key)
         listed = event.type == LISTED or (old is None and event.type != ADDED)

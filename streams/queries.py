@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
+from msgspec.structs import replace
+
 from streams.detection.accounting import account_by_message
 from streams.detection.context import Context
 from streams.detector_set import DetectorSet
@@ -10,6 +12,8 @@ from streams.detectors.requeue_miss import RequeueMiss
 from streams.events import EVERY_KIND, METRIC
 from streams.fit import Subject, filters_for, first_objector, kinds_read
 from streams.fit.explain import Judge, lifted
+from streams.fit.explain_preemption import with_victims
+from streams.fit.explain_scores import with_scores
 from streams.fit.shape import Shape, shape_key
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
@@ -58,9 +62,11 @@ def explain(context: Context, key: str, names: Iterable[str] | None) -> Explanat
         verdicts = tuple(
             judge.verdict_for(nodes[name]) for name in (sorted(nodes) if names is None else names) if name in nodes
         )
-    return Explanation(
-        key, format_time(context.now), judge.overall(verdicts), verdicts, pod.rejection, tuple(_notes(context, pod))
-    )
+        explanation = Explanation(key, format_time(context.now), judge.overall(verdicts), verdicts, pod.rejection)
+        if names is None and not judge.is_unsure_everywhere:  # scores and the choice of victims take every node
+            explanation = with_scores(explanation, subject, pod, context.visibility)
+            explanation = with_victims(explanation, subject, context.visibility)
+    return replace(explanation, notes=tuple(_notes(context, pod)))
 
 
 def verdict(context: Context, key: str) -> Verdict | None:

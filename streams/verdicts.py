@@ -23,10 +23,13 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
     holders: tuple[str, ...] = ()  # the pods that hold the port, volume, device or domain
 
 
-class NodeVerdict(msgspec.Struct, frozen=True):
+class NodeVerdict(msgspec.Struct, frozen=True, omit_defaults=True):
     node: str
     verdict: Verdict
     reasons: tuple[Reason, ...]
+    scores: dict[str, int] | None = None  # by plugin, with its weight applied, for a node that fits
+    victims: tuple[str, ...] = ()  # the pods that preemption would evict to make room here
+    despite_preemption: tuple[Reason, ...] = ()  # what would be left with every pod of lower priority gone
 
 
 class Explanation(msgspec.Struct, frozen=True):
@@ -36,6 +39,10 @@ class Explanation(msgspec.Struct, frozen=True):
     nodes: tuple[NodeVerdict, ...]
     scheduler_message: str | None = None  # its last rejection
     notes: tuple[str, ...] = ()  # what holds for the pod on every node, such as a scheduling gate
+    ranking: str | None = None  # why its node won, or which node would
+    ranking_is_indicative: bool = False  # the scheduler may have seen other scores, and `ranking` says why
+    preemption: str | None = None  # for a pod that fits nowhere: what preemption would do, or why it cannot help
+    preemption_node: str | None = None  # the node that it would choose
 
 
 class Coverage(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from functools import cache
 Version = tuple[int, int]
 
 OLDEST: Version = (1, 18)
+OLDEST_SCORED: Version = (1, 23)  # earlier releases had other score plugins and weights
 NEWEST: Version = (1, 34)
 
 
@@ -38,6 +39,19 @@ class Behaviour:
     inline_disks_count_as_csi: bool  # toward the limit of the driver to which their plugin was migrated
     sidecar_host_ports: bool
     negated_namespace_selectors_match_all: bool  # in the affinity terms of the pod that is being placed
+    # Scores.
+    spread_scores_are_rounded: bool  # and not cut off
+    spread_skips_pods_without_constraints: bool  # before, every node got the top score
+    init_images_are_scored: bool
+    balance_skips_pods_without_requests: bool
+    balance_scores_the_improvement: bool  # and not the balance that results
+    volume_images_are_scored: bool
+    storage_capacity_is_scored: bool
+    # Preemption.
+    preemptors_wait_only_for_victims: bool  # before, for any terminating pod of lower priority
+    exclusive_claims_can_be_preempted: bool
+    victims_are_sorted_again: bool  # before, one that a budget protects passed for the most important
+    a_victim_spends_no_budget_after_a_broken_one: bool
 
 
 @cache
@@ -59,4 +73,15 @@ def behaviour_of(version: Version) -> Behaviour:
         inline_disks_count_as_csi=version >= (1, 25),
         sidecar_host_ports=version >= (1, 34),
         negated_namespace_selectors_match_all=version >= (1, 34),
+        spread_scores_are_rounded=version >= (1, 24),
+        spread_skips_pods_without_constraints=version >= (1, 28),
+        init_images_are_scored=version >= (1, 30),
+        balance_skips_pods_without_requests=version >= (1, 33),
+        balance_scores_the_improvement=version >= (1, 36),
+        volume_images_are_scored=version >= (1, 36),
+        storage_capacity_is_scored=version >= (1, 37),
+        preemptors_wait_only_for_victims=version >= (1, 27),
+        exclusive_claims_can_be_preempted=version >= (1, 27),
+        victims_are_sorted_again=version >= (1, 31),
+        a_victim_spends_no_budget_after_a_broken_one=version >= (1, 37),
     )

@@ -1,15 +1,19 @@
 """Reads what the model needs from a KubeSchedulerConfiguration, in any of its API versions."""
 
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import yaml
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from pipeline.errors import UserError
+from streams.fit import SCORERS
+from streams.kinds.pod_fields import PREFERRED, REQUIRED
+from streams.kinds.pod_rules import NodePreference, Rules
 from streams.selectors import NodeSelector
-from streams.settings import Extender, Profile, SchedulerConfig
+from streams.settings import Curve, Extender, Preemption, Profile, SchedulerConfig, Scoring, Strategy
 
 _KIND = "KubeSchedulerConfiguration"
 _SIZE_LIMIT = 1 << 20
@@ -30,25 +34,60 @@ _HARMLESS = (
     ),
 )
 _POINTS_THAT_HOLD_PODS = ("multiPoint", "preEnqueue", "preFilter", "filter", "reserve", "permit", "preBind")
+_PREEMPTION = "DefaultPreemption"
+# These API versions gave less weight to what a pod prefers.
+_EARLY_VERSIONS = ("v1beta1", "v1beta2")
+_EARLY_WEIGHTS = {"TaintToleration": 1, "NodeAffinity": 1, "InterPodAffinity": 1}
+
+_Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
+_Percentage = Annotated[int, Meta(ge=0, le=100)]
 
 
-class _Plugin(Struct):
+class _Weighted(Struct):
+    """A plugin or a resource. No weight, or 0, means 1."""
+
     name: str
+    weight: _Count | None = None
 
 
 class _PluginSet(Struct):
-    enabled: list[_Plugin] | None = None
-    disabled: list[_Plugin] | None = None
+    enabled: list[_Weighted] | None = None
+    disabled: list[_Weighted] | None = None
 
 
-class _AddedAffinity(Struct, rename={"required": "requiredDuringSchedulingIgnoredDuringExecution"}):
+class _AddedAffinity(Struct, rename={"required": REQUIRED, "preferred": PREFERRED}):
     required: NodeSelector | None = None
+    preferred: list[NodePreference] | None = None
+
+
+class _Point(Struct):
+    utilization: _Percentage = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class _Ratio(Struct):
+    shape: list[_Point] | None = None
+
+
+class _Strategy(Struct, rename="camel"):
+    type: Strategy | None = None
+    resources: list[_Weighted] | None = None
+    requested_to_capacity_ratio: _Ratio | None = None
 
 
 class _KnownArguments(Struct, rename="camel"):
     added_affinity: _AddedAffinity = field(default_factory=_AddedAffinity)
     ignored_resources: tuple[str, ...] | None = None
     ignored_resource_groups: tuple[str, ...] | None = None
+    scoring_strategy: _Strategy | None = None
+    resources: list[_Weighted] | None = None
+    shape: list[_Point] | None = None
+    hard_pod_affinity_weight: _Percentage | None = None
+    ignore_preferred_terms_of_existing_pods: bool | None = None
+    defaulting_type: Literal["System", "List", ""] | None = None
+    default_constraints: list[dict[str, Any]] | None = None
+    min_candidate_nodes_absolute: _Count | None = None
+    min_candidate_nodes_percentage: _Percentage | None = None
 
 
 class _PluginConfig(Struct):
@@ -60,14 +99,25 @@ class _Profile(Struct, rename="camel"):
     scheduler_name: str = "default-scheduler"
     plugins: dict[str, _PluginSet | None] | None = None
     plugin_config: list[_PluginConfig] | None = None
+    percentage_of_nodes_to_score: _Percentage | None = None
 
     def arguments(self, plugin: str) -> _KnownArguments:
         given = next((each.args for each in self.plugin_config or () if each.name == plugin), None)
         return msgspec.convert(given or {}, _KnownArguments)
 
-    def names(self, point: str) -> tuple[set[str], set[str]]:
+    def enabled(self, point: str) -> dict[str, int]:
+        """The plugins that it names for an extension point, with their weights."""
         plugins = (self.plugins or {}).get(point) or _PluginSet()
-        return {each.name for each in plugins.enabled or ()}, {each.name for each in plugins.disabled or ()}
+        return {each.name: each.weight or 1 for each in plugins.enabled or ()}
+
+    def running(self, point: str, defaults: dict[str, int]) -> dict[str, int]:
+        """The plugins that run at an extension point, with their weights."""
+        running = defaults
+        for name in ("multiPoint", point):
+            disabled = {each.name for each in ((self.plugins or {}).get(name) or _PluginSet()).disabled or ()}
+            running = {plugin: weight for plugin, weight in running.items() if disabled.isdisjoint((plugin, "*"))}
+            running |= self.enabled(name)
+        return running
 
 
 class _Managed(Struct, rename="camel"):
@@ -77,6 +127,8 @@ class _Managed(Struct, rename="camel"):
 
 class _Extender(Struct, rename="camel"):
     filter_verb: str | None = None
+    prioritize_verb: str | None = None
+    preempt_verb: str | None = None
     managed_resources: list[_Managed] | None = None
 
 
@@ -86,18 +138,77 @@ class _Election(Struct, rename="camel"):
 
 
 class _Configuration(Struct, rename="camel"):
+    api_version: str = ""
+    percentage_of_nodes_to_score: _Percentage | None = None
     profiles: list[_Profile] | None = None
     extenders: list[_Extender] | None = None
     pod_max_backoff_seconds: float = 10.0
     leader_election: _Election | None = None
 
 
-def _profile(written: _Profile) -> Profile:
-    running = set(_MODELLED)
-    for point in ("multiPoint", "filter"):
-        enabled, disabled = written.names(point)
-        running = (set() if "*" in disabled else running - disabled) | enabled
-    holding = {name for point in _POINTS_THAT_HOLD_PODS for name in written.names(point)[0]}
+def _given(**values: Any) -> dict[str, Any]:
+    """Leaves out what was not written, so that the default holds."""
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+def _curve(points: list[_Point] | None) -> Curve:
+    curve = tuple((point.utilization, point.score) for point in points or ())
+    if any(left >= right for (left, _), (right, _) in pairwise(curve)):
+        raise ValueError("the utilizations of a `shape` must rise")
+    return curve
+
+
+def _added_rules(written: _Profile) -> str:
+    spec: dict[str, object] = {}
+    if preferred := written.arguments("NodeAffinity").added_affinity.preferred:
+        spec["affinity"] = {"nodeAffinity": {PREFERRED: preferred}}
+    if constraints := written.arguments("PodTopologySpread").default_constraints:
+        spec["topologySpreadConstraints"] = constraints
+    return Rules.of(msgspec.json.encode(spec)).source.decode() if spec else ""
+
+
+def _scoring(written: _Profile, whole: _Configuration) -> Scoring:
+    usual = {plugin.name: plugin.weight for plugin in SCORERS}
+    running = written.running("score", usual | (_EARLY_WEIGHTS if whole.api_version.endswith(_EARLY_VERSIONS) else {}))
+    strategy = written.arguments("NodeResourcesFit").scoring_strategy or _Strategy()
+    curve = _curve((strategy.requested_to_capacity_ratio or _Ratio()).shape)
+    if strategy.type == "RequestedToCapacityRatio" and not curve:
+        raise ValueError("the strategy RequestedToCapacityRatio needs a `shape`")
+    affinity, spread = written.arguments("InterPodAffinity"), written.arguments("PodTopologySpread")
+    balanced, percentage = written.arguments("NodeResourcesBalancedAllocation"), written.percentage_of_nodes_to_score
+    return Scoring(
+        weights=tuple((name, running.get(name, 0)) for name in usual if running.get(name, 0) != usual[name]),
+        unknown_plugins=tuple(sorted(running.keys() & {*written.enabled("score"), "SelectorSpread"} - usual.keys())),
+        resource_curve=curve,
+        has_system_spread=spread.defaulting_type != "List" and not spread.default_constraints,
+        added_rules=_added_rules(written),
+        **_given(
+            percentage_of_nodes=whole.percentage_of_nodes_to_score if percentage is None else percentage,
+            strategy=strategy.type,
+            resources=tuple((each.name, each.weight or 1) for each in strategy.resources or ()),
+            balanced_resources=tuple(each.name for each in balanced.resources or ()),
+            volume_curve=_curve(written.arguments("VolumeBinding").shape),
+            hard_pod_affinity_weight=affinity.hard_pod_affinity_weight,
+            ignores_preferences_of_placed_pods=affinity.ignore_preferred_terms_of_existing_pods,
+        ),
+    )
+
+
+def _preemption(written: _Profile) -> Preemption:
+    arguments = written.arguments(_PREEMPTION)
+    return Preemption(
+        enabled=_PREEMPTION in written.running("postFilter", {_PREEMPTION: 1}),
+        unknown_plugins=tuple(sorted(written.enabled("postFilter").keys() - _HARMLESS)),
+        **_given(
+            min_candidates=arguments.min_candidate_nodes_absolute,
+            min_candidates_percentage=arguments.min_candidate_nodes_percentage,
+        ),
+    )
+
+
+def _profile(written: _Profile, whole: _Configuration) -> Profile:
+    running = written.running("filter", dict.fromkeys(_MODELLED, 1))
+    holding = {name for point in _POINTS_THAT_HOLD_PODS for name in written.enabled(point)}
     added, resources = written.arguments("NodeAffinity").added_affinity.required, written.arguments("NodeResourcesFit")
     return Profile(
         written.scheduler_name,
@@ -106,13 +217,18 @@ def _profile(written: _Profile) -> Profile:
         msgspec.json.encode(added).decode() if added else "",
         resources.ignored_resources or (),
         resources.ignored_resource_groups or (),
+        _scoring(written, whole),
+        _preemption(written),
     )
 
 
 def _extender(written: _Extender) -> Extender:
     managed = written.managed_resources or []
     ignored = tuple(each.name for each in managed if each.ignored_by_scheduler)
-    return Extender(bool(written.filter_verb), tuple(each.name for each in managed), ignored)
+    names = tuple(each.name for each in managed)
+    return Extender(
+        bool(written.filter_verb), names, ignored, bool(written.prioritize_verb), bool(written.preempt_verb)
+    )
 
 
 def _document(text: str | bytes) -> dict[str, Any] | None:
@@ -137,11 +253,11 @@ def read_scheduler_config(path: Path) -> SchedulerConfig:
         if document is None:
             raise UserError(f"{path} holds no {_KIND}")
         written = msgspec.convert(document, _Configuration)
-        profiles = tuple(map(_profile, written.profiles or [_Profile()]))
+        profiles = tuple(_profile(each, written) for each in written.profiles or [_Profile()])
     except yaml.YAMLError as error:  # its own text quotes the file, which may hold a key
         mark = getattr(error, "problem_mark", None)
         raise UserError(f"{path} is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is not a valid {_KIND}: {error}") from None
     if not 0 <= written.pod_max_backoff_seconds <= 86400:
         raise UserError(f"{path}: podMaxBackoffSeconds must be between 0 and a day")

@@ -1,25 +1,28 @@
-"""Where a pod could run: a module for each of kube-scheduler's filter plugins, under its upstream name."""
+"""Where a pod could run: a module for each of kube-scheduler's plugins, under its upstream name."""
 
 from typing import Any, Final
 
 from streams.fit.filter import Filter, Subject
-from streams.fit.inter_pod_affinity import InterPodAffinity
-from streams.fit.node_affinity import NodeAffinity
+from streams.fit.image_locality import ImageLocalityScore
+from streams.fit.inter_pod_affinity import InterPodAffinity, InterPodAffinityScore
+from streams.fit.node_affinity import NodeAffinity, NodeAffinityScore
 from streams.fit.node_name import NodeName
 from streams.fit.node_ports import NodePorts
-from streams.fit.node_resources_fit import NodeResourcesFit
+from streams.fit.node_resources_balanced_allocation import BalancedAllocationScore
+from streams.fit.node_resources_fit import NodeResourcesFit, NodeResourcesFitScore
 from streams.fit.node_unschedulable import NodeUnschedulable
 from streams.fit.node_volume_limits import NodeVolumeLimits
-from streams.fit.pod_topology_spread import PodTopologySpread
+from streams.fit.pod_topology_spread import PodTopologySpread, PodTopologySpreadScore
 from streams.fit.policy_extender import PolicyExtender
-from streams.fit.taint_toleration import TaintToleration
+from streams.fit.scorer import Scorer
+from streams.fit.taint_toleration import TaintToleration, TaintTolerationScore
 from streams.fit.unmodelled import Unmodelled
-from streams.fit.volume_binding import VolumeBinding
+from streams.fit.volume_binding import VolumeBinding, VolumeBindingScore
 from streams.fit.volume_restrictions import VolumeRestrictions
 from streams.fit.volume_zone import VolumeZone
 from streams.kinds.node import Node
 
-__all__ = ["FILTERS", "Filters", "Subject", "filters_for", "first_objector", "kinds_read"]
+__all__ = ["FILTERS", "SCORERS", "Filters", "Subject", "filters_for", "first_objector", "kinds_read"]
 
 FILTERS: Final[tuple[type[Filter[Any]], ...]] = (
     NodeUnschedulable,
@@ -36,6 +39,17 @@ FILTERS: Final[tuple[type[Filter[Any]], ...]] = (
     InterPodAffinity,
     PolicyExtender,
     Unmodelled,
+)
+
+SCORERS: Final[tuple[type[Scorer], ...]] = (
+    TaintTolerationScore,
+    NodeAffinityScore,
+    NodeResourcesFitScore,
+    VolumeBindingScore,
+    PodTopologySpreadScore,
+    InterPodAffinityScore,
+    BalancedAllocationScore,
+    ImageLocalityScore,
 )
 
 Filters = list[Filter[Any]]

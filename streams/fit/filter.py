@@ -49,6 +49,7 @@ class Filter(ABC, Generic[Obstacle]):
     static: ClassVar[bool] = False  # its answer follows from the node and the pod's rules alone
     local: ClassVar[bool] = False  # the pods on a node matter for that node
     may_doubt: ClassVar[bool] = False  # some of its obstacles are reasons for not knowing
+    yields_to_preemption: ClassVar[bool] = False  # evicting pods from a node can change its answer there
     objects_everywhere = False  # it has an obstacle that no node could be free of
 
     def __init__(self, subject: Subject) -> None:
@@ -69,6 +70,21 @@ class Filter(ABC, Generic[Obstacle]):
 
     def reasons(self, node: Node) -> list[Reason]:
         return [self.describe(obstacle, node) for obstacle in self.obstacles(node)]
+
+    def minds(self, other: Pod) -> bool:
+        """Whether evicting the other pod could change its answer for that pod's node."""
+        return self.yields_to_preemption
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> Sequence[Obstacle]:
+        """As the scheduler reckons when it tries out evictions. `gone` are pods on the node that it minds."""
+        return self.obstacles(node)
+
+    def reasons_without(self, node: Node, gone: Sequence[Pod]) -> list[Reason]:
+        return [self.describe(obstacle, node) for obstacle in self.obstacles_without(node, gone)]
+
+    def is_resolvable(self, obstacle: Obstacle, node: Node) -> bool:
+        """Whether the scheduler takes it for an obstacle that evictions might remove."""
+        return self.yields_to_preemption
 
     def pod_selectors(self) -> Iterable[Selector | None]:
         """The pods that matter to it, wherever they are."""

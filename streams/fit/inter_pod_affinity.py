@@ -3,12 +3,13 @@
 The API server has merged matchLabelKeys into the selectors, so they are not read here.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 
 from msgspec.structs import replace
 
 from streams.fit.filter import Filter, Subject, name_some
+from streams.fit.scorer import MAX_SCORE, Scorer
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.pod_rules import PodTerm
@@ -40,6 +41,7 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
         r"node\(s\) didn't match pod (affinity/anti-affinity|affinity|anti-affinity)( rules)?",
         r"node\(s\) didn't satisfy existing pods anti-affinity rules",
     )
+    yields_to_preemption = True
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
@@ -83,9 +85,36 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
             domain = labels.get(term.topology_key)
             if domain is None or not (domain in counts or self._is_first_of_its_group):
                 found.append((Rule.AFFINITY, term))
-        for nominee in self.subject.nominees(node.key):
-            found += [each for each in self._clashes(nominee) if each[1].topology_key in labels and each not in found]
-        return found
+        return self._with_nominees(found, node) if node.key in self.state.nominees else found
+
+    def minds(self, other: Pod) -> bool:
+        has_terms = self._anti_affinity or other.rules.anti_affinity
+        return bool(has_terms and self._clashes(other)) or self._is_partner(other)
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[tuple[Rule, PodTerm]]:
+        if not gone:
+            return self.obstacles(node)
+        labels, selects = node.labels, self.state.census.matches
+        found = []
+        for rule, term, counts in self._avoided:
+            own = rule is Rule.ANTI_AFFINITY
+            freed = sum(selects(term, each.identity) if own else each.rules.anti_affinity.count(term) for each in gone)
+            if term.topology_key in labels and counts.get(labels[term.topology_key], 0) > freed:
+                found.append((rule, term))
+        # Evicting the pod's partners can leave its affinity unmet, or make it the first of its group.
+        partners = sum(map(self._is_partner, gone))
+        domains = [(term, counts, labels.get(term.topology_key)) for term, counts in self._wanted]
+        is_first = self._is_partner(self.pod) and all(
+            not counts or (len(counts) == 1 and domain is not None and counts.get(domain) == partners)
+            for _, counts, domain in domains
+        )
+        for term, counts, domain in domains:
+            if domain is None or not (is_first or counts.get(domain, 0) > partners):
+                found.append((Rule.AFFINITY, term))
+        return self._with_nominees(found, node)
+
+    def is_resolvable(self, obstacle: tuple[Rule, PodTerm], node: Node) -> bool:
+        return obstacle[0] is not Rule.AFFINITY
 
     def reasons(self, node: Node) -> list[Reason]:
         return sorted(super().reasons(node), key=lambda reason: reason.message)
@@ -117,6 +146,15 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
             names = names - topologies.of(term.topology_key).outside(counts, names)
         return names
 
+    def _with_nominees(self, found: list[tuple[Rule, PodTerm]], node: Node) -> list[tuple[Rule, PodTerm]]:
+        for nominee in self.subject.nominees(node.key):
+            clashes = self._clashes(nominee)
+            found += [each for each in clashes if each[1].topology_key in node.labels and each not in found]
+        return found
+
+    def _is_partner(self, other: Pod) -> bool:
+        return bool(self._wanted) and all(self.state.census.matches(term, other.identity) for term, _ in self._wanted)
+
     def _by_domain(self, tally: Tally, term: PodTerm) -> Mapping[str, int]:
         return tally.by_domain(self.state.topologies.of(term.topology_key))
 
@@ -137,3 +175,40 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
         return [
             other.key for name in domain for other in self.subject.neighbours(name) if obstacle in self._clashes(other)
         ]
+
+
+class InterPodAffinityScore(Scorer):
+    """The pod's preferred terms count, and so do the preferred terms and required affinity of placed pods."""
+
+    name = InterPodAffinity.name
+    weight = 2
+    advantage = "neighbours that suit the pod affinities better"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        if self.settings.ignores_preferences_of_placed_pods and not self.pod.rules.preferred_pods:
+            return None
+        terms = [each for each in self._weighted_terms() if each[1].by_node]
+        if not terms:
+            return None
+        points = [0] * len(nodes)
+        for term, tally, weight in terms:
+            topology = self.state.topologies.of(term.topology_key)
+            counts, domain_of = tally.by_domain(topology), topology.domain_of
+            for position, node in enumerate(nodes):
+                if node.key in domain_of:
+                    points[position] += weight * counts.get(domain_of[node.key], 0)
+        least = min(points)
+        span = max(points) - least or 1
+        return [int(MAX_SCORE * ((each - least) / span)) for each in points]
+
+    def _weighted_terms(self) -> Iterable[tuple[PodTerm, Tally, int]]:
+        census, index, identity = self.state.census, self.state.score_index, self.pod.identity
+        for term, weight in self.pod.rules.preferred_pods:
+            yield term, census.tally(_as_applied((term,), self.subject), with_terminating=True), weight
+        for tallies, weight in (
+            (index.preferences, 1),
+            (index.required_affinity, self.settings.hard_pod_affinity_weight),
+        ):
+            yield from (
+                (term, tally, weight) for term, tally in tallies.candidates(identity) if census.matches(term, identity)
+            )

@@ -1,10 +1,12 @@
 """The node must match the pod's nodeSelector, its required node affinity, and the profile's added affinity."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import msgspec
 
 from streams.fit.filter import Filter, Subject
+from streams.fit.scorer import Scorer, relative_to_best
 from streams.kinds.node import Node
 from streams.kinds.pod_rules import Rules
 from streams.selectors import NodeSelector, describe, matches
@@ -57,3 +59,18 @@ class NodeAffinity(Filter[str]):
             unmet = self._affinities[obstacle].nearest_unmet(node.key, node.labels)
         fix = "" if "metadata.name" in unmet else f"make the node's labels match {unmet}"
         return Reason(self.name, f"does not match {unmet} in {obstacle}", fix)
+
+
+class NodeAffinityScore(Scorer):
+    name = NodeAffinity.name
+    weight = 2
+    advantage = "a better match for the preferred node affinity"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        preferences = (*self.pod.rules.preferred_nodes, *self.added_rules.preferred_nodes)
+        wishes = [each for each in preferences if not each.term.is_empty]
+        if not wishes:
+            return None
+        return relative_to_best(
+            [sum(each.weight for each in wishes if not each.term.unmet(node.key, node.labels)) for node in nodes]
+        )

@@ -1,5 +1,7 @@
 """No two pods on a node may use one host port."""
 
+from collections.abc import Sequence
+
 from streams.fit.filter import Filter, Subject, name_some
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
@@ -17,6 +19,7 @@ class NodePorts(Filter[HostPort]):
     phrases = (r"node\(s\) didn't have free ports.*",)
     reads = ("Node", "Pod")
     local = True
+    yields_to_preemption = True
 
     @classmethod
     def applies(cls, subject: Subject) -> bool:
@@ -24,6 +27,13 @@ class NodePorts(Filter[HostPort]):
 
     def obstacles(self, node: Node) -> list[HostPort]:
         return [port for port in _ports(self.pod, self.subject) if self._holders(port, node)]
+
+    def minds(self, other: Pod) -> bool:
+        return bool(_ports(other, self.subject))
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[HostPort]:
+        keys = {other.key for other in gone}
+        return [port for port in _ports(self.pod, self.subject) if not keys.issuperset(self._holders(port, node))]
 
     def describe(self, obstacle: HostPort, node: Node) -> Reason:
         port = f"{obstacle.port}/{obstacle.protocol}"

@@ -1,9 +1,12 @@
-"""The node must have room for the pod's requests, and for one more pod."""
+"""The node must have room for the pod's requests, and for one more pod. By default the roomiest node scores best."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from streams.fit.filter import Filter, Subject, name_some
+from streams.fit.scorer import MAX_SCORE, Scorer, on_curve, rounded
 from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.kinds.pod_footprint import Footprint
 from streams.policy import ENGINES
 from streams.quantity import format_amount
@@ -13,6 +16,9 @@ from streams.state.setup import Setup
 from streams.verdicts import Reason
 
 POD_SLOTS = "pods"
+_ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
+
+Usage = tuple[int, int, int]  # of one resource: requested without the pod, requested with it, and allocatable
 
 
 def is_extended(resource: str) -> bool:
@@ -44,6 +50,7 @@ class NodeResourcesFit(Filter[str]):
     phrases = (r"Insufficient \S+", r"Too many pods")
     reads = ("Node", "Pod")
     local = True
+    yields_to_preemption = True
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
@@ -75,6 +82,38 @@ class NodeResourcesFit(Filter[str]):
             message += f" after room held for {name_some(nominees)}"
         return Reason(self.name, message, f"free {format_amount(obstacle, need - free)} {obstacle}", shortfall)
 
+    def spare(self, node: Node, gone: Sequence[Pod]) -> dict[str, int]:
+        """What would be left of each resource that the pod needs, with it on the node and those pods off it."""
+        requested, count = self._taken(node)
+        spare = {POD_SLOTS: node.allocatable.get(POD_SLOTS, 0) - count + len(gone) - 1}
+        for name, need in self.needs:
+            freed = sum([other.footprint.requests.get(name, 0) for other in gone])
+            spare[name] = node.allocatable.get(name, 0) - requested.get(name, 0) + freed - need
+        return spare
+
+    @staticmethod
+    def spare_beside(spare: dict[str, int], other: Pod) -> dict[str, int] | None:
+        """What is left of `spare` with the other pod back, or None if there is no room for it."""
+        requests = other.footprint.requests
+        left = {name: amount - requests.get(name, name == POD_SLOTS) for name, amount in spare.items()}
+        return left if min(left.values()) >= 0 else None
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[str]:
+        return [name for name, amount in self.spare(node, gone).items() if amount < 0]
+
+    def reasons_without(self, node: Node, gone: Sequence[Pod]) -> list[Reason]:
+        spare, needs = self.spare(node, gone), dict(self.needs)
+        reasons = [self.describe(POD_SLOTS, node)] if spare.pop(POD_SLOTS) < 0 else []
+        for name, amount in spare.items():
+            if amount < 0:
+                need, free = format_amount(name, needs[name]), format_amount(name, max(needs[name] + amount, 0))
+                shortfall = round(-amount / max(needs[name], 1), 4)
+                reasons.append(Reason(self.name, f"needs {need} {name}, {free} free", shortfall=shortfall))
+        return reasons
+
+    def is_resolvable(self, obstacle: str, node: Node) -> bool:
+        return obstacle == POD_SLOTS or dict(self.needs)[obstacle] <= node.allocatable.get(obstacle, 0)
+
     def _taken(self, node: Node) -> tuple[dict[str, int], int]:
         load = self.state.loads.get(node.key, NO_LOAD)
         if node.key not in self.state.nominees:
@@ -85,3 +124,62 @@ class NodeResourcesFit(Filter[str]):
             for resource, amount in nominee.footprint.requests.items():
                 requested[resource] = requested.get(resource, 0) + amount
         return requested, len(load.pods) + len(nominees)
+
+
+def usage_by_node(
+    subject: Subject, resources: Sequence[str], nodes: Sequence[Node], *, padded: bool
+) -> Iterator[tuple[Usage, ...]]:
+    """For each node, the usage of each resource. One that does not count there has nothing allocatable.
+
+    With `padded`, a container that requests no cpu or memory counts as using a little.
+    """
+    footprint, state = subject.pod.footprint, subject.state
+    loads = [state.loads.get(node.key, NO_LOAD).requested for node in nodes]
+    columns = []
+    for name in resources:
+        own = footprint.requests.get(name, 0)
+        used = [load.get(name, 0) for load in loads]
+        if padded:
+            own += footprint.padding.get(name, 0)
+            if padding := state.score_index.padding.get(name):
+                used = [amount + padding.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
+        counts = own or name in _ALWAYS_SCORED
+        totals = [node.allocatable.get(name, 0) if counts else 0 for node in nodes]
+        columns.append(zip(used, [amount + own for amount in used], totals, strict=True))
+    return zip(*columns, strict=True)
+
+
+class NodeResourcesFitScore(Scorer):
+    name = NodeResourcesFit.name
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._weights = [weight for _, weight in self.settings.resources]
+        self.advantage, self._rate = {
+            "LeastAllocated": ("more room left", self._by_room),
+            "MostAllocated": ("less room left over", self._by_use),
+            "RequestedToCapacityRatio": ("a utilization that the profile prefers", self._by_curve),
+        }[self.settings.strategy]
+
+    def scores(self, nodes: Sequence[Node]) -> list[int]:
+        resources = [name for name, _ in self.settings.resources]
+        return list(map(self._rate, usage_by_node(self.subject, resources, nodes, padded=True)))
+
+    def _by_room(self, usage: Sequence[Usage]) -> int:
+        points = weights = 0
+        for (_, used, total), weight in zip(usage, self._weights, strict=True):
+            if total:
+                points += weight * (MAX_SCORE * (total - used) // total) if used < total else 0
+                weights += weight
+        return points // (weights or 1)
+
+    def _by_use(self, usage: Sequence[Usage]) -> int:
+        return self._by_room([(0, max(total - used, 0), total) for _, used, total in usage])
+
+    def _by_curve(self, usage: Sequence[Usage]) -> int:
+        points = weights = 0
+        for (_, used, total), weight in zip(usage, self._weights, strict=True):
+            # A resource that scores nothing is left out of the mean.
+            if total and (score := on_curve(self.settings.resource_curve, used, total)):
+                points, weights = points + weight * score, weights + weight
+        return rounded(points / (weights or 1))

@@ -1,7 +1,7 @@
 """A node can attach only so many volumes of each CSI driver."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streams.fit.filter import Filter, Subject
@@ -34,6 +34,7 @@ class NodeVolumeLimits(Filter[Reason]):
     name = "NodeVolumeLimits"
     phrases = (r"node\(s\) exceed max volume count",)
     local = True
+    yields_to_preemption = True
     may_doubt = True
 
     @classmethod
@@ -48,6 +49,12 @@ class NodeVolumeLimits(Filter[Reason]):
         self._own_claimed = self._claimed(self.pod)
 
     def obstacles(self, node: Node) -> list[Reason]:
+        return self.obstacles_without(node, ())
+
+    def minds(self, other: Pod) -> bool:
+        return bool(other.claims or other.disks)
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[Reason]:
         if not (self._own_claimed or self.pod.disks):
             return []
         csi_node = self.state.csi_nodes.get(node.key)
@@ -56,7 +63,7 @@ class NodeVolumeLimits(Filter[Reason]):
         limits = {driver: limit for driver, _ in own if (limit := self._limit(driver, node, csi_node)) is not None}
         if not limits:
             return found
-        others = [other for other in self.subject.neighbours(node.key) if other.claims or other.disks]
+        others = [other for other in self.subject.neighbours(node.key) if self.minds(other) and other not in gone]
         attached = self._counted(others, csi_node)
         used = Counter(driver for driver, _ in attached | self._leftovers(node))
         for driver, new in sorted(Counter(driver for driver, _ in own - attached).items()):

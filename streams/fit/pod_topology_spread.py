@@ -1,18 +1,26 @@
-"""Placing the pod must not take a domain more than maxSkew above the emptiest one."""
+"""Placing the pod must not take a domain more than maxSkew above the emptiest one. Soft constraints only score."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from streams.fit.filter import Filter, Subject
 from streams.fit.node_affinity import pod_accepts
-from streams.kinds.node import Node
+from streams.fit.scorer import MAX_SCORE, Scorer, rounded
+from streams.kinds.node import HOSTNAME, ZONE, Node
+from streams.kinds.pod import Pod
 from streams.kinds.pod_rules import PodTerm, Rules, Spread
 from streams.kinds.shared import Identity
 from streams.selectors import Selector, describe, from_labels, matches
 from streams.state import ClusterState
 from streams.state.topology import Topology
 from streams.verdicts import Reason
+
+_SYSTEM_SPREAD = (Spread((), HOSTNAME, 3, 1, True, False, ()), Spread((), ZONE, 5, 1, True, False, ()))
+_SPREAD_OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
 @lru_cache(maxsize=8192)
@@ -22,8 +30,8 @@ def _counted(spread: Spread, identity: Identity) -> PodTerm:
     return PodTerm(None if spread.selector is None else spread.selector + merged, (identity.namespace,))
 
 
-def _eligible_domains(state: ClusterState, rules: Rules, spread: Spread) -> Topology:
-    keys = frozenset(each.topology_key for each in rules.spread)
+def _eligible_domains(state: ClusterState, rules: Rules, spread: Spread, keys: frozenset[str]) -> Topology:
+    """`keys` are the labels that a node must have to count at all."""
 
     def admits(node: Node) -> bool:
         return (
@@ -45,7 +53,8 @@ class Balance:
         state, identity = subject.state, subject.pod.identity
         self.spread = spread
         self.term = _counted(spread, identity)
-        self.topology = _eligible_domains(state, subject.pod.rules, spread)
+        keys = frozenset(each.topology_key for each in subject.pod.rules.spread)
+        self.topology = _eligible_domains(state, subject.pod.rules, spread, keys)
         self.own = int(matches(self.term.selector, identity.labels))
         self.counts: Mapping[str, int] = {}
         if self.term.selector or not subject.behaviour.empty_spread_selector_counts_nothing:
@@ -62,11 +71,14 @@ class Balance:
         domains = len(self.topology.members)
         self.least = min(self.counts.values()) if len(self.counts) == domains >= spread.min_domains else 0
 
-    def skew(self, domain: str, nominees: int = 0) -> int:
-        count, least = self.counts.get(domain, 0) + nominees, self.least
-        if nominees and least and count - nominees == least:  # they may lift the emptiest domain
+    def skew(self, domain: str, added: int = 0) -> int:
+        """`added` are nominated pods, less those that are evicted."""
+        count, least = self.counts.get(domain, 0) + added, self.least
+        if added < 0:
+            least = min(count, least) if len(self.topology.members) >= self.spread.min_domains else 0
+        elif added and least and count - added == least:  # they may lift the emptiest domain
             least = min([count, *(n for other, n in self.counts.items() if other != domain)])
-        elif nominees and domain not in self.counts and len(self.counts) + 1 == len(self.topology.members):
+        elif added and domain not in self.counts and len(self.counts) + 1 == len(self.topology.members):
             least = min([count, *self.counts.values()]) if len(self.topology.members) >= self.spread.min_domains else 0
         return count + self.own - least
 
@@ -75,6 +87,7 @@ class PodTopologySpread(Filter[Balance]):
     name = "PodTopologySpread"
     phrases = (r"node\(s\) didn't match pod topology spread constraints.*",)
     reads = ("Node", "Pod")
+    yields_to_preemption = True
 
     @classmethod
     def applies(cls, subject: Subject) -> bool:
@@ -86,12 +99,22 @@ class PodTopologySpread(Filter[Balance]):
         self._is_void = not (subject.behaviour.spread_needs_a_domain or self._balances[0].topology.members)
 
     def obstacles(self, node: Node) -> list[Balance]:
+        return self.obstacles_without(node, ())
+
+    def minds(self, other: Pod) -> bool:
+        return any(self.state.census.matches(balance.term, other.identity) for balance in self._balances)
+
+    def is_resolvable(self, obstacle: Balance, node: Node) -> bool:
+        return obstacle.spread.topology_key in node.labels
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[Balance]:
         if self._is_void:
             return []
         return [
             balance
             for balance in self._balances
-            if balance.spread.topology_key not in node.labels or self._skew(balance, node) > balance.spread.max_skew
+            if balance.spread.topology_key not in node.labels
+            or self._skew(balance, node, gone) > balance.spread.max_skew
         ]
 
     def describe(self, obstacle: Balance, node: Node) -> Reason:
@@ -116,9 +139,71 @@ class PodTopologySpread(Filter[Balance]):
             names = self.state.topologies.of(balance.spread.topology_key).outside(crowded, names)
         return names
 
-    def _skew(self, balance: Balance, node: Node) -> int:
-        nominees = 0
-        if node.key in self.state.nominees and node.key in balance.topology.domain_of:
+    def _skew(self, balance: Balance, node: Node, gone: Sequence[Pod] = ()) -> int:
+        added = 0
+        if (gone or node.key in self.state.nominees) and node.key in balance.topology.domain_of:
             selects = self.state.census.matches
-            nominees = sum(selects(balance.term, other.identity) for other in self.subject.nominees(node.key))
-        return balance.skew(node.labels[balance.spread.topology_key], nominees)
+            added = sum(selects(balance.term, other.identity) for other in self.subject.nominees(node.key))
+            # The scheduler also takes off a terminating pod, which it had not counted.
+            added -= sum(selects(balance.term, other.identity) for other in gone)
+        return balance.skew(node.labels[balance.spread.topology_key], added)
+
+
+class PodTopologySpreadScore(Scorer):
+    """A pod with no constraint of its own is spread from the other pods of its Services and of its controller."""
+
+    name = PodTopologySpread.name
+    weight = 2
+    advantage = "fewer pods like it nearby"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        rules, behaviour = self.pod.rules, self.subject.behaviour
+        has_own = bool(rules.spread or rules.soft_spread)
+        constraints = rules.soft_spread if has_own else self._default_constraints()
+        if not constraints:
+            return None if behaviour.spread_skips_pods_without_constraints else [MAX_SCORE] * len(nodes)
+        # A node that lacks a key scores nothing, except under the built-in constraints: not every cluster has zones.
+        needs_keys = has_own or not self.settings.has_system_spread
+        keys = frozenset(each.topology_key for each in constraints if needs_keys)
+        rated = [node for node in nodes if keys <= node.labels.keys()]
+        crowding = map(sum, zip(*(self._crowding(each, rated, keys) for each in constraints), strict=True))
+        whole = rounded if behaviour.spread_scores_are_rounded else int
+        points = {node.key: whole(each) for node, each in zip(rated, crowding, strict=True)}
+        least, most = min(points.values(), default=0), max(points.values(), default=0)
+        scores = {
+            name: MAX_SCORE * (most + least - each) // most if most else MAX_SCORE for name, each in points.items()
+        }
+        return [scores.get(node.key, 0) for node in nodes]
+
+    def _crowding(self, spread: Spread, nodes: Sequence[Node], keys: frozenset[str]) -> list[float]:
+        key, term = spread.topology_key, _counted(spread, self.pod.identity)
+        if not term.selector and self.subject.behaviour.empty_spread_selector_counts_nothing:
+            term = replace(term, selector=None)
+        tally = self.state.census.tally((term,), with_terminating=False)
+        if key == HOSTNAME:
+            domains, counts = [node.key for node in nodes], tally.by_node
+        else:
+            domains = [node.labels.get(key, "") for node in nodes]
+            counts = dict(tally.by_domain(_eligible_domains(self.state, self.pod.rules, spread, keys)))
+        # Each pod weighs more where there are many domains, so that a few large ones do not drown out the rest.
+        weight = math.log(len(set(domains)) + 2)
+        return [
+            counts.get(domain, 0) * weight + (spread.max_skew - 1) if key in node.labels else 0.0
+            for node, domain in zip(nodes, domains, strict=True)
+        ]
+
+    def _default_constraints(self) -> tuple[Spread, ...]:
+        defaults = _SYSTEM_SPREAD if self.settings.has_system_spread else self.added_rules.soft_spread
+        if not defaults:
+            return ()
+        pod, state = self.pod, self.state
+        services = (state.services[key] for key in sorted(state.services_in.get(pod.namespace, ())))
+        selectors = [service.selector for service in services if matches(service.selector, pod.labels)]
+        self.reads = ["Service"]
+        kind, _, name = pod.owner.partition("/")
+        if kind in _SPREAD_OWNERS:
+            self.reads.append(kind)
+            if owner := state.tables[kind].get(f"{pod.namespace}/{name}"):
+                selectors.append(owner.selector)
+        joined = tuple(dict.fromkeys(requirement for selector in selectors for requirement in selector))
+        return tuple(replace(each, selector=joined, match_label_keys=()) for each in defaults) if joined else ()

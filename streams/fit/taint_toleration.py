@@ -1,8 +1,9 @@
-"""The pod must tolerate every NoSchedule and NoExecute taint."""
+"""The pod must tolerate every NoSchedule and NoExecute taint. Other taints only lower a node's score."""
 
 from collections.abc import Sequence
 
 from streams.fit.filter import Filter
+from streams.fit.scorer import MAX_SCORE, Scorer, relative_to_best
 from streams.kinds.node import Node, Taint
 from streams.verdicts import Reason
 
@@ -17,3 +18,14 @@ class TaintToleration(Filter[Taint]):
 
     def describe(self, obstacle: Taint, node: Node) -> Reason:
         return Reason(self.name, f"has the untolerated taint {obstacle}", f"tolerate or remove the taint {obstacle}")
+
+
+class TaintTolerationScore(Scorer):
+    name = TaintToleration.name
+    weight = 3
+    advantage = "fewer untolerated PreferNoSchedule taints"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int]:
+        tolerates = self.pod.rules.tolerates
+        counts = [sum(not tolerates(taint) for taint in node.soft_taints) if node.soft_taints else 0 for node in nodes]
+        return [MAX_SCORE - share for share in relative_to_best(counts)]

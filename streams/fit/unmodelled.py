@@ -17,9 +17,7 @@ def _doubts(subject: Subject) -> list[tuple[str, str]]:
     for name in subject.profile.unknown_filters:
         doubts.append((name, "the scheduler's profile has this plugin, which is not modelled"))
     for extender in subject.setup.scheduler.extenders:
-        called = not extender.managed_resources or not pod.footprint.requests.keys().isdisjoint(
-            extender.managed_resources
-        )
+        called = extender.is_called_for(pod.footprint.requests)
         if extender.filters and called and _ENGINE_RESOURCES.isdisjoint(extender.managed_resources):
             doubts.append(("Extender", "the scheduler asks an extender that is not modelled"))
     if subject.behaviour.version < OLDEST:

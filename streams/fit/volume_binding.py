@@ -1,8 +1,10 @@
 """Every claim must be bound to a volume that the node can reach, or be able to get one there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from streams.fit.filter import Filter, Subject
+from streams.fit.scorer import Scorer, on_curve, rounded
+from streams.kinds.csi_storage_capacity import Capacity
 from streams.kinds.node import Node
 from streams.kinds.persistent_volume import Volume
 from streams.kinds.persistent_volume_claim import Claim
@@ -74,16 +76,30 @@ class VolumeBinding(Filter[Reason]):
             for volume in self._bound
             if not _reaches(volume, node)
         ]
-        taken: set[str] = set()
-        for claim, storage_class, volumes in self._waiting:
+        for claim, storage_class, volume in self.bindings(node):
             if claim.selected_node and claim.selected_node != node.key:
                 found.append(Reason(self.name, f"the claim {claim.key} is being provisioned for {claim.selected_node}"))
-            elif volume := next((each for each in volumes if each.key not in taken and _reaches(each, node)), None):
-                taken.add(volume.key)
-            elif problem := self._provisioning_problem(claim, storage_class, node):
+            elif not volume and (problem := self._provisioning_problem(claim, storage_class, node)):
                 fix = f"add a volume of class {storage_class.key} that the node can reach"
                 found.append(Reason(self.name, f"has no volume for the claim {claim.key}, and {problem}", fix))
         return found
+
+    def bindings(self, node: Node) -> Iterator[tuple[Claim, StorageClass, Volume | None]]:
+        """Each unbound claim, with the existing volume that it would get on the node."""
+        taken: set[str] = set()
+        for claim, storage_class, volumes in self._waiting:
+            volume = next((each for each in volumes if each.key not in taken and _reaches(each, node)), None)
+            if volume:
+                taken.add(volume.key)
+            yield claim, storage_class, volume
+
+    def capacity_for(self, claim: Claim, storage_class: StorageClass, node: Node) -> Capacity | None:
+        """The reported capacity from which the claim's volume would be made."""
+        for capacity in self.state.capacities.values() if self._needs_capacity(claim, storage_class) else ():
+            big_enough = capacity.largest_volume is not None and capacity.largest_volume >= (claim.size or 0)
+            if big_enough and capacity.storage_class == storage_class.key and matches(capacity.nodes, node.labels):
+                return capacity
+        return None
 
     def describe(self, obstacle: Reason, node: Node) -> Reason:
         return obstacle
@@ -135,11 +151,37 @@ class VolumeBinding(Filter[Reason]):
         topologies = storage_class.allowed_topologies
         if topologies and not any(topology and matches(topology, node.labels) for topology in topologies):
             return f"is outside the allowed topologies of the class {storage_class.key}"
-        driver = self.state.csi_drivers.get(storage_class.provisioner)
-        if claim.size is None or not (driver and driver.reports_capacity and self.subject.behaviour.storage_capacity):
+        if not self._needs_capacity(claim, storage_class) or self.capacity_for(claim, storage_class, node):
             return None
-        for capacity in self.state.capacities.values():
-            big_enough = capacity.largest_volume is not None and capacity.largest_volume >= claim.size
-            if big_enough and capacity.storage_class == storage_class.key and matches(capacity.nodes, node.labels):
-                return None
-        return f"no capacity for {format_amount('storage', claim.size)}"
+        return f"no capacity for {format_amount('storage', claim.size or 0)}"
+
+    def _needs_capacity(self, claim: Claim, storage_class: StorageClass) -> bool:
+        driver = self.state.csi_drivers.get(storage_class.provisioner)
+        is_reported = driver is not None and driver.reports_capacity and self.subject.behaviour.storage_capacity
+        return is_reported and claim.size is not None
+
+
+class VolumeBindingScore(Scorer):
+    """Rates how much the pod's unbound claims would use of their volumes, or else of the reported capacity."""
+
+    name = VolumeBinding.name
+    advantage = "storage of a size that suits its claims better"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        if not (self.pod.claims and self.subject.behaviour.storage_capacity_is_scored):
+            return None
+        binder = VolumeBinding(self.subject)
+        return [self._score(binder, node) for node in nodes]
+
+    def _score(self, binder: VolumeBinding, node: Node) -> int:
+        bindings = list(binder.bindings(node))
+        has_volumes = any(volume for _, _, volume in bindings)
+        by_class: dict[str, tuple[int, int]] = {}
+        for claim, storage_class, volume in bindings:
+            requested, offered = by_class.get(storage_class.key, (0, 0))
+            if volume:
+                by_class[storage_class.key] = requested + (claim.size or 0), offered + volume.size
+            elif not has_volumes and (capacity := binder.capacity_for(claim, storage_class, node)):
+                by_class[storage_class.key] = requested + (claim.size or 0), capacity.available or 0
+        scores = [on_curve(self.settings.volume_curve, *usage) for usage in by_class.values()]
+        return rounded(sum(scores) / (len(scores) or 1))

@@ -1,12 +1,16 @@
 """Two pods on a node may not write one inline disk, and a ReadWriteOncePod claim serves one pod in the cluster."""
 
+from collections.abc import Sequence
+
 from streams.fit.filter import Filter, Subject, name_some
 from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.kinds.volumes import Disk
 from streams.state import Change
 from streams.verdicts import Reason
 
 _RESTRICTED = ("awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd")
+_EXCLUSIVE = "the ReadWriteOncePod claim"
 
 Conflict = tuple[str, list[str]]  # what is in use, and by which pods
 
@@ -25,6 +29,7 @@ class VolumeRestrictions(Filter[Conflict]):
     name = "VolumeRestrictions"
     phrases = (r"node\(s\) had no available disk", r"node.* PersistentVolumeClaim with .*ReadWriteOncePod.*")
     local = True
+    yields_to_preemption = True
 
     @classmethod
     def applies(cls, subject: Subject) -> bool:
@@ -53,8 +58,30 @@ class VolumeRestrictions(Filter[Conflict]):
             users = [key for key in state.claim_users.get(claim, ()) if state.node_of(state.pods[key]) in state.nodes]
             if self._sees_nominated_claims:
                 users += [nominee.key for nominee in self.subject.nominees(node.key) if claim in nominee.claims]
-            uses.append((f"the ReadWriteOncePod claim {claim}", users))
+            uses.append((f"{_EXCLUSIVE} {claim}", users))
         return [use for use in uses if use[1]]
+
+    def minds(self, other: Pod) -> bool:
+        return bool((self.pod.disks and other.disks) or (self._exclusive and other.claims))
+
+    def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[Conflict]:
+        keys, conflicts = {other.key for other in gone}, self.obstacles(node)
+        claims = [each for each in conflicts if each[0].startswith(_EXCLUSIVE)]
+        left = [each for each in conflicts if each not in claims and not keys.issuperset(each[1])]
+        if not (claims and self.subject.behaviour.exclusive_claims_can_be_preempted):
+            return left + claims
+        # The scheduler counts the claims that are in use, and takes one off for each evicted user. It knows those by
+        # the claim's name alone, whatever their namespace.
+        state, names = self.state, {key.partition("/")[2] for key in self._exclusive}
+
+        def uses(pods: Sequence[Pod]) -> int:
+            return sum(key.partition("/")[2] in names for pod in pods for key in pod.claims)
+
+        in_use = sum(
+            any(state.node_of(state.pods[user]) in state.nodes for user in state.claim_users.get(key, ()))
+            for key in set(self._exclusive)
+        )
+        return left + claims if in_use + uses(self.subject.nominees(node.key)) > uses(gone) else left
 
     def describe(self, obstacle: Conflict, node: Node) -> Reason:
         what, holders = obstacle

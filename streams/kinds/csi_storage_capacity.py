@@ -18,6 +18,9 @@ class Capacity(Record, frozen=True):
     storage_class: str
     nodes: Selector | None
     largest_volume: int | None
+    available: int | None = None
+
+    ranking_fields = ("available",)
 
 
 class _Capacity(Struct, rename="camel"):
@@ -30,7 +33,8 @@ class _Capacity(Struct, rename="camel"):
 def _read(key: str, uid: str, raw: Raw) -> Capacity:
     written = msgspec.json.decode(raw, type=_Capacity)
     largest = written.capacity if written.maximum_volume_size is None else written.maximum_volume_size
-    return Capacity(key, uid, written.storage_class_name, to_selector(written.node_topology), size_of(largest))
+    nodes = to_selector(written.node_topology)
+    return Capacity(key, uid, written.storage_class_name, nodes, size_of(largest), size_of(written.capacity))
 
 
 def _bears_on(capacity: Capacity, selection: Selection) -> bool:

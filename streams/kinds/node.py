@@ -6,9 +6,13 @@ from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from streams.kinds.fields import AMOUNTS, TAINT
+from streams.kinds.images import NodeImage
 from streams.kinds.kind import Kind
 from streams.kinds.record import Record
 from streams.quantity import Quantity, parse_amount
+
+HOSTNAME: Final = "kubernetes.io/hostname"
+ZONE: Final = "topology.kubernetes.io/zone"
 
 
 class Taint(Struct, frozen=True, gc=False):
@@ -26,6 +30,10 @@ class Node(Record, frozen=True):
     unschedulable: bool
     allocatable: dict[str, int]
     kubelet_version: str
+    soft_taints: tuple[Taint, ...] = ()  # PreferNoSchedule
+    images: tuple[NodeImage, ...] = ()
+
+    ranking_fields = ("soft_taints", "images")
 
 
 class _Labelled(Struct):
@@ -44,6 +52,7 @@ class _NodeInfo(Struct, rename="camel"):
 class _Status(Struct, rename="camel"):
     allocatable: dict[str, Quantity] | None = None
     capacity: dict[str, Quantity] | None = None
+    images: list[Raw] | None = None
     node_info: _NodeInfo = field(default_factory=_NodeInfo)
 
 
@@ -67,6 +76,8 @@ def read_node(key: str, uid: str, raw: Raw) -> Node:
         bool(node.spec.unschedulable),
         {resource: parse_amount(resource, quantity) for resource, quantity in allocatable.items()},
         node.status.node_info.kubelet_version,
+        tuple(taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"),
+        tuple(map(NodeImage.of, map(bytes, node.status.images or ()))),
     )
 
 

@@ -7,8 +7,10 @@ from typing import Any, Final
 
 import msgspec
 from msgspec import Raw, Struct, field
+from msgspec.structs import astuple
 
 from streams.findings import MUTE_ANNOTATION
+from streams.kinds.images import PodImages
 from streams.kinds.kind import Kind, Reference
 from streams.kinds.pod_fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS_FIELDS
 from streams.kinds.pod_footprint import ContainerOutline, Footprint, footprint_of
@@ -16,6 +18,7 @@ from streams.kinds.pod_rules import Rules
 from streams.kinds.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
 from streams.kinds.shared import Identity
 from streams.kinds.volumes import Disk, DiskSources
+from streams.timestamps import SECOND, parse_time
 
 # With those that are read, every field of a pod's spec up to the newest modelled release.
 _UNREAD_FIELDS: Final = """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
@@ -42,6 +45,12 @@ class Pod(Record, frozen=True):
     rejection: str | None = None  # the scheduler's last message
     first_rejected: str = ""
     created: str = ""
+    # Any pod may have these.
+    images: PodImages | None = None
+    started: int = 0  # in seconds since 1970, or 0 until the kubelet has taken it
+    preempted: bool = False  # the scheduler has marked it as a victim
+
+    ranking_fields = ("images", "started", "preempted")
 
     @property
     def namespace(self) -> str:
@@ -76,6 +85,7 @@ class _Status(Struct, rename="camel", gc=False):
     phase: str = ""
     nominated_node_name: str | None = None
     resize: str = ""
+    start_time: str | None = None
     conditions: list[_Condition] | None = None
     container_statuses: list[ContainerOutline] | None = None
     init_container_statuses: list[ContainerOutline] | None = None
@@ -89,16 +99,25 @@ class _Present(Struct):
     pass
 
 
+class _ImageSource(Struct):
+    reference: str = ""
+
+
+class _Container(ContainerOutline, gc=False):
+    image: str | None = None
+
+
 class _Volume(DiskSources, rename="camel"):
     name: str = ""
     persistent_volume_claim: _ClaimSource | None = None
     ephemeral: _Present | None = None
+    image: _ImageSource | None = None
 
 
 class _Spec(Struct, rename="camel", gc=False):
     node_name: str | None = None
-    containers: list[ContainerOutline] | None = None
-    init_containers: list[ContainerOutline] | None = None
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
     resources: Raw = NULL
     overhead: Raw = NULL
     volumes: list[_Volume] | None = None
@@ -136,17 +155,40 @@ def _decode(raw: Raw) -> tuple[_Pod, list[str]]:
 
 
 @lru_cache(maxsize=8192)
-def _shared(outline: bytes) -> tuple[Identity, Rules, Footprint]:
-    """Replicas are alike in all three, so one look-up serves."""
-    namespace, labels, unknown, rules, footprint = _decode_outline(outline)
+def _shared(outline: bytes) -> tuple[Identity, Rules, Footprint, PodImages]:
+    """Replicas are alike in all four, so one look-up serves."""
+    namespace, labels, unknown, rules, footprint, volume_images = _decode_outline(outline)
     written: dict[str, object] = {name: value for name, value in zip(RULE_FIELDS, rules, strict=True) if value != NULL}
     written["namespace"] = namespace
     if unknown:
         written["unknownFields"] = unknown
-    return Identity.of(_encode((namespace, labels))), Rules.of(_encode(written)), footprint_of(bytes(footprint))
+    images = [[each.image or "" for each in containers or ()] for containers in astuple(_decode_containers(footprint))]
+    return (
+        Identity.of(_encode((namespace, labels))),
+        Rules.of(_encode(written)),
+        footprint_of(bytes(footprint)),
+        PodImages.of(_encode((*images, volume_images))),
+    )
 
 
-_decode_outline = msgspec.json.Decoder(tuple[str, Raw, list[str], list[Raw], Raw]).decode
+class _Containers(Struct, array_like=True):
+    """How the outline of a footprint begins."""
+
+    containers: list[_Container] | None
+    init_containers: list[_Container] | None
+
+
+_decode_outline = msgspec.json.Decoder(tuple[str, Raw, list[str], list[Raw], Raw, list[str]]).decode
+_decode_containers = msgspec.json.Decoder(_Containers).decode
+
+
+@lru_cache(maxsize=4096)
+def _seconds(stamp: str) -> int:
+    """A start time only orders victims, which is no reason to give up on a pod whose time is malformed."""
+    try:
+        return parse_time(stamp) // SECOND
+    except ValueError:
+        return 0
 
 
 def _volumes(
@@ -170,13 +212,16 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     namespace = key.partition("/")[0]
     node = spec.node_name or ""
     rejection, first_rejected, resize_is_infeasible = None, "", status.resize == "Infeasible"
+    preempted = False
     for condition in status.conditions or ():
         if condition.reason == "Infeasible":
             resize_is_infeasible |= condition.type == "PodResizePending"
+        elif condition.reason == "PreemptionByScheduler":
+            preempted = condition.status == "True"
         elif not node and (condition.type, condition.status) == ("PodScheduled", "False"):
             rejection = None if condition.reason == "SchedulingGated" else condition.message or ""
             first_rejected = condition.last_transition_time or ""
-    footprint = (
+    footprint_outline = (
         spec.containers,
         spec.init_containers,
         status.container_statuses,
@@ -186,10 +231,15 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         resize_is_infeasible,
     )
     owner = controller_of(metadata.owner_references)
+    volume_images = [volume.image.reference for volume in spec.volumes or () if volume.image]
+    outline = _encode((namespace, metadata.labels, unknown, _rules_of(spec), footprint_outline, volume_images))
+    identity, rules, footprint, images = _shared(outline)
     return Pod(
         key,
         uid,
-        *_shared(_encode((namespace, metadata.labels, unknown, _rules_of(spec), footprint))),
+        identity,
+        rules,
+        footprint,
         node,
         status.phase in ("Succeeded", "Failed"),
         metadata.deletion_timestamp is not None,
@@ -200,6 +250,9 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         rejection,
         first_rejected,
         "" if node else metadata.creation_timestamp or "",
+        images,
+        _seconds(status.start_time) if status.start_time else 0,
+        preempted,
     )
 
 

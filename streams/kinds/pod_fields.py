@@ -2,7 +2,17 @@
 
 from typing import Final
 
-from streams.kinds.fields import AMOUNTS, LABEL_SELECTOR, LABELS, NODE_SELECTOR, REQUESTS, TAINT, Fields, Schema
+from streams.kinds.fields import (
+    AMOUNTS,
+    LABEL_SELECTOR,
+    LABELS,
+    NODE_SELECTOR,
+    NODE_SELECTOR_TERM,
+    REQUESTS,
+    TAINT,
+    Fields,
+    Schema,
+)
 from streams.kinds.volumes import DISK_FIELDS
 
 REQUIRED: Final = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -37,7 +47,7 @@ _CONTAINERS: Schema = [
 
 PLACEMENT_FIELDS: Final[Fields] = {
     "affinity": {
-        "nodeAffinity": {REQUIRED: NODE_SELECTOR},
+        "nodeAffinity": {REQUIRED: NODE_SELECTOR, PREFERRED: [{"weight": int, "preference": NODE_SELECTOR_TERM}]},
         "podAffinity": _POD_AFFINITY,
         "podAntiAffinity": _POD_AFFINITY,
     },

@@ -14,6 +14,8 @@ ANY_ADDRESS = "0.0.0.0"
 
 Amounts = dict[str, Fraction]
 
+_ASSUMED_REQUESTS: Amounts = {"cpu": Fraction(1, 10), "memory": Fraction(200 << 20)}
+
 
 class HostPort(Struct, frozen=True, rename={"port": "hostPort", "address": "hostIP"}, gc=False):
     port: int = 0
@@ -26,15 +28,27 @@ class HostPort(Struct, frozen=True, rename={"port": "hostPort", "address": "host
         return same_port and (mine == theirs or ANY_ADDRESS in (mine, theirs))
 
 
-_decode_footprint = msgspec.json.Decoder(tuple[dict[str, int], tuple[HostPort, ...], tuple[HostPort, ...]]).decode
+class _Parts(Struct, array_like=True):
+    requests: dict[str, int]
+    ports: tuple[HostPort, ...]
+    sidecar_ports: tuple[HostPort, ...]
+    padding: dict[str, int] = {}
+    placed_padding: dict[str, int] = {}
+
+
+_decode_footprint = msgspec.json.Decoder(_Parts).decode
 
 
 class Footprint(Shared):
-    __slots__ = ("ports", "requests", "sidecar_ports")
+    """Padding is what scoring adds for containers with no request. It can differ once the pod is placed."""
+
+    __slots__ = ("padding", "placed_padding", "ports", "requests", "sidecar_ports")
 
     def __init__(self, source: bytes) -> None:
         super().__init__(source)
-        self.requests, self.ports, self.sidecar_ports = _decode_footprint(source)
+        parts = _decode_footprint(source)
+        self.requests, self.ports, self.sidecar_ports = parts.requests, parts.ports, parts.sidecar_ports
+        self.padding, self.placed_padding = parts.padding, parts.placed_padding
 
 
 class ContainerOutline(Struct, rename="camel", gc=False):
@@ -92,21 +106,32 @@ def _held(container: _Container, outline: _Outline) -> Amounts:
     return desired
 
 
-def _requests(outline: _Outline) -> Amounts:
+def _requests(outline: _Outline, assumed: Amounts) -> Amounts:
+    """`assumed` stands in for what a container does not request."""
     sidecars: Amounts = {}
     starting: Amounts = {}
     for container in outline.init_containers or ():
         if container.restart_policy == "Always":
-            sidecars = _sum(sidecars, _held(container, outline))
+            sidecars = _sum(sidecars, assumed | _held(container, outline))
         else:  # it runs beside the sidecars that come before it
-            starting = _largest(starting, _sum(sidecars, _amounts(container.resources)))
-    running = _sum(sidecars, *(_held(container, outline) for container in outline.containers or ()))
+            starting = _largest(starting, _sum(sidecars, assumed | _amounts(container.resources)))
+    running = _sum(sidecars, *(assumed | _held(container, outline) for container in outline.containers or ()))
     pod_level = {
         resource: amount
         for resource, amount in _amounts(outline.pod_level).items()
         if resource in ("cpu", "memory") or resource.startswith("hugepages-")
     }
     return _sum(_largest(running, starting) | pod_level, _amounts(outline.overhead))
+
+
+def _paddings(outline: _Outline, requests: dict[str, int]) -> tuple[dict[str, int], dict[str, int]]:
+    padded = _requests(outline, _ASSUMED_REQUESTS)
+    extra = {name: to_amount(name, padded.get(name, Fraction())) - requests.get(name, 0) for name in _ASSUMED_REQUESTS}
+    padding = {name: amount for name, amount in extra.items() if amount}
+    if not _amounts(outline.pod_level):
+        return padding, padding
+    # A placed pod with pod-level requests is padded only in a resource that it does not request at all.
+    return padding, {name: amount for name, amount in padding.items() if name not in requests}
 
 
 def _host_ports(containers: list[_Container]) -> list[HostPort]:
@@ -116,6 +141,7 @@ def _host_ports(containers: list[_Container]) -> list[HostPort]:
 @lru_cache(maxsize=16384)
 def footprint_of(outline_json: bytes) -> Footprint:
     outline = msgspec.json.decode(outline_json, type=_Outline)
-    requests = {resource: to_amount(resource, amount) for resource, amount in sorted(_requests(outline).items())}
+    requests = {resource: to_amount(resource, amount) for resource, amount in sorted(_requests(outline, {}).items())}
     sidecars = [container for container in outline.init_containers or () if container.restart_policy == "Always"]
-    return Footprint.of(msgspec.json.encode((requests, _host_ports(outline.containers or []), _host_ports(sidecars))))
+    ports = _host_ports(outline.containers or []), _host_ports(sidecars)
+    return Footprint.of(msgspec.json.encode((requests, *ports, *_paddings(outline, requests))))

@@ -8,7 +8,16 @@ from msgspec import Struct
 from streams.kinds.node import Taint
 from streams.kinds.pod_fields import PREFERRED, REQUIRED
 from streams.kinds.shared import Shared
-from streams.selectors import Labels, LabelSelector, NodeSelector, Selector, from_labels, matches, to_selector
+from streams.selectors import (
+    Labels,
+    LabelSelector,
+    NodeSelector,
+    NodeSelectorTerm,
+    Selector,
+    from_labels,
+    matches,
+    to_selector,
+)
 
 _HARD_AND_SOFT: Final = {"required": REQUIRED, "preferred": PREFERRED}
 
@@ -39,7 +48,7 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
 
 
 class Spread(Struct, frozen=True):
-    """A constraint with `whenUnsatisfiable: DoNotSchedule`."""
+    """A topology spread constraint."""
 
     selector: Selector | None
     topology_key: str
@@ -48,6 +57,11 @@ class Spread(Struct, frozen=True):
     honours_affinity: bool
     honours_taints: bool
     match_label_keys: tuple[str, ...]
+
+
+class NodePreference(Struct, frozen=True, rename={"term": "preference"}):
+    weight: int = 0
+    term: NodeSelectorTerm = NodeSelectorTerm()
 
 
 class LabelKeyUse(Struct, frozen=True):
@@ -83,6 +97,7 @@ class _SpreadTerm(_Term, rename="camel"):
 
 class _Weighted(Struct, rename="camel"):
     pod_affinity_term: _AffinityTerm
+    weight: int = 0
 
 
 class _PodAffinity(Struct, rename=_HARD_AND_SOFT):
@@ -92,6 +107,7 @@ class _PodAffinity(Struct, rename=_HARD_AND_SOFT):
 
 class _NodeAffinity(Struct, rename=_HARD_AND_SOFT):
     required: NodeSelector | None = None
+    preferred: tuple[NodePreference, ...] | None = None
 
 
 class _Affinity(Struct, rename="camel"):
@@ -140,6 +156,7 @@ class _Rules(Placement, rename="camel"):
     namespace: str = ""
     scheduler_name: str | None = None
     priority: int | None = None
+    preemption_policy: str | None = None
     node_selector: dict[str, str] | None = None
     tolerations: tuple[Toleration, ...] | None = None
     scheduling_gates: list[_Named] | None = None
@@ -168,15 +185,41 @@ def _unknown_inner_fields(written: dict[str, Any]) -> list[str]:
     return unknown
 
 
+def _pod_term(term: _AffinityTerm, namespace: str) -> PodTerm:
+    return PodTerm(
+        to_selector(term.label_selector),
+        term.namespaces or (() if term.namespace_selector is not None else (namespace,)),
+        to_selector(term.namespace_selector),
+        term.topology_key,
+    )
+
+
 def _required_terms(rules: _PodAffinity | None, namespace: str) -> tuple[PodTerm, ...]:
+    return tuple(_pod_term(term, namespace) for term in (rules.required if rules else None) or ())
+
+
+def _preferred_terms(affinity: _Affinity, namespace: str) -> tuple[tuple[PodTerm, int], ...]:
+    """Each with its weight, which is negative for anti-affinity."""
     return tuple(
-        PodTerm(
+        (_pod_term(each.pod_affinity_term, namespace), sign * each.weight)
+        for rules, sign in ((affinity.pod_affinity, 1), (affinity.pod_anti_affinity, -1))
+        for each in (rules.preferred if rules else None) or ()
+    )
+
+
+def _spread(terms: list[_SpreadTerm] | None, when_unsatisfiable: str) -> tuple[Spread, ...]:
+    return tuple(
+        Spread(
             to_selector(term.label_selector),
-            term.namespaces or (() if term.namespace_selector is not None else (namespace,)),
-            to_selector(term.namespace_selector),
             term.topology_key,
+            term.max_skew,
+            term.min_domains or 1,
+            term.node_affinity_policy != "Ignore",
+            term.node_taints_policy == "Honor",
+            term.match_label_keys or (),
         )
-        for term in (rules.required if rules else None) or ()
+        for term in terms or ()
+        if term.when_unsatisfiable == when_unsatisfiable
     )
 
 
@@ -188,10 +231,14 @@ class Rules(Shared):
         "gates",
         "has_device_claims",
         "label_key_uses",
+        "may_preempt",
         "node_affinity",
         "node_selector",
+        "preferred_nodes",
+        "preferred_pods",
         "priority",
         "scheduler",
+        "soft_spread",
         "spread",
         "tolerations",
     )
@@ -207,19 +254,11 @@ class Rules(Shared):
         self.tolerations = rules.tolerations or ()
         self.affinity = _required_terms(affinity.pod_affinity, rules.namespace)
         self.anti_affinity = _required_terms(affinity.pod_anti_affinity, rules.namespace)
-        self.spread = tuple(
-            Spread(
-                to_selector(term.label_selector),
-                term.topology_key,
-                term.max_skew,
-                term.min_domains or 1,
-                term.node_affinity_policy != "Ignore",
-                term.node_taints_policy == "Honor",
-                term.match_label_keys or (),
-            )
-            for term in rules.topology_spread_constraints or ()
-            if term.when_unsatisfiable == "DoNotSchedule"
-        )
+        self.spread = _spread(rules.topology_spread_constraints, "DoNotSchedule")
+        self.soft_spread = _spread(rules.topology_spread_constraints, "ScheduleAnyway")
+        self.preferred_nodes = (affinity.node_affinity.preferred if affinity.node_affinity else None) or ()
+        self.preferred_pods = _preferred_terms(affinity, rules.namespace)
+        self.may_preempt = rules.preemption_policy != "Never"
         self.gates = tuple(gate.name for gate in rules.scheduling_gates or ())
         self.has_device_claims = bool(rules.resource_claims)
         self.label_key_uses = rules.label_key_uses()

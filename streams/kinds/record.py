@@ -1,8 +1,9 @@
 """The base of every kind's record, and the parts of an object that all kinds have."""
 
-from typing import Final
+from typing import ClassVar, Final
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from streams.findings import MUTE_ANNOTATION
 
@@ -20,6 +21,13 @@ class Record(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True,
 
     key: str  # "namespace/name", or the name alone
     uid: str
+
+    # Only scores and the choice of victims read these, and both are worked out on demand.
+    ranking_fields: ClassVar[tuple[str, ...]] = ()
+
+    def differs_only_in_ranking(self, other: "Record") -> bool:
+        fields = self.ranking_fields
+        return bool(fields) and replace(self, **{name: getattr(other, name) for name in fields}) == other
 
 
 class Owner(Struct, frozen=True, gc=False):

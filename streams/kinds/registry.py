@@ -14,7 +14,10 @@ from streams.kinds.node import NODE
 from streams.kinds.persistent_volume import PERSISTENT_VOLUME
 from streams.kinds.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
 from streams.kinds.pod import POD
+from streams.kinds.pod_disruption_budget import POD_DISRUPTION_BUDGET
 from streams.kinds.replica_set import REPLICA_SET
+from streams.kinds.replication_controller import REPLICATION_CONTROLLER
+from streams.kinds.service import SERVICE
 from streams.kinds.stateful_set import STATEFUL_SET
 from streams.kinds.storage_class import STORAGE_CLASS
 from streams.kinds.tas_policy import TAS_POLICY
@@ -37,6 +40,9 @@ _ALL: Final[tuple[Kind[Any], ...]] = (
     REPLICA_SET,
     STATEFUL_SET,
     CONTROLLER_REVISION,
+    REPLICATION_CONTROLLER,
+    SERVICE,
+    POD_DISRUPTION_BUDGET,
     TAS_POLICY,
 )
 

@@ -5,16 +5,17 @@ from typing import Final
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from streams.kinds.fields import LABELS, Fields
+from streams.kinds.fields import LABEL_SELECTOR, LABELS, Fields
 from streams.kinds.pod_fields import PLACEMENT_FIELDS
 from streams.kinds.pod_rules import LabelKeyUse, Placement
 from streams.kinds.record import Metadata, Record
+from streams.selectors import LabelSelector, Selector, to_selector
 
 TEMPLATE_KINDS = ("ReplicaSet", "StatefulSet", "ControllerRevision")
 LABEL_KEYS_UNJUDGED: Final = "label keys that were dropped from a pod's template go unnoticed"
 TEMPLATE_FIELDS: Final[Fields] = {"template": {"metadata": {"labels": LABELS}, "spec": PLACEMENT_FIELDS}}
 WORKLOAD_FIELDS: Final[Fields] = {
-    "spec": TEMPLATE_FIELDS,
+    "spec": TEMPLATE_FIELDS | {"selector": LABEL_SELECTOR},
     "status": {"updateRevision": "value", "observedGeneration": int},
 }
 
@@ -23,6 +24,7 @@ class Template(Record, frozen=True):
     uses: tuple[LabelKeyUse, ...] = ()
     revision: str = ""  # the hash that pods made from exactly this template carry in a label
     never_edited: bool = False
+    selector: Selector = ()
 
 
 class _PodTemplate(Struct):
@@ -31,6 +33,7 @@ class _PodTemplate(Struct):
 
 
 class _Spec(Struct):
+    selector: LabelSelector | None = None
     template: _PodTemplate = field(default_factory=_PodTemplate)
 
 
@@ -57,9 +60,10 @@ def read_template(key: str, uid: str, raw: Raw) -> Template:
     workload = _decode(raw)
     template = (workload.data or workload).spec.template
     uses = template.spec.label_key_uses()
+    selector = to_selector(workload.spec.selector) or ()
     if not uses:
-        return Template(key, uid)
+        return Template(key, uid, selector=selector)
     revision = (template.metadata.labels or {}).get("pod-template-hash", "")
     if workload.status.observed_generation == workload.metadata.generation:
         revision = workload.status.update_revision or revision
-    return Template(key, uid, uses, revision, workload.metadata.generation == 1)
+    return Template(key, uid, uses, revision, workload.metadata.generation == 1, selector)

@@ -48,6 +48,28 @@ class Tally:
         return counts
 
 
+class TermTallies:
+    """For each affinity term that placed pods carry, how many do so on each node, or with what total weight."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[PodTerm, Tally] = {}
+        self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+
+    def add(self, term: PodTerm, node: str, weight: int) -> None:
+        tally = self._tallies.get(term)
+        if tally is None:
+            tally = self._tallies[term] = Tally()
+            self._terms.add(term.selector, term)
+        tally.add(node, weight)
+        if not tally.by_node:
+            del self._tallies[term]
+            self._terms.remove(term)
+
+    def candidates(self, identity: Identity) -> list[tuple[PodTerm, Tally]]:
+        """The terms whose label selector might match the identity."""
+        return [(term, self._tallies[term]) for term in self._terms.candidates(identity.labels)]
+
+
 # Pods that match all the terms, and whether terminating ones count.
 Query = tuple[tuple[PodTerm, ...], bool]
 
@@ -70,8 +92,7 @@ class Census:
         self._identities: LabelIndex[Identity] = LabelIndex()
         self._tallies: dict[Query, Tally] = {}
         self._queries: SelectorIndex[Query] = SelectorIndex()
-        self._repellers: dict[PodTerm, Tally] = {}  # the pods that carry each anti-affinity term
-        self._repelling: SelectorIndex[PodTerm] = SelectorIndex()
+        self._repellers = TermTallies()  # of required anti-affinity
 
     def matches(self, term: PodTerm, identity: Identity) -> bool:
         namespace = self._namespaces.get(identity.namespace) if term.namespace_selector else None
@@ -87,7 +108,7 @@ class Census:
             del self._groups[pod.identity]
             self._identities.remove(pod.identity)
         for term in pod.rules.anti_affinity:
-            self._count_repeller(term, node, by)
+            self._repellers.add(term, node, by)
 
     def tally(self, terms: tuple[PodTerm, ...], *, with_terminating: bool) -> Tally:
         query = (terms, with_terminating)
@@ -104,7 +125,7 @@ class Census:
 
     def repellers_of(self, identity: Identity) -> list[tuple[PodTerm, Tally]]:
         """The anti-affinity terms of placed pods whose label selector might match the identity."""
-        return [(term, self._repellers[term]) for term in self._repelling.candidates(identity.labels)]
+        return self._repellers.candidates(identity)
 
     def namespace_changed(self) -> None:
         if any(term.namespace_selector for terms, _ in self._tallies for term in terms):
@@ -130,13 +151,3 @@ class Census:
         for counts in (group.running, group.terminating) if with_terminating else (group.running,):
             for node, count in counts.items():
                 tally.add(node, count)
-
-    def _count_repeller(self, term: PodTerm, node: str, by: int) -> None:
-        tally = self._repellers.get(term)
-        if tally is None:
-            tally = self._repellers[term] = Tally()
-            self._repelling.add(term.selector, term)
-        tally.add(node, by)
-        if not tally.by_node:
-            del self._repellers[term]
-            self._repelling.remove(term)

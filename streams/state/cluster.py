@@ -20,13 +20,17 @@ from streams.kinds.node import NODE, Node
 from streams.kinds.persistent_volume import PERSISTENT_VOLUME, Volume
 from streams.kinds.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
 from streams.kinds.pod import POD, Pod
+from streams.kinds.pod_disruption_budget import POD_DISRUPTION_BUDGET, Budget
 from streams.kinds.policy import Metric, Policy
 from streams.kinds.record import Record
 from streams.kinds.registry import READERS, WATCHED_KINDS
+from streams.kinds.service import SERVICE
 from streams.kinds.storage_class import STORAGE_CLASS
 from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
+from streams.selectors import matches
 from streams.state.census import Census, bump
 from streams.state.indexes import MultiMap
+from streams.state.score_index import ScoreIndex
 from streams.state.topology import Topologies
 from streams.timestamps import SECOND
 
@@ -85,6 +89,8 @@ class ClusterState:
         self.csi_drivers = self.table(CSI_DRIVER)
         self.capacities = self.table(CSI_STORAGE_CAPACITY)
         self.attachments = self.table(VOLUME_ATTACHMENT)
+        self.services = self.table(SERVICE)
+        self.budgets = self.table(POD_DISRUPTION_BUDGET)
         self.policies: dict[str, Policy] = self.tables["TASPolicy"]
         self.metrics: dict[str, Metric] = self.tables[METRIC]
         self.assumptions: dict[str, Assumption] = self.tables[ASSUMPTION]
@@ -96,9 +102,12 @@ class ClusterState:
         self.unclaimed_volumes: MultiMap[str, str] = MultiMap()  # by storage class
         self.reserved_volumes: MultiMap[str, str] = MultiMap()  # by claim
         self.node_attachments: MultiMap[str, str] = MultiMap()
+        self.services_in: MultiMap[str, str] = MultiMap()  # by namespace
+        self._budgets_in: MultiMap[str, str] = MultiMap()
         self.kubelet_versions: dict[str, int] = {}
         self.topologies = Topologies(self.nodes)
         self.census = Census(self.namespaces)
+        self._score_index: ScoreIndex | None = None
 
         self.recent: deque[Change] = deque()
         self.last_change: Change | None = None
@@ -107,6 +116,8 @@ class ClusterState:
             "Node": self._index_node,
             "Namespace": lambda _namespace, _by: self.census.namespace_changed(),
             "PersistentVolume": self._index_volume,
+            "Service": lambda each, by: _index(self.services_in, each.key.partition("/")[0], each.key, by),
+            "PodDisruptionBudget": lambda each, by: _index(self._budgets_in, each.key.partition("/")[0], each.key, by),
             "VolumeAttachment": lambda each, by: _index(self.node_attachments, each.node, each.key, by),
         }
 
@@ -141,6 +152,30 @@ class ClusterState:
             self._index_pod(moving, 1)
         if kind == "Node":
             self.topologies.update(key, self.nodes.get(key))
+
+    def amend(self, kind: str, record: AnyRecord) -> None:
+        """Takes a version that differs only in its ranking fields. No index goes by them, so it is no change."""
+        key = record.key
+        self.tables[kind][key] = record
+        if isinstance(record, Pod):
+            for pods in (self.pending, self.loads.get(self.node_of(record), NO_LOAD).pods):
+                if key in pods:
+                    pods[key] = record
+        elif kind == "Node" and self._score_index:
+            self._score_index.node_changed()
+
+    @property
+    def score_index(self) -> ScoreIndex:
+        if self._score_index is None:
+            self._score_index = ScoreIndex(self.nodes)
+            for node, load in self.loads.items():
+                for pod in load.pods.values():
+                    self._score_index.count(pod, node, 1)
+        return self._score_index
+
+    def budgets_covering(self, pod: Pod) -> list[Budget]:
+        budgets = (self.budgets[key] for key in sorted(self._budgets_in.get(pod.namespace, ())))
+        return [budget for budget in budgets if matches(budget.selector, pod.labels)]
 
     def node_of(self, pod: Pod) -> str:
         """Where the pod takes room: its node, or the one on which it is assumed."""
@@ -204,9 +239,13 @@ class ClusterState:
             if not load.pods:
                 del self.loads[node]
         self.census.count(pod, node, by)
+        if self._score_index:
+            self._score_index.count(pod, node, by)
 
     def _index_node(self, node: Node, by: int) -> None:
         bump(self.kubelet_versions, node.kubelet_version, by)
+        if self._score_index:
+            self._score_index.node_changed()
 
     def _index_volume(self, volume: Volume, by: int) -> None:
         if volume.claim:

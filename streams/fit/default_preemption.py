@@ -1,0 +1,183 @@
+"""Whom the scheduler would evict to make room for a pod, and on which node. Nothing here changes the state."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final, NamedTuple
+
+from streams.fit import Subject, filters_for, first_objector
+from streams.fit.filter import Filter, name_some
+from streams.fit.node_resources_fit import NodeResourcesFit
+from streams.fit.policy_extender import PolicyExtender
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.kinds.pod_disruption_budget import Budget
+from streams.kinds.shared import Identity
+from streams.state.cluster import NO_LOAD
+from streams.verdicts import Reason
+
+NAME: Final = "DefaultPreemption"
+_NOT_STARTED: Final = 1 << 62  # such a pod counts as the youngest
+_PRIORITY_OFFSET: Final = 1 << 31  # it makes every priority positive, so that one more victim never lowers the sum
+
+
+class Candidate(NamedTuple):
+    """A node on which evicting the victims lets the pod fit."""
+
+    node: str
+    victims: tuple[Pod, ...]
+    violations: int  # how many of the victims a disruption budget protects
+    budgets: tuple[str, ...]  # those budgets
+    is_arbitrary: bool  # a pod that is spared has the same priority and start as a victim, and may go in its place
+
+
+def importance(pod: Pod) -> tuple[int, int]:
+    """Sorts the pods that the scheduler would most like to spare first."""
+    return -pod.rules.priority, pod.started or _NOT_STARTED
+
+
+def _priority_sum(candidate: Candidate) -> int:
+    return sum(victim.rules.priority + _PRIORITY_OFFSET for victim in candidate.victims)
+
+
+# What the scheduler asks of candidates, in order, until one is left. The lowest wins.
+CRITERIA: Final[dict[str, Callable[[Candidate], int]]] = {
+    "the fewest victims that a disruption budget protects": lambda candidate: candidate.violations,
+    "the lowest priority of its most important victim": lambda candidate: candidate.victims[0].rules.priority,
+    "the fewest and lowest-priority victims": _priority_sum,
+    "the fewest victims": lambda candidate: len(candidate.victims),
+    "the victims that started last": lambda candidate: -min(map(importance, candidate.victims))[1],
+}
+
+
+def choose(candidates: Iterable[Candidate]) -> tuple[list[Candidate], str]:
+    """The best, of which the scheduler takes any one, and the last criterion that ruled others out."""
+    best, decisive = list(candidates), ""
+    for criterion, cost in CRITERIA.items():
+        least = min(map(cost, best), default=0)
+        kept = [candidate for candidate in best if cost(candidate) == least]
+        if len(kept) < len(best):
+            best, decisive = kept, criterion
+    return best, decisive
+
+
+class _Trial:
+    """A node with some pods taken off it, which can be put back one by one."""
+
+    def __init__(self, node: Node, pods: Sequence[Pod], filters: Sequence[Filter[Any]]) -> None:
+        self._node = node
+        self._resources = next((each for each in filters if isinstance(each, NodeResourcesFit)), None)
+        self._spare = self._resources.spare(node, pods) if self._resources else {}
+        self._gone = {each: [pod for pod in pods if each.minds(pod)] for each in filters if each is not self._resources}
+
+    def fits(self) -> bool:
+        if any(amount < 0 for amount in self._spare.values()):
+            return False
+        return not any(each.obstacles_without(self._node, gone) for each, gone in self._gone.items())
+
+    def put_back(self, pod: Pod) -> bool:
+        """Does so only if the pod that is being placed then still fits."""
+        spare = self._resources.spare_beside(self._spare, pod) if self._resources else {}
+        if spare is None:
+            return False
+        changed = {each: [other for other in gone if other is not pod] for each, gone in self._gone.items() if gone}
+        for each, gone in changed.items():
+            if len(gone) < len(self._gone[each]) and each.obstacles_without(self._node, gone):
+                return False
+        self._spare = spare
+        self._gone.update(changed)
+        return True
+
+
+class DefaultPreemption:
+    """Made afresh for one pod in one state, like a filter."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._state = subject.state
+        self._priority = subject.pod.rules.priority
+        # The scheduler tries its evictions on its own plugins, and does not ask an extender's filter again.
+        self._filters = [each for each in filters_for(subject) if not isinstance(each, PolicyExtender)]
+        self._fixed = [each for each in self._filters if not each.yields_to_preemption]
+        self._yielding = [each for each in self._filters if each.yields_to_preemption]
+        self._budgets: dict[Identity, list[Budget]] = {}
+        self.refusal = self._refusal()  # why the pod may not preempt at all, or nothing
+
+    def evictable(self, node: str) -> list[Pod]:
+        priority = self._priority
+        return [pod for pod in self._state.loads.get(node, NO_LOAD).pods.values() if pod.rules.priority < priority]
+
+    def candidate(self, node: Node) -> Candidate | None:
+        """None where the pod fits as it is, where no eviction helps, and if the pod may not preempt."""
+        if self.refusal or first_objector(self._fixed, node) or not first_objector(self._yielding, node):
+            return None
+        pods = self.evictable(node.key)
+        if not pods or not (trial := _Trial(node, pods, self._yielding)).fits():
+            return None
+        pods.sort(key=lambda pod: (importance(pod), pod.key))
+        protected = self._protected(pods)
+        in_turn = sorted(pods, key=lambda pod: pod.key not in protected) if protected else pods
+        victims = [pod for pod in in_turn if not trial.put_back(pod)]
+        if not victims:
+            return None
+        if self._subject.behaviour.victims_are_sorted_again:
+            victims.sort(key=importance)
+        broken = [protected[victim.key] for victim in victims if victim.key in protected]
+        ranks = set(map(importance, victims))
+        is_arbitrary = sum(importance(pod) in ranks for pod in pods) > len(victims)
+        return Candidate(node.key, tuple(victims), len(broken), tuple(sorted(set(broken))), is_arbitrary)
+
+    def obstacles_left(self, node: Node) -> list[Reason]:
+        """What would keep the pod off the node with every pod of lower priority gone from it."""
+        pods = self.evictable(node.key)
+        reasons = [reason for each in self._fixed for reason in each.reasons(node)]
+        for each in self._yielding:
+            reasons += each.reasons_without(node, [pod for pod in pods if each.minds(pod)])
+        return reasons
+
+    def is_resolvable(self, node: Node) -> bool:
+        """Whether the scheduler would think of evicting there, going by the first obstacle that it meets."""
+        objector = first_objector(self._filters, node)
+        return objector is None or all(objector.is_resolvable(each, node) for each in objector.obstacles(node))
+
+    def sample_size(self) -> int:
+        """After how many candidates the scheduler stops looking, at the least."""
+        settings = self._subject.profile.preemption
+        resolvable = sum(map(self.is_resolvable, self._state.nodes.values()))
+        return max(settings.min_candidates, resolvable * settings.min_candidates_percentage // 100)
+
+    def _refusal(self) -> str:
+        pod, behaviour = self._subject.pod, self._subject.behaviour
+        if not self._subject.profile.preemption.enabled:
+            return f"the scheduler's profile has {NAME} disabled"
+        if not pod.rules.may_preempt:
+            return "its preemptionPolicy is Never"
+        node = self._state.nodes.get(pod.nominated)
+        if node is None or not self.is_resolvable(node):
+            return ""
+        leaving = [
+            other.key
+            for other in self.evictable(node.key)
+            if other.terminating and (other.preempted or not behaviour.preemptors_wait_only_for_victims)
+        ]
+        return f"it is nominated for {node.key}, and waits for {name_some(leaving)} to end" if leaving else ""
+
+    def _protected(self, pods: Sequence[Pod]) -> dict[str, str]:
+        """The pods that would each break a budget if all were evicted in this order, with that budget."""
+        protected: dict[str, str] = {}
+        spent: Counter[str] = Counter()
+        for pod in pods:
+            for budget in self._budgets_of(pod):
+                if pod.key not in budget.disrupted:
+                    spent[budget.key] += 1
+                    if spent[budget.key] > budget.disruptions_allowed:
+                        protected.setdefault(pod.key, budget.key)
+                        if self._subject.behaviour.a_victim_spends_no_budget_after_a_broken_one:
+                            break
+        return protected
+
+    def _budgets_of(self, pod: Pod) -> list[Budget]:
+        """Unlike the eviction API, the scheduler overlooks an empty selector, and a pod with no labels."""
+        if pod.identity not in self._budgets:
+            covering = self._state.budgets_covering(pod) if pod.labels else []
+            self._budgets[pod.identity] = [budget for budget in covering if budget.selector]
+        return self._budgets[pod.identity]

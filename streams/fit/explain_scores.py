@@ -1,0 +1,119 @@
+"""Adds the scores to an explanation, and says why the pod's node won, or which would."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from streams.fit import Subject
+from streams.fit.filter import name_some
+from streams.fit.scores import Scores, sample_size
+from streams.kinds.pod import Pod
+from streams.state import Change
+from streams.state.cluster import ASSUMPTION
+from streams.state.visibility import Visibility
+from streams.timestamps import SECOND
+from streams.verdicts import FITS, UNKNOWN, Explanation
+from streams.versions import OLDEST_SCORED
+
+# A scheduler counts a pod from the moment that it chooses a node, and the bindings can arrive in another order.
+_BURST = SECOND // 10
+
+
+def with_scores(explanation: Explanation, subject: Subject, pod: Pod, visibility: Visibility) -> Explanation:
+    """`pod` is the subject as it really is, with its node if it has one."""
+    scores = Scores(subject, [subject.state.nodes[each.node] for each in explanation.nodes if each.verdict == FITS])
+    if not scores.totals:
+        return explanation
+    nodes = tuple(
+        replace(each, scores=scores.of(each.node)) if each.verdict == FITS else each for each in explanation.nodes
+    )
+    explanation = replace(explanation, nodes=nodes)
+    if pod.node and pod.node not in scores.totals:
+        return explanation
+    node = pod.node or scores.ranked()[0]
+    unjudged = sum(each.verdict == UNKNOWN for each in nodes)
+    doubts = [f"{unjudged:,} of the nodes could not be judged"] if unjudged else []
+    doubts += _doubts_about_the_moment(subject, pod, scores)
+    if len(scores.totals) > 1:
+        doubts += _doubts_about_the_scheduler(subject, scores)
+        doubts += [f"{kind} objects cannot be seen" for kind in sorted(scores.reads) if visibility.why_blind(kind)]
+    sentences = list(_standing(node, scores))
+    if doubts:
+        sentences.append(f"The ranking is only indicative: {'; '.join(doubts)}.")
+    elif scores.totals[node] < max(scores.totals.values()):
+        sentences.append(
+            "The scheduler may have counted pods whose bindings were still on their way, or have a configuration "
+            "that differs from the one on record (see --scheduler-config)."
+        )
+    return replace(explanation, ranking=" ".join(sentences), ranking_is_indicative=bool(doubts))
+
+
+def _standing(node: str, scores: Scores) -> Iterator[str]:
+    ranked, totals = scores.ranked(), scores.totals
+    if len(ranked) == 1:
+        yield f"{node} is the only node that fits."
+        return
+    points, field = totals[node], f"of the {len(ranked):,} nodes that fit"
+    if better := sum(total > points for total in totals.values()):
+        yield f"{node} has {points} points, and {better:,} {field} {'has' if better == 1 else 'have'} more."
+        yield f"The best is {ranked[0]} ({totals[ranked[0]]}), which leads {_margin(ranked[0], node, scores)}."
+        return
+    equals = [name for name in ranked if totals[name] == points and name != node]
+    if equals:
+        yield f"{node} ties for the best {field} with {name_some(equals)}, at {points} points; any of them could win."
+    else:
+        yield f"{node} is the best {field}, with {points} points."
+    if rival := next((name for name in ranked if totals[name] < points), None):
+        yield f"It beats the next best, {rival} ({totals[rival]}), {_margin(node, rival, scores)}."
+
+
+def _margin(winner: str, loser: str, scores: Scores) -> str:
+    theirs = scores.of(loser)
+    leads = sorted(((mine - theirs[name], name) for name, mine in scores.of(winner).items()), reverse=True)
+    ahead = [f"{name} (+{lead}: {scores.scorers[name].advantage})" for lead, name in leads if lead > 0]
+    behind = [f"{name} ({lead})" for lead, name in reversed(leads) if lead < 0]
+    return f"on {_listed(ahead)}" + (f", though it trails on {_listed(behind)}" if behind else "")
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+
+
+def _doubts_about_the_scheduler(subject: Subject, scores: Scores) -> Iterator[str]:
+    setup, profile, scheduler = subject.setup, subject.profile, subject.pod.rules.scheduler
+    if (sample := sample_size(subject)) < len(scores.totals):
+        yield f"the scheduler scores only the first {sample:,} nodes that it finds to fit"
+    if profile.scheduler_name != scheduler:
+        yield f"the profile of {scheduler} is not known (see --scheduler-config)"
+    if any(each.scores and each.is_called_for(subject.pod.footprint.requests) for each in setup.scheduler.extenders):
+        yield "an extender adds scores of its own"
+    if profile.scoring.unknown_plugins:
+        yield f"the scores of {name_some(profile.scoring.unknown_plugins)} are not modelled"
+    if subject.behaviour.version < OLDEST_SCORED:
+        yield f"the scores of Kubernetes {setup.version_text} are not modelled"
+
+
+def _doubts_about_the_moment(subject: Subject, pod: Pod, scores: Scores) -> Iterator[str]:
+    if not pod.node:
+        if pod.nominated in scores.totals:
+            yield f"the scheduler takes the nominated node, {pod.nominated}, without scoring"
+        return
+    recent = subject.state.recent
+    binding = next((change for change in reversed(recent) if _is_binding(change) and change.key == pod.key), None)
+    if binding is None:
+        yield "it is for the cluster as it is at this time, and not as it was when the pod got its node"
+    elif not isinstance(binding.old, Pod):
+        yield "the pod was created with its node set, so no scheduler chose it"
+    elif binding.old.nominated == pod.node and binding.old.rejection is not None:
+        yield f"the pod was nominated for {pod.node}, which the scheduler takes without scoring"
+    elif binding.old.nominated or any(change.kind == ASSUMPTION and change.key == pod.key for change in recent):
+        yield "the node was chosen earlier, and the pod then waited to be bound"
+    elif len(scores.totals) > 1 and scores.totals[pod.node] < max(scores.totals.values()):
+        near = (change for change in recent if change is not binding and abs(change.time - binding.time) <= _BURST)
+        if any(map(_is_binding, near)):
+            yield "other pods were bound at the same moment, and may have been placed in another order"
+
+
+def _is_binding(change: Change) -> bool:
+    old, new = change.old, change.new
+    return isinstance(new, Pod) and bool(new.node) and not (change.listed or (isinstance(old, Pod) and old.node))

@@ -1,0 +1,39 @@
+"""Prefers nodes that have the pod's images, by their size. An image that few nodes have counts for less."""
+
+from collections.abc import Sequence
+
+from streams.fit.scorer import MAX_SCORE, Scorer
+from streams.kinds.node import Node
+
+_MEBIBYTE = 1 << 20
+_NEGLIGIBLE = 23 * _MEBIBYTE
+_MOST_PER_IMAGE = 1000 * _MEBIBYTE
+
+
+def _tagged(name: str) -> str:
+    """Nothing else is filled in, so "nginx:1" does not match a node's "docker.io/library/nginx:1"."""
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+
+
+class ImageLocalityScore(Scorer):
+    name = "ImageLocality"
+    advantage = "more of the pod's images"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        images, behaviour = self.pod.images, self.subject.behaviour
+        if images is None:
+            return None
+        names = [
+            *images.of_containers,
+            *(images.of_init_containers if behaviour.init_images_are_scored else ()),
+            *(images.of_volumes if behaviour.volume_images_are_scored else ()),
+        ]
+        sizes = [0] * len(nodes)
+        for name in names:
+            size, holders = self.state.score_index.image(_tagged(name))
+            if worth := int(size * (len(holders) / len(self.state.nodes))):
+                sizes = [total + worth * (node.key in holders) for total, node in zip(sizes, nodes, strict=True)]
+        if not any(sizes):
+            return sizes
+        most = _MOST_PER_IMAGE * len(names)
+        return [MAX_SCORE * max(min(size, most) - _NEGLIGIBLE, 0) // (most - _NEGLIGIBLE) for size in sizes]

@@ -1,0 +1,53 @@
+"""Totals that only scores need. The state makes this when it is first asked for, so a plain fold never keeps them."""
+
+from collections.abc import Mapping, Set
+
+from streams.kinds.images import NodeImage
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.state.census import TermTallies, bump
+
+
+class _Images:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        holders: dict[NodeImage, list[str]] = {}
+        for node in nodes.values():
+            for image in node.images:
+                holders.setdefault(image, []).append(node.key)
+        # Nodes can disagree on a name's size. The scheduler keeps the first that it heard of.
+        self._found: dict[str, tuple[int, Set[str]]] = {}
+        self._entries: dict[str, list[tuple[int, list[str]]]] = {}
+        for image, names in holders.items():
+            for name in image.names:
+                self._entries.setdefault(name, []).append((image.size, names))
+
+    def find(self, name: str) -> tuple[int, Set[str]]:
+        if name not in self._found and (entries := self._entries.get(name)):
+            self._found[name] = entries[0][0], {node for _, nodes in entries for node in nodes}
+        return self._found.get(name, (0, frozenset()))
+
+
+class ScoreIndex:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self.padding: dict[str, dict[str, int]] = {"cpu": {}, "memory": {}}  # by resource and node
+        self.required_affinity = TermTallies()
+        self.preferences = TermTallies()  # by weight, which is negative for anti-affinity
+        self._nodes = nodes
+        self._images: _Images | None = None
+
+    def count(self, pod: Pod, node: str, by: int) -> None:
+        for resource, amount in pod.footprint.placed_padding.items():
+            bump(self.padding[resource], node, by * amount)
+        for term in pod.rules.affinity:
+            self.required_affinity.add(term, node, by)
+        for term, weight in pod.rules.preferred_pods:
+            self.preferences.add(term, node, by * weight)
+
+    def node_changed(self) -> None:
+        self._images = None
+
+    def image(self, name: str) -> tuple[int, Set[str]]:
+        """Its size, and the nodes that have it."""
+        if self._images is None:
+            self._images = _Images(self._nodes)
+        return self._images.find(name)
