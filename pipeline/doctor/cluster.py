@@ -13,7 +13,7 @@ from pipeline.errors import UserError
 from pipeline.sources.cluster import metrics, probe
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, ApiFailure
-from pipeline.sources.cluster.identity import Identity, unusable
+from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.resources import Resource, scheduler_lease, watched_resources
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES
@@ -30,7 +30,7 @@ async def check_cluster(kubeconfig: Path | None, context: str | None, config: Co
     """The checks, and kube-system's uid."""
     try:
         async with Api(kubeconfig, context) as api:
-            identity = Identity(api)
+            identity = ClusterIdentity(api)
             try:
                 version = await identity.server_version(probe.PATIENCE_SECONDS)
                 await identity.confirm(probe.PATIENCE_SECONDS)

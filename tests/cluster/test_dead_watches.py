@@ -7,7 +7,7 @@ import time
 import msgspec
 import pytest
 
-from streams.events import ADDED, GAP, LIST_END, LISTED, RESUMED, TICK
+from streams.events import ADDED, GAP, LIST_END, LISTED, MODIFIED, RESUMED, TICK
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import SECOND
@@ -59,6 +59,22 @@ async def test_a_binding_that_a_dead_watch_hides_raises_no_alarm(plane, relay):
     assert [finding.kind for finding in fold(unwarned).take_findings()] == ["requeue-miss"]
 
 
+async def test_bookmarks_from_a_stalled_cache_do_not_hide_a_binding(plane, relay):
+    plane.wait_rejected(plane.create(manifests.pod("stalled-waiter", nodeSelector={"pool": "late"})))
+    async with recording(relay.kubeconfig, Config()) as seen:
+        relay.stalled.add(PODS)
+        before = len(relay.watches(PODS))
+        await seen.until(lambda: len(relay.watches(PODS)) > before)
+        plane.add_node("late", {"pool": "late"})
+        await seen.until(lambda: "Pod" in seen.unhealthy())
+        assert not fold(seen.events).take_findings()
+        assert seen.find(TICK)[-1].time - seen.find(ADDED, "Node", "late")[0].time < 20 * SECOND
+
+        relay.stalled.clear()
+        await seen.until(lambda: not seen.unhealthy())
+    assert payload(seen.find(MODIFIED, "Pod", "stalled-waiter")[-1])["spec"]["nodeName"] == "late"
+
+
 async def test_a_watch_that_is_behind_is_unhealthy_though_events_keep_coming(plane, relay):
     async with recording(relay.kubeconfig) as seen:
         relay.flow[PODS] = 8_000
@@ -98,7 +114,7 @@ async def test_a_restart_of_the_api_server_is_a_gap(plane):
         await asyncio.to_thread(plane.start_api_server)
         plane.create(manifests.pod("after", **IDLE))
         await seen.sees_all()
-        await seen.until(lambda: seen.find(ADDED, "Pod", "after") or seen.find(LISTED, "Pod", "after"))
+        await seen.until(lambda: seen.find(ADDED, "Pod", "after") or seen.find(LISTED, MODIFIED, "Pod", "after"))
     for kind in WATCHED_KINDS:
         gaps = seen.find(GAP, kind)
         assert payload(gaps[0])["reason"] == "disconnected"

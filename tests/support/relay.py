@@ -1,6 +1,7 @@
 """Stands between the product and a real API server, and spoils the requests that a test chooses."""
 
 import asyncio
+import json
 import ssl
 import time
 from contextlib import suppress
@@ -24,12 +25,13 @@ class Relay:
     """`answers` maps a path to a function of the request, which gives a response or None to pass the request on.
 
     `flow` maps a path to the bytes a second that its replies get. With 0 the connection stays open and says nothing.
-    `list_flow` is the same for lists alone.
+    `list_flow` is the same for lists alone. The watches of a path in `stalled` get bookmarks and no changes.
     """
 
     def __init__(self, plane, folder):
         self.plane = plane
         self.answers, self.flow, self.list_flow, self.requests = {}, {}, {}, []
+        self.stalled = set()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.kubeconfig = plane.write_kubeconfig(folder / "relay-kubeconfig", server=self.url)
@@ -49,7 +51,7 @@ class Relay:
         await self._session.close()
 
     def lists(self, path):
-        return [seen for seen in self.requests if seen.path == path and "limit" in seen.query]
+        return [seen for seen in self.requests if seen.path == path and seen.query.get("limit", "1") != "1"]
 
     def watches(self, path):
         return [seen for seen in self.requests if seen.path == path and "watch" in seen.query]
@@ -59,6 +61,8 @@ class Relay:
         self.requests.append(Seen(time.monotonic(), request.path, dict(request.query), authorization))
         if (answer := self.answers.get(request.path)) and (response := answer(request)) is not None:
             return response
+        if request.path in self.stalled and "watch" in request.query:
+            return await self._stalled_watch(request)
         url = URL(self.plane.url + request.raw_path, encoded=True)
         async with self._session.get(url, headers={"Authorization": authorization}) as upstream:
             response = web.StreamResponse(status=upstream.status)
@@ -69,6 +73,17 @@ class Relay:
                     await response.write(chunk)
                 await self._hold(request, 0)
             return response
+
+    async def _stalled_watch(self, request):
+        """As a watch cache that no longer hears from etcd: a bookmark 2 s before the end, with the version it had."""
+        response = web.StreamResponse()
+        bookmark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": request.query["resourceVersion"]}}}
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await asyncio.sleep(int(request.query["timeoutSeconds"]) - 2)
+            await response.write(json.dumps(bookmark).encode() + b"\n")
+            await asyncio.sleep(2)
+        return response
 
     async def _hold(self, request, size):
         rate = (self.flow | self.list_flow if "limit" in request.query else self.flow).get(request.path)

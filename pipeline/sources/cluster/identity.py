@@ -23,7 +23,7 @@ class _Version(msgspec.Struct, rename="camel"):
     git_version: str
 
 
-class Identity:
+class ClusterIdentity:
     def __init__(self, api: Api) -> None:
         self._api = api
         self.uid: str | None = None  # kube-system's

@@ -2,12 +2,15 @@
 
 A watch that says nothing proves nothing, and the server sends a bookmark only once a minute. So each watch request
 is a round of a few seconds that the server itself ends, and the next resumes on the same connection. A bookmark, or
-the end of a round that left no backlog, proves that all that came before has been read.
+the end of a round that left no backlog, proves that all that the server has sent has been read. That the server
+itself is current is for CacheCheck to tell.
 """
 
 import math
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from streams.settings import DEFAULT_GRACE_SECONDS, Config
 
@@ -36,13 +39,49 @@ class Pace:
         return last_silence >= _QUIET_SECONDS or (punctual and size < _LIGHT_BYTES)
 
 
+class Marker(NamedTuple):
+    """A version that the server had at a moment. A watch is current as of the moment only once it has the version."""
+
+    moment: float
+    version: float
+
+
 class Liveness:
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
-        self.current_at = -math.inf  # monotonic time up to which every change is known to have been read
+        self._proved_at = -math.inf
+        self._version = 0
+        self._expected: dict[Hashable, Marker] = {}
+
+    @property
+    def current_at(self) -> float:
+        """The monotonic time up to which every change is known to have been read."""
+        return min([self._proved_at, *(marker.moment for marker in self._expected.values())])
+
+    @property
+    def is_awaiting(self) -> bool:
+        return bool(self._expected)
+
+    def expect(self, source: Hashable, version: float, moment: float) -> None:
+        """No proof counts beyond `moment` until the watch reaches the version. A source keeps its earliest claim."""
+        earlier = self._expected.get(source, Marker(moment, version))
+        self._expected[source] = Marker(earlier.moment, min(earlier.version, version))
+        self.reach(self._version)
+
+    def forget(self, source: Hashable) -> None:
+        self._expected.pop(source, None)
+
+    def reach(self, version: int) -> None:
+        self._version = version
+        if self._expected:
+            self._expected = {source: marker for source, marker in self._expected.items() if marker.version > version}
+
+    def restart(self, version: int) -> None:
+        """For a new list, whose version can be lower after a restore of etcd."""
+        self._version, self._expected = version, {}
 
     def prove(self, moment: float) -> None:
-        self.current_at = max(self.current_at, moment)
+        self._proved_at = max(self._proved_at, moment)
 
     def prove_round(self, opened_at: float) -> None:
         """However late we read it, the server wrote nothing after the round's time was up."""

@@ -13,7 +13,7 @@ from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.blindness import BlindnessLog
 from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, ApiFailure, Backoff
-from pipeline.sources.cluster.identity import Identity, unusable
+from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.liveness import Liveness, Pace
 from pipeline.sources.cluster.metrics import MetricPoller
 from pipeline.sources.cluster.resources import Resource, watched_resources
@@ -49,7 +49,7 @@ class ClusterSource:
         relist_seconds: float = RELIST_SECONDS,
     ) -> None:
         self._api = Api(kubeconfig, context)
-        self._identity = Identity(self._api)
+        self._identity = ClusterIdentity(self._api)
         self._out = Sequencer(not_before)
         self._config = config
         self._relist_seconds = relist_seconds
@@ -183,7 +183,7 @@ class ClusterSource:
             Watcher(resource, self._api, self._identity, self._out, self._pace, self._metrics.see)
             for resource in watched_resources(self._config)
         ]
-        self._watching = [self._spawn(watcher.run()) for watcher in self._watchers]
+        self._watching = [self._spawn(job()) for each in self._watchers for job in (each.run, each.check_cache)]
         self._watching.append(self._spawn(self._relist_now_and_then()))
 
     def _healthy(self, watcher: Watcher) -> bool:

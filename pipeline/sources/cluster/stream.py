@@ -11,7 +11,7 @@ from pipeline.sources.cluster.liveness import Pace
 from pipeline.sources.objects import MAX_OBJECT_BYTES
 
 
-class Line(msgspec.Struct):
+class WatchLine(msgspec.Struct):
     type: str
     object: msgspec.Raw
 
@@ -24,7 +24,7 @@ class _Versioned(msgspec.Struct):
     metadata: _Metadata
 
 
-_decode_line = msgspec.json.Decoder(Line).decode
+_decode_line = msgspec.json.Decoder(WatchLine).decode
 _decode_versioned = msgspec.json.Decoder(_Versioned).decode
 
 
@@ -39,7 +39,7 @@ class Round:
         self.opened_at = time.monotonic()
         self.drained = False
 
-    async def lines(self, api: Api, path: str, query: Query, version: int) -> AsyncGenerator[Line]:
+    async def lines(self, api: Api, path: str, query: Query, version: int) -> AsyncGenerator[WatchLine]:
         watch: Query = {
             "watch": "true",
             "resourceVersion": version,
@@ -63,7 +63,7 @@ class Round:
             self.drained = self._pace.left_no_backlog(now - self.opened_at, now - asked_at, size)
 
 
-def _line(text: bytes) -> Line:
+def _line(text: bytes) -> WatchLine:
     try:
         line = _decode_line(text)
     except (ValueError, RecursionError) as error:

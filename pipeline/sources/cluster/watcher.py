@@ -5,12 +5,12 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
-from typing import NamedTuple
 
 import msgspec
 
 from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
+from pipeline.sources.cluster.cache_check import CacheCheck
 from pipeline.sources.cluster.failures import (
     DISCONNECTED,
     EXPIRED,
@@ -21,11 +21,11 @@ from pipeline.sources.cluster.failures import (
     ApiFailure,
     Backoff,
 )
-from pipeline.sources.cluster.identity import Identity
-from pipeline.sources.cluster.liveness import Liveness, Pace
+from pipeline.sources.cluster.identity import ClusterIdentity
+from pipeline.sources.cluster.liveness import Liveness, Marker, Pace
 from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.sequencer import Sequencer
-from pipeline.sources.cluster.stream import Line, Round, version_of
+from pipeline.sources.cluster.stream import Round, WatchLine, version_of
 from pipeline.sources.objects import object_event
 from streams.events import ADDED, DELETED, GAP, LIST_BEGIN, LIST_END, LISTED, MODIFIED, RESUMED, Event, Gap
 
@@ -34,19 +34,12 @@ log = logging.getLogger(__name__)
 _SHORTEST_ROUND = 1.0
 
 
-class _Marker(NamedTuple):
-    """The server's version at a moment. A watch that reaches the version is current as of the moment."""
-
-    moment: float
-    version: int
-
-
 class Watcher:
     def __init__(
         self,
         resource: Resource,
         api: Api,
-        identity: Identity,
+        identity: ClusterIdentity,
         out: Sequencer,
         pace: Pace,
         seen: Callable[[Event], None],
@@ -59,7 +52,8 @@ class Watcher:
         self.api_version: str | None = None  # None while the kind is not served
         self._api, self._identity, self._out, self._pace, self._seen = api, identity, out, pace, seen
         self._version: int | None = None  # where to resume; None calls for a list
-        self._marker: _Marker | None = None
+        self._marker: Marker | None = None
+        self._cache_check = CacheCheck(resource, api, self.liveness, pace)
         self._backoff = Backoff()
         self._lists = 0
         self._changed: dict[object, set[str]] = {}
@@ -82,6 +76,13 @@ class Watcher:
             except ApiFailure as failure:
                 self._note(failure)
                 await asyncio.sleep(self._backoff.delay(failure))
+
+    async def check_cache(self) -> None:
+        """Runs beside `run` until it is cancelled."""
+        while self.resource.kind.bookmarks:  # other kinds are watched in etcd itself
+            await asyncio.sleep(self._cache_check.interval)
+            if self.api_version and self._version is not None and not self.listing:
+                await self._cache_check.run_once(self.api_version)
 
     def _note(self, failure: ApiFailure) -> None:
         self.listing, self._marker = False, None
@@ -106,6 +107,7 @@ class Watcher:
         self._mark(LIST_BEGIN)
         self.api_version, page = found
         self._version = page.version
+        self.liveness.restart(page.version)
         # The server keeps changes for about a minute. A longer list would end too late to watch from, every time.
         follower = asyncio.create_task(self._follow_during_list(self.api_version))
         try:
@@ -138,6 +140,7 @@ class Watcher:
     async def _unserved(self, asked_at: float) -> None:
         """A server that has just started may not know its CRDs yet, so a kind must be missing twice to be gone."""
         if self.api_version is None:
+            self.liveness.restart(0)
             self.liveness.prove(asked_at)
             self._backoff.reset()
             if self.gap or not self.listed:
@@ -174,6 +177,7 @@ class Watcher:
     def _put(self, event: Event) -> None:
         self._out.put(event)
         self._seen(event)
+        self._cache_check.see(event)
 
     async def _follow(self, api_version: str, version: int) -> None:
         if self.gap and (await self._set_marker(api_version)).version < version:
@@ -189,25 +193,26 @@ class Watcher:
             self.liveness.prove_round(round.opened_at)
             if self._marker and not self.resource.kind.bookmarks and lasted >= self._pace.round:
                 # Without this, each round would have etcd search all that has happened since our last match.
-                self._version = max(self._version or 0, self._marker.version)
+                self._version = max(self._version or 0, int(self._marker.version))
             self._caught_up()
         elif lasted < _SHORTEST_ROUND:
             await asyncio.sleep(self._backoff.delay(ApiFailure(DISCONNECTED, "")))
         if self.liveness.current_at <= max(before, round.opened_at) or not self.resource.kind.bookmarks:
             await self._set_marker(api_version)
 
-    async def _set_marker(self, api_version: str) -> _Marker:
+    async def _set_marker(self, api_version: str) -> Marker:
         asked_at = time.monotonic()
         version = await listing.current_version(self._api, self.resource, api_version, self._pace.patience)
-        self._marker = _Marker(asked_at, version)
+        self._marker = Marker(asked_at, version)
         return self._marker
 
-    def _take(self, line: Line, round: Round) -> None:
+    def _take(self, line: WatchLine, round: Round) -> None:
         try:
             event = self._event(line.type, line.object) if line.type in (ADDED, MODIFIED, DELETED) else None
             self._version = listing.version_number(event.resource_version if event else version_of(line.object))
         except (ValueError, RecursionError) as error:
             raise ApiFailure(UNREADABLE, f"a watched object is malformed: {error}") from None
+        self.liveness.reach(self._version)
         if event:
             self._put(event)
             for changed in self._changed.values():
