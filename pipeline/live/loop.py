@@ -1,8 +1,8 @@
 """The main loop: takes events, folds them, commits, and only then tells anyone."""
 
+import asyncio
 import logging
-import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +18,7 @@ from streams.settings import Config
 
 log = logging.getLogger(__name__)
 
-COMMIT_SECONDS = 3.0
-FINDING_COMMIT_SECONDS = 0.25  # a storm of findings shares commits
+_DISK_WAIT_SECONDS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,24 +55,42 @@ async def run(settings: RunSettings, printer: Printer, stop: Stop) -> None:
             stack.push_async_callback(services.detach, writer)
             printer.attach(writer, settings.store)
 
-            def commit() -> None:
-                services.committed(writer, writer.commit())
-                printer.print_committed()
-
             status = StatusLog(source, writer, settings.store, settings.status_seconds)
-            committed_at = -COMMIT_SECONDS
-            while not stop.requested:
-                writer.append(await source.take())
-                interval = FINDING_COMMIT_SECONDS if writer.has_new_findings else COMMIT_SECONDS
-                status_due = status.is_due()
-                if status_due or time.monotonic() - committed_at >= interval:
-                    commit()
-                    committed_at = time.monotonic()
-                services.beat()
-                services.set_ready(source.ready)
-                if status_due:
-                    status.say()
+            await _record(source, writer, services, printer, status, stop)
             services.set_ready(False)
-        commit()
+        await _commit(writer, services, printer)
         printer.detach()
         log.info("stopped; everything is committed")
+
+
+async def _record(
+    source: ClusterSource, writer: ClusterWriter, services: Services, printer: Printer, status: StatusLog, stop: Stop
+) -> None:
+    """The watches stamp receipt times in this event loop, so nothing here blocks on the disk."""
+    committing: asyncio.Task[None] | None = None
+    try:
+        while not stop.requested:
+            if writer.is_behind:
+                await asyncio.sleep(_DISK_WAIT_SECONDS)
+            else:
+                writer.append(await source.take())
+            if committing and committing.done():
+                await committing  # raises what it failed with
+                committing = None
+            if committing is None and ((status_due := status.is_due()) or writer.commit_due):
+                committing = asyncio.create_task(_commit(writer, services, printer, status if status_due else None))
+            services.beat()
+            services.set_ready(source.ready)
+    finally:
+        if committing:
+            await committing
+
+
+async def _commit(writer: ClusterWriter, services: Services, printer: Printer, status: StatusLog | None = None) -> None:
+    written = asyncio.wrap_future(writer.begin_commit())
+    with suppress(Exception):  # finish_commit raises it
+        await written
+    services.committed(writer, writer.finish_commit())
+    printer.print_committed()
+    if status:
+        status.say()

@@ -2,14 +2,18 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.bundled import bundled
+from pipeline.store.checksums import Damaged
+from pipeline.store.columns import SEGMENT_COLUMNS, row_views
 from pipeline.store.engine import file_list, literal, statement
 from pipeline.store.manifest import Manifest, cluster_folder
+from pipeline.store.refold import Log, is_outdated
 
 _COMMENT = re.compile(r"^\s*--.*\n", re.MULTILINE)
 _USE = re.compile(r"internal\.\w+|\w+(?=\()")  # the public views use none of each other
@@ -58,35 +62,80 @@ def definitions() -> list[Definition]:
     return [by_name[name] for name in TopologicalSorter(uses).static_order()]
 
 
-def data_files(store: Path, manifests: Iterable[Manifest]) -> tuple[list[str], list[str]]:
-    """The files of events, and those of findings."""
-    events: list[str] = []
-    findings: list[str] = []
-    for manifest in manifests:
-        folder = cluster_folder(store, manifest.cluster)
-        events += [f"{folder}/{manifest.cut.carried.name}"] if manifest.cut else []
-        events += [f"{folder}/{segment.name}" for segment in manifest.segments]
-        findings += [f"{folder}/{file.name}" for file in manifest.findings]
-    return events, findings
+class ClusterFiles(NamedTuple):
+    """What the views read of one cluster."""
+
+    manifest: Manifest
+    events: dict[Path, int]  # each with its size
+    findings: dict[Path, int]
+    is_outdated: bool = False
+    event_damage: Damaged | None = None
+    finding_damage: Damaged | None = None
+
+    @classmethod
+    def of(cls, store: Path, manifest: Manifest, log: Log, verify: Callable[[Path, int], None]) -> "ClusterFiles":
+        files = [*([log.manifest.cut.carried] if log.manifest.cut else []), *log.manifest.segments]
+        events = {log.folder / file.name: file.size for file in files}
+        findings = {cluster_folder(store, manifest.cluster) / file.name: file.size for file in manifest.findings}
+        damage = (_first_damage(events, verify), _first_damage(findings, verify))
+        return cls(manifest, events, findings, is_outdated(log.manifest), *damage)
+
+    @classmethod
+    def lost(cls, cluster: str, damage: Damaged) -> "ClusterFiles":
+        return cls(Manifest(cluster=cluster, origin="live"), {}, {}, False, damage, damage)
 
 
-def source_statements(store: Path, manifests: Sequence[Manifest]) -> list[str]:
-    """The only views that change with a commit. The rest read from these."""
-    events, findings = data_files(store, manifests)
-    clusters = ", ".join(
+def _first_damage(files: Mapping[Path, int], verify: Callable[[Path, int], None]) -> Damaged | None:
+    try:
+        for path, size in files.items():
+            verify(path, size)
+    except Damaged as damage:
+        return damage
+    return None
+
+
+def source_statements(clusters: Sequence[ClusterFiles]) -> list[str]:
+    """The only views that change with a commit. The rest read from these.
+
+    A damaged cluster's rows raise its error, so a query fails unless DuckDB can tell that it asks only about others.
+    """
+    sound = [cluster for cluster in clusters if not cluster.event_damage]
+    current = [path for cluster in sound if not cluster.is_outdated for path in cluster.events]
+    lines = [statement("read", files=file_list(current)) if current else _line_of_nulls()]
+    # Until it is refolded, such a cluster has those derived columns that have kept their names.
+    lines += [statement("read_outdated", files=file_list(each.events)) for each in sound if each.is_outdated]
+    lines += [_failing_line(each.manifest.cluster, each.event_damage) for each in clusters if each.event_damage]
+
+    files = [path for cluster in clusters if not cluster.finding_damage for path in cluster.findings]
+    findings = [statement("read_findings", files=file_list(files)) if files else statement("no_findings")]
+    findings += [
+        statement("failing_findings", message=literal(str(each.finding_damage)))
+        for each in clusters
+        if each.finding_damage
+    ]
+
+    manifests = ", ".join(
         f"({literal(m.cluster)}, {literal(m.origin)}, {literal(m.cluster_uid or '')}, "
         f"{m.cut.stop if m.cut else 0}, {m.cut.time if m.cut else 'NULL'})"
-        for m in manifests
+        for m in (cluster.manifest for cluster in clusters)
     )
     sources = {
-        "log": statement("read", files=file_list(events)) if events else statement("no_events"),
-        "finding_changes": statement("read_findings", files=file_list(findings))
-        if findings
-        else statement("no_findings"),
-        "manifests": statement("manifests", rows=clusters or "(NULL, NULL, NULL, NULL, NULL)"),
+        "lines": " UNION ALL BY NAME ".join(f"({part})" for part in lines),
+        "finding_changes": " UNION ALL ".join(f"({part})" for part in findings),
+        "manifests": statement("manifests", rows=manifests or "(NULL, NULL, NULL, NULL, NULL)"),
     }
     return [f"CREATE OR REPLACE VIEW internal.{name} AS {rows}" for name, rows in sources.items()]
 
 
+def _line_of_nulls() -> str:
+    return f"SELECT {', '.join(f'NULL::{type} AS {name}' for name, type in SEGMENT_COLUMNS.items())} WHERE false"
+
+
+def _failing_line(cluster: str, damage: Damaged) -> str:
+    failing = (f"error(message)::{type} AS {name}" for name, type in SEGMENT_COLUMNS.items() if name != "cluster")
+    message = f"(VALUES ({literal(str(damage))})) AS damage (message)"
+    return f"SELECT {literal(cluster)} AS cluster, {', '.join(failing)} FROM {message}"
+
+
 def all_statements(sources: Sequence[str]) -> list[str]:
-    return ["CREATE SCHEMA internal", *sources, *(definition.sql for definition in definitions())]
+    return ["CREATE SCHEMA internal", *sources, *row_views(), *(definition.sql for definition in definitions())]

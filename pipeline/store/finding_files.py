@@ -7,24 +7,38 @@ from pathlib import Path
 
 import msgspec
 
+from pipeline.store.checksums import Damaged, OnDamage, verify
 from pipeline.store.folder import ClusterFolder
-from pipeline.store.manifest import StoredFile, damaged
+from pipeline.store.manifest import StoredFile
 from streams.findings import Finding
 
 _FAN_IN = 8
 
 
-def read_findings(folder: Path, files: Iterable[StoredFile]) -> dict[str, Finding]:
+def read_findings(folder: Path, files: Iterable[StoredFile], on_damage: OnDamage | None = None) -> dict[str, Finding]:
     """Each finding in its latest state, by id."""
-    decoder = msgspec.json.Decoder(Finding)
     latest: dict[str, Finding] = {}
     for file in files:
         try:
-            findings = decoder.decode_lines(gzip.decompress((folder / file.name).read_bytes()))
-        except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError) as error:
-            raise damaged(folder / file.name, error) from None
-        latest.update((finding.id, finding) for finding in findings)
+            latest.update((finding.id, finding) for finding in _read(folder / file.name, file.size))
+        except Damaged as damage:
+            if on_damage is None:
+                raise
+            on_damage(damage)
     return latest
+
+
+def _read(path: Path, size: int) -> list[Finding]:
+    verify(path, size)
+    try:
+        return msgspec.json.Decoder(Finding).decode_lines(gzip.decompress(path.read_bytes()))
+    except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError) as error:
+        raise Damaged(path, error) from None
+
+
+def write_findings(folder: ClusterFolder, findings: Iterable[Finding]) -> StoredFile:
+    lines = msgspec.json.Encoder().encode_lines(list(findings))
+    return folder.write("findings", ".jsonl.gz", gzip.compress(lines, compresslevel=3, mtime=0))
 
 
 def with_changes(folder: ClusterFolder, files: Sequence[StoredFile], changes: Iterable[Finding]) -> list[StoredFile]:
@@ -34,6 +48,9 @@ def with_changes(folder: ClusterFolder, files: Sequence[StoredFile], changes: It
         kept -= 1
         while kept and files[kept - 1].size <= 2 * sum(file.size for file in files[kept:]):
             kept -= 1
-    latest = read_findings(folder.path, files[kept:]) | {finding.id: finding for finding in changes}
-    lines = msgspec.json.Encoder().encode_lines(list(latest.values()))
-    return [*files[:kept], folder.write("findings", ".jsonl.gz", gzip.compress(lines, compresslevel=3, mtime=0))]
+    try:
+        merged = read_findings(folder.path, files[kept:])
+    except Damaged as damage:  # it stays for a repair, and only what follows it is merged
+        kept = 1 + [file.name for file in files].index(damage.path.name)
+        return [*files[:kept], *with_changes(folder, files[kept:], changes)]
+    return [*files[:kept], write_findings(folder, (merged | {finding.id: finding for finding in changes}).values())]

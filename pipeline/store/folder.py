@@ -1,33 +1,41 @@
-"""A cluster's folder, as its one writer sees it: the lock, new files, and the rename that commits them."""
+"""A cluster's folder, as its one writer sees it: the lock, new files, and the rename that commits them.
+
+Before its first new file, a writer leaves a marker with the number of the last file so far. That marker is what shows
+the next writer which files were never committed, and it removes no others.
+"""
 
 import contextlib
 import os
-import re
+import shutil
 import socket
 import time
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.store import disk
+from pipeline.store.checksums import Damaged, checksum_of, encode_checked
 from pipeline.store.manifest import (
     FORMAT,
     MANIFEST,
     MARKER,
+    UNCOMMITTED,
     Manifest,
     StoredFile,
     Versioned,
     cluster_folder,
-    is_store,
+    file_number,
     read_manifest,
+    store_format,
+    unexplained_files,
 )
 from pipeline.values import cluster_name
 
 READER_GRACE_SECONDS = 300  # how long a replaced file stays, for readers that opened the store before
 PUBLISH_LOCK = ".publish.lock"
+SET_ASIDE = "set-aside"
 _LOCK = "lock"
-_OUR_FILE = re.compile(r"[a-z]+-\d{10,}-[0-9a-f]{6}\..+")
 
 
 class StoreLocked(UserError):
@@ -40,24 +48,48 @@ class ClusterFolder:
         self.path = cluster_folder(self.store, cluster_name(cluster))
         if self.store.exists() and not self.store.is_dir():
             raise UserError(f"the store {store} is not a folder")
-        self._marked = is_store(self.store)
+        self._marked = store_format(self.store) == FORMAT
         self._new_folders = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         self.path.mkdir(parents=True, exist_ok=True)
+        self._new_lock = not (self.path / _LOCK).exists()
         try:
             self._lock = disk.take_lock(self.path / _LOCK)
         except BlockingIOError:
             holder = (self.path / _LOCK).read_text(errors="replace")[:100] or "unknown"
             raise StoreLocked(f"another writer ({holder}) holds the lock of cluster {cluster!r} in {store}") from None
+        self._uncommitted: set[str] = set()
         try:
-            self.committed = read_manifest(self.path)
-            self._files_made = self.committed.files_made if self.committed else 0
-            self._uncommitted: set[str] = set()
-            if self.committed:
-                self._remove_strays()
-                self._sign_lock()
+            self.committed, self._files_made = self._load()
+            self._sign_lock()
         except BaseException:
+            with contextlib.suppress(OSError):
+                if self._new_lock:
+                    (self.path / _LOCK).unlink()
             os.close(self._lock)
             raise
+
+    def _load(self) -> tuple[Manifest | None, int]:
+        """The manifest, and the number of the last file. Raises Damaged before it touches anything."""
+        manifest = self._remove_uncommitted()
+        return manifest, manifest.files_made if manifest else 0
+
+    def _remove_uncommitted(self) -> Manifest | None:
+        manifest = read_manifest(self.path)  # not from memory: a commit may have failed after its rename
+        names = os.listdir(self.path)
+        if manifest:
+            verify_complete(self.path, manifest, names)
+        known = manifest.names() if manifest else set()
+        for name in names:
+            if name not in known and file_number(name) is not None:
+                if manifest and manifest.format == 1 and not any(each.startswith(UNCOMMITTED) for each in names):
+                    self.set_aside(name)  # its writer left no marker, so nothing shows that it is uncommitted
+                (self.path / name).unlink(missing_ok=True)
+        self._remove_markers()
+        return manifest
+
+    def _remove_markers(self) -> None:
+        for marker in self.path.glob(f"{UNCOMMITTED}*"):
+            marker.unlink(missing_ok=True)
 
     def _sign_lock(self) -> None:
         if self.committed and self.committed.origin == "live":
@@ -65,20 +97,28 @@ class ClusterFolder:
                 os.ftruncate(self._lock, 0)
                 os.pwrite(self._lock, f"process {os.getpid()} on {socket.gethostname()}".encode(), 0)
 
+    def set_aside(self, name: str) -> None:
+        keep_copy(self.path / name, self.path / SET_ASIDE)
+
     def new_path(self, kind: str, suffix: str) -> Path:
-        """Names sort by age, and never come back: a reader may have cached what an old one held."""
+        """Where to write a file, which `finish` then gives its name. Names sort by age."""
+        if not self._uncommitted:
+            (self.path / f"{UNCOMMITTED}{self._files_made}").touch()
         self._files_made += 1
-        name = f"{kind}-{self._files_made:010d}-{os.urandom(3).hex()}{suffix}"
+        name = f"{kind}-{self._files_made:010d}-draft{suffix}"
         self._uncommitted.add(name)
         return self.path / name
 
-    def finish(self, path: Path) -> StoredFile:
-        """Makes a file that was written at a `new_path` durable and read-only."""
-        disk.sync(path)
-        status = path.stat()
+    def finish(self, draft: Path) -> StoredFile:
+        """Makes a file that was written at a `new_path` durable and read-only, and puts its checksum in its name."""
+        disk.sync(draft)
+        status = draft.stat()
         with contextlib.suppress(OSError):  # some network volumes have no modes
-            path.chmod(status.st_mode & 0o444)
-        return StoredFile(path.name, status.st_size)
+            draft.chmod(status.st_mode & 0o444)
+        name = draft.name.replace("draft", checksum_of(draft))
+        self._uncommitted.add(name)
+        os.replace(draft, self.path / name)
+        return StoredFile(name, status.st_size)
 
     def write(self, kind: str, suffix: str, data: bytes) -> StoredFile:
         path = self.new_path(kind, suffix)
@@ -89,55 +129,50 @@ class ClusterFolder:
             raise
         return self.finish(path)
 
-    def commit(self, draft: Manifest) -> None:
-        manifest, now = draft.copy(), time.time()
-        kept = {file.name for file in manifest.files()}
+    def commit(self, draft: Manifest) -> Manifest:
+        kept = {file.name for file in draft.files()}
         unwanted = self._uncommitted - kept
-        manifest.retired = {}
-        if self.committed:
-            for name, deadline in self.committed.retired.items():
-                # A name stays listed until its file is gone, so that a kill just after the commit leaves no litter.
-                if deadline > now or (self.path / name).exists():
-                    manifest.retired[name] = deadline
-            for file in self.committed.files():
-                if file.name not in kept:
-                    unread = file is self.committed.outbox.entries
-                    manifest.retired[file.name] = now if unread else now + READER_GRACE_SECONDS
-        manifest.files_made = self._files_made
+        manifest = replace(draft.copy(), format=FORMAT, files_made=self._files_made, retired=self._retired(kept))
         if not self._marked:
-            self._mark_store()
+            mark_store(self.store)
+            self._marked = True
         if self._uncommitted:
             disk.sync(self.path)
-        disk.replace_durably(self.path / MANIFEST, msgspec.json.encode(manifest))
-        first, self.committed, self._uncommitted = self.committed is None, manifest, set()
+        disk.replace_durably(self.path / MANIFEST, encode_checked(manifest))
+        first, had_marker = self.committed is None, bool(self._uncommitted)
+        self.committed, self._uncommitted = manifest, set()
+        if had_marker:
+            self._remove_markers()
         if first:
             disk.sync(self.path.parent)
             self._sign_lock()
         for name in unwanted:
             (self.path / name).unlink(missing_ok=True)
         remove_retired(self.path, manifest)
+        return manifest
 
-    def _mark_store(self) -> None:
-        lock = disk.take_lock(self.store / PUBLISH_LOCK, patience=30)
-        try:
-            disk.replace_durably(self.store / MARKER, msgspec.json.encode(Versioned(FORMAT)))
-        finally:
-            os.close(lock)
-        self._marked = True
-
-    def _remove_strays(self) -> None:
-        """Removes what a writer made and did not commit."""
-        manifest = read_manifest(self.path)  # not from memory: a commit may have failed after its rename
-        known = {*manifest.retired, *(file.name for file in manifest.files())} if manifest else set()
-        for name in os.listdir(self.path):
-            if name not in known and _OUR_FILE.fullmatch(name):
-                (self.path / name).unlink(missing_ok=True)
+    def _retired(self, kept: set[str]) -> dict[str, float]:
+        if self.committed is None:
+            return {}
+        now = time.time()
+        # A name stays listed until its file is gone, so that a kill just after the commit leaves no litter.
+        retired = {
+            name: deadline
+            for name, deadline in self.committed.retired.items()
+            if name not in kept and (deadline > now or (self.path / name).exists())
+        }
+        for file in self.committed.files():
+            if file.name not in kept:
+                unread = file is self.committed.outbox.entries
+                retired[file.name] = now if unread else now + READER_GRACE_SECONDS
+        return retired
 
     def close(self) -> None:
         try:
-            with contextlib.suppress(OSError):
-                self._remove_strays()
+            with contextlib.suppress(OSError, Damaged):
                 os.ftruncate(self._lock, 0)
+                if self._uncommitted:
+                    self._remove_uncommitted()
                 if not (self.path / MANIFEST).exists():
                     (self.path / _LOCK).unlink()
                     for folder in self._new_folders:
@@ -146,10 +181,41 @@ class ClusterFolder:
             os.close(self._lock)
 
 
+def verify_complete(folder: Path, manifest: Manifest, names: list[str]) -> None:
+    """Raises Damaged for a manifest that leaves out committed files, as one from an older backup does."""
+    if unexplained := unexplained_files(manifest, names):
+        raise Damaged(folder / MANIFEST, f"it leaves out {unexplained[0]}, which may have been committed")
+
+
+def mark_store(store: Path) -> None:
+    lock = disk.take_lock(store / PUBLISH_LOCK, patience=30)
+    try:
+        disk.replace_durably(store / MARKER, encode_checked(Versioned(FORMAT)))
+    finally:
+        os.close(lock)
+
+
+def keep_copy(path: Path, folder: Path) -> None:
+    """Puts the file in `folder` too, beside any earlier one of its name. Nothing ever deletes it there."""
+    if not path.is_file():
+        return
+    folder.mkdir(exist_ok=True)
+    target, copies = folder / path.name, 0
+    while target.exists():
+        copies += 1
+        target = folder / f"{path.name}.{copies}"
+    try:
+        os.link(path, target)
+    except OSError:  # some file systems have no links
+        shutil.copyfile(path, target)
+        disk.sync(target)
+    disk.sync(folder)
+
+
 def remove_retired(folder: Path, manifest: Manifest) -> None:
-    """Safe without the lock, since no later manifest names a retired file."""
+    """Safe without the lock, since no later commit of a writer names a retired file."""
     now = time.time()
     for name, deadline in manifest.retired.items():
-        if deadline <= now and _OUR_FILE.fullmatch(name):
+        if deadline <= now and file_number(name) is not None:
             with contextlib.suppress(OSError):
                 (folder / name).unlink()

@@ -1,5 +1,6 @@
 """The read side of the store. It takes no lock, and each call sees one commit of a cluster, whole."""
 
+import contextlib
 import logging
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
@@ -7,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.errors import UserError
+from pipeline.store.checksums import Damaged, verify
 from pipeline.store.finding_files import read_findings
 from pipeline.store.folder import remove_retired
 from pipeline.store.manifest import Manifest, cluster_folder, cluster_names, is_store, read_manifest, read_manifests
 from pipeline.store.publisher import DATABASE, publisher_of
+from pipeline.store.refold import Log, current_log, is_outdated
 from streams.events import Event
 from streams.findings import Finding, at_least
 from streams.timestamps import parse_time
@@ -29,12 +32,39 @@ class History:
         self.store = store.resolve()
         if not is_store(self.store):
             raise UserError(f"there is no store at {store}; `run` and `audit` make one, and --store names another")
-        for manifest in read_manifests(self.store):
-            remove_retired(cluster_folder(self.store, manifest.cluster), manifest)
+        self._logs: dict[str, tuple[Manifest, Log]] = {}
+        outdated = False
+        for name in self.clusters():
+            with contextlib.suppress(Damaged):  # whoever reads that cluster is told
+                if manifest := read_manifest(folder := cluster_folder(self.store, name)):
+                    outdated |= is_outdated(manifest)
+                    self._remove_retired(folder, manifest)
+        # Until its clusters are refolded, the views that another release published are the better ones.
+        if not (outdated and (self.store / DATABASE).exists()):
+            self._publish()
+
+    @staticmethod
+    def _remove_retired(folder: Path, manifest: Manifest) -> None:
+        """A repair may need them while another file is lost, so they stay then."""
+        if manifest.retired:
+            for file in manifest.files():
+                verify(folder / file.name, file.size, size_only=True)
+            remove_retired(folder, manifest)
+
+    def _publish(self) -> None:
         try:
             publisher_of(self.store).publish()  # the store may have been moved, or its writer killed
         except (OSError, UserError) as error:
             logger.debug("%s stays as it is: %s", DATABASE, error)  # a store on a read-only volume can still be read
+
+    def current_log(self, manifest: Manifest) -> Log:
+        """The cluster's files in this release's projection. For an older history the first call refolds it."""
+        known = self._logs.get(manifest.cluster)
+        if known is None or known[0] != manifest:
+            known = self._logs[manifest.cluster] = manifest, current_log(self.store, manifest)
+            if is_outdated(manifest):
+                self._publish()
+        return known[1]
 
     def clusters(self) -> list[str]:
         return cluster_names(self.store)
@@ -140,7 +170,7 @@ class History:
     def _log(self, cluster: str) -> "ClusterLog":
         from pipeline.store.log import ClusterLog  # it brings in the whole fold, which listing findings does without
 
-        return ClusterLog(cluster_folder(self.store, cluster), self.manifest(cluster))
+        return ClusterLog(*self.current_log(self.manifest(cluster)))
 
 
 def select_findings(

@@ -1,20 +1,31 @@
 """Reads one cluster's events and state, as one manifest has them."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.store import segments, snapshots
-from pipeline.store.batch import read_tail
+from pipeline.store.buffer import read_tail
+from pipeline.store.checksums import Damaged, OnDamage
+from pipeline.store.columns import PROJECTION
 from pipeline.store.engine import literal
-from pipeline.store.manifest import Manifest, StoredFile
-from streams.events import OBJECT_TYPES, Event
+from pipeline.store.manifest import Manifest, Snapshot, StoredFile
+from streams.events import ADDED, LISTED, METRICS, MODIFIED, OBJECT_TYPES, Event, object_key
+from streams.kinds.record import UNREADABLE
+from streams.kinds.registry import READERS
 from streams.processor import Processor
+from streams.snapshot import Reread
+from streams.state.cluster import AnyRecord
 from streams.timestamps import format_time
 
 logger = logging.getLogger(__name__)
+
+_VERSIONS = (ADDED, MODIFIED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,15 +75,29 @@ class Selection:
 
 
 class ClusterLog:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    """A damaged segment raises Damaged. With `on_damage`, a gap takes the place of its events."""
+
+    def __init__(self, folder: Path, manifest: Manifest, on_damage: OnDamage | None = None) -> None:
         self._folder = folder
         self._manifest = manifest
+        self._on_damage = on_damage
 
     def events(self, selection: Selection) -> Iterator[Event]:
         wanted = [s for s in self._manifest.segments if selection.overlaps(s.stop, s.start_time, s.end_time)]
         for run in segments.runs_of(wanted):
-            yield from segments.read_events(self._folder, run, selection.as_sql())
-        yield from (row[2] for row in read_tail(self._manifest.tail) if selection.matches(*row))
+            yield from self._read(run, selection.as_sql(), run[0].start_time)
+        yield from (logged.event for logged in read_tail(self._manifest.tail) if selection.matches(*logged))
+
+    def _read(self, files: Sequence[StoredFile], condition: str, start_time: int) -> Iterable[Event]:
+        try:
+            return segments.read_events(self._folder, files, condition)
+        except Damaged as damage:
+            if self._on_damage is None:
+                raise
+            if len(files) == 1:
+                self._on_damage(damage)
+                return [segments.damage_gap(files[0].name, start_time)]
+        return chain.from_iterable(self._read([file], condition, start_time) for file in files)
 
     def latest(self, objects: Collection[tuple[str, str, str]], until: int) -> list[Event]:
         """The last version of each (kind, namespace, name), also from before a cut."""
@@ -82,32 +107,47 @@ class ClusterLog:
         found = (
             list(segments.read_latest(self._folder, files, selection.as_sql(), objects)) if files and objects else []
         )
-        found += [row[2] for row in read_tail(self._manifest.tail) if selection.matches(*row)]
+        found += [logged.event for logged in read_tail(self._manifest.tail) if selection.matches(*logged)]
         last = {(event.kind, event.namespace, event.name): event for event in found}
         return sorted((event for key, event in last.items() if key in objects), key=lambda event: event.time)
 
     def restore(self, time: int | None) -> tuple[Processor, int]:
-        """The newest snapshot up to `time` that this release can read, and the position at which to go on."""
+        """The newest usable snapshot up to `time`, and the position at which to go on."""
+        first = self._manifest.cut.stop if self._manifest.cut else 0
         for snapshot in reversed(self._manifest.snapshots):
-            if time is None or snapshot.time <= time:
-                processor = snapshots.read_snapshot(self._folder, snapshot)
-                if processor:
-                    return processor, snapshot.stop
-        return self._without_snapshot()
+            usable = snapshot.projection == PROJECTION and snapshot.stop > first
+            if usable and (time is None or snapshot.time <= time) and (processor := self._restore(snapshot)):
+                return processor, snapshot.stop
+        return self.first_processor(), first
 
-    def _without_snapshot(self) -> tuple[Processor, int]:
-        processor, cut = Processor(self._manifest.cluster), self._manifest.cut
-        if cut is None:
-            return processor, 0
-        logger.warning("the state at %s is rebuilt from the objects that were kept", format_time(cut.time))
-        for event in segments.read_events(self._folder, [cut.carried], "true"):
-            processor.apply(event)
-        processor.take_findings()
-        return processor, cut.stop
+    def _restore(self, snapshot: Snapshot, reread: Reread | None = None) -> Processor | None:
+        try:
+            return Processor.restore(snapshots.read_state(self._folder, snapshot), reread)
+        except Damaged as damage:
+            logger.warning("%s. The events are folded in its place", damage)
+        except ValueError as error:
+            logger.debug("skipping the snapshot %s: %s", snapshot.name, error)
+        return None
 
     def first_processor(self) -> Processor:
-        cut = self._manifest.cut
-        return self.restore(cut.time)[0] if cut else Processor(self._manifest.cluster)
+        """The fold before the oldest kept event."""
+        cut, processor = self._manifest.cut, Processor(self._manifest.cluster)
+        if cut is None:
+            return processor
+        snapshot = next((each for each in self._manifest.snapshots if each.stop == cut.stop), None)
+        is_current = snapshot is not None and snapshot.projection == PROJECTION
+        if snapshot and is_current and (restored := self._restore(snapshot)):
+            return restored
+        carried = list(self._read([cut.carried], "true", cut.time))
+        if snapshot and not is_current and (restored := self._restore(snapshot, _rereader(carried))):
+            return restored
+        logger.warning("the state at %s is rebuilt from the objects that were kept", format_time(cut.time))
+        # As one list at the cut: what came between these events is gone, so no change among them can be judged.
+        for event in carried:
+            if event.type != METRICS:
+                processor.apply(replace(event, time=cut.time, type=LISTED if event.type in _VERSIONS else event.type))
+        processor.take_findings()
+        return processor
 
     def processor_at(self, time: int | None, detect: bool) -> Processor:
         cut = self._manifest.cut
@@ -126,10 +166,26 @@ class ClusterLog:
         return processor
 
     def _last_event(self, selection: Selection) -> Event | None:
-        for row in reversed(list(read_tail(self._manifest.tail))):
-            if selection.matches(*row):
-                return row[2]
+        for logged in reversed(list(read_tail(self._manifest.tail))):
+            if selection.matches(*logged):
+                return logged.event
         for segment in reversed(self._manifest.segments):
             if selection.overlaps(segment.stop, segment.start_time, segment.end_time):
                 return next(segments.read_last(self._folder, segment, selection.as_sql()), None)
         return None
+
+
+def _rereader(carried: Iterable[Event]) -> Reread:
+    """Projects each record of an outdated snapshot anew, from the last version of its object."""
+    last = {(e.kind, object_key(e.namespace, e.name)): e for e in carried if e.type in OBJECT_TYPES}
+
+    def reread(kind: str, record: AnyRecord) -> AnyRecord:
+        event = last.get((kind, record.key))
+        if event is None or event.uid != record.uid:
+            return record
+        try:
+            return READERS[kind](record.key, record.uid, event.object)
+        except UNREADABLE:
+            return record
+
+    return reread

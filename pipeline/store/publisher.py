@@ -1,26 +1,31 @@
 """Publishes history.duckdb, the views over every cluster's committed files.
 
 A second process cannot open a DuckDB file that is being written, so each version is built aside and renamed into place.
-It is derived from the manifests alone: whoever finds it missing, stale or moved builds it again.
+It is derived from the manifests alone: whoever finds it missing, stale, damaged or moved builds it again.
 """
 
+import contextlib
 import functools
 import hashlib
 import logging
 import os
+import threading
 import time
 from pathlib import Path
 from typing import Final
 
 from pipeline.errors import UserError
 from pipeline.store import catalog, disk, engine
+from pipeline.store.catalog import ClusterFiles
+from pipeline.store.checksums import Damaged, checksum_of, verify
 from pipeline.store.folder import PUBLISH_LOCK
-from pipeline.store.manifest import MANIFEST, Manifest, cluster_folder, cluster_names, read_manifest
+from pipeline.store.manifest import cluster_folder, cluster_names, read_manifest
+from pipeline.store.refold import existing_log
 
 logger = logging.getLogger(__name__)
 
 DATABASE: Final = "history.duckdb"
-_STAMP = ".published"  # a digest of what the database holds
+_STAMP = ".published"  # a digest of what the database holds, and its checksum
 _PATIENCE_SECONDS = 3
 _REST_PER_WORK = 20  # a worker with many clusters spends at most about a twentieth of its time here
 
@@ -30,7 +35,8 @@ class Publisher:
         self._store = store
         self._behind = False
         self._not_before = 0.0
-        self._manifests: dict[str, tuple[tuple[int, int, int], Manifest | None]] = {}
+        self._known: dict[str, tuple[tuple[int, int] | None, ClusterFiles]] = {}
+        self._publishing = threading.Lock()
         self._last_build: bytes | None = None  # binding every view is most of a build, so the next starts from this
 
     def changed(self, *, urgent: bool) -> None:
@@ -51,6 +57,10 @@ class Publisher:
         self._not_before = started + min(3, (time.monotonic() - started) * _REST_PER_WORK)
 
     def publish(self) -> None:
+        with self._publishing:
+            self._publish()
+
+    def _publish(self) -> None:
         if self._is_current(self._sources()):
             return
         lock = disk.take_lock(self._store / PUBLISH_LOCK, patience=_PATIENCE_SECONDS)
@@ -59,32 +69,48 @@ class Publisher:
             if not self._is_current(sources):
                 (self._store / _STAMP).unlink(missing_ok=True)
                 self._build(sources)
-                (self._store / _STAMP).write_bytes(_digest(sources))
+                (self._store / _STAMP).write_text(self._stamp(sources))
         finally:
             os.close(lock)
 
-    def manifests(self) -> list[Manifest]:
-        """Reads only those that changed since the last call."""
-        known, found = self._manifests, {}
+    def _clusters(self) -> list[ClusterFiles]:
+        """Looks only at those whose folder has changed since the last call."""
+        known, found = self._known, {}
         for name in cluster_names(self._store):
-            folder = cluster_folder(self._store, name)
-            status = (folder / MANIFEST).stat()
-            version = (status.st_ino, status.st_mtime_ns, status.st_size)
+            status = cluster_folder(self._store, name).stat()
+            version = (status.st_ino, status.st_mtime_ns)
             # Two commits within one tick of the file system's clock can look alike.
             settled = time.time() - status.st_mtime > 2
-            same = name in known and known[name][0] == version
-            found[name] = known[name] if same else (version if settled else (0, 0, 0), read_manifest(folder))
-        self._manifests = found
-        return [manifest for _, manifest in found.values() if manifest]
+            if name in known and known[name][0] == version and not known[name][1].is_outdated:
+                found[name] = known[name]
+            elif files := self._files(name):
+                found[name] = (version if settled else None, files)
+        self._known = found
+        return [files for _, files in found.values()]
+
+    def _files(self, cluster: str) -> ClusterFiles | None:
+        """A missing file would fail the views of every cluster. Checksums would take too long for each commit."""
+        try:
+            manifest = read_manifest(cluster_folder(self._store, cluster))
+        except Damaged as damage:
+            return ClusterFiles.lost(cluster, damage)
+        if manifest is None:
+            return None
+        log = existing_log(self._store, manifest)
+        return ClusterFiles.of(self._store, manifest, log, functools.partial(verify, size_only=True))
 
     def _sources(self) -> list[str]:
-        return catalog.source_statements(self._store, self.manifests())
+        return catalog.source_statements(self._clusters())
 
     def _is_current(self, sources: list[str]) -> bool:
         try:
-            return (self._store / _STAMP).read_bytes() == _digest(sources) and (self._store / DATABASE).exists()
+            return (self._store / _STAMP).read_text(errors="replace") == self._stamp(sources)
         except FileNotFoundError:
             return False
+
+    def _stamp(self, sources: list[str]) -> str:
+        text = "\0".join(catalog.all_statements(sources)).encode(errors="surrogateescape")
+        return f"{hashlib.sha256(text).hexdigest()} {checksum_of(self._store / DATABASE)}"
 
     def _build(self, sources: list[str]) -> None:
         draft = self._store / ".history.draft"
@@ -114,9 +140,14 @@ class Publisher:
                 path.unlink(missing_ok=True)
 
 
-def _digest(sources: list[str]) -> bytes:
-    texts = [*sources, *(found.text for found in catalog.definitions())]
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest().encode()
+def verify_database(store: Path) -> None:
+    """Raises Damaged if it is not as it was published."""
+    path = store / DATABASE
+    with contextlib.suppress(FileNotFoundError):  # the stamp is gone while a new one is published
+        stamp = (store / _STAMP).read_text(errors="replace")
+        published, found = stamp.partition(" ")[2], checksum_of(path) if path.exists() else None
+        if published and published != found and stamp == (store / _STAMP).read_text(errors="replace"):
+            raise Damaged(path, "its checksum does not match" if found else "it is missing")
 
 
 @functools.cache

@@ -17,8 +17,11 @@ import duckdb
 
 from pipeline.errors import UserError
 from pipeline.store import catalog, engine
+from pipeline.store.catalog import ClusterFiles
+from pipeline.store.checksums import Damaged, has_checksum, verify
+from pipeline.store.finding_files import read_findings
 from pipeline.store.history import History
-from pipeline.store.manifest import read_manifests
+from pipeline.store.manifest import cluster_folder
 from pipeline.store.values import converter
 
 _MEMORY_LIMIT = "2GB"
@@ -42,6 +45,16 @@ class Relation:
     columns: list[tuple[str, str, str]]  # name, type and meaning
 
 
+def _verified_files(history: History, cluster: str) -> ClusterFiles:
+    try:
+        manifest = history.manifest(cluster)
+        unchecked = [file for file in manifest.findings if not has_checksum(file.name)]
+        read_findings(cluster_folder(history.store, cluster), unchecked)  # gzip has a checksum, which DuckDB ignores
+        return ClusterFiles.of(history.store, manifest, history.current_log(manifest), verify)
+    except Damaged as damage:
+        return ClusterFiles.lost(cluster, damage)
+
+
 class QuerySession:
     """Sees the store as it was when the session began. `variables` gives each one's SQL type and value."""
 
@@ -49,14 +62,18 @@ class QuerySession:
         self, store: Path, *, cluster: str | None = None, variables: Mapping[str, tuple[str, str | None]] | None = None
     ) -> None:
         history = History(store)
-        manifests = read_manifests(history.store) if cluster is None else [history.manifest(cluster)]
-        events, findings = catalog.data_files(history.store, manifests)
-        readable = sorted({spelling for path in (*events, *findings) for spelling in (path, engine.unglobbed(path))})
+        names = history.clusters() if cluster is None else [history.choose_cluster(cluster)]
+        clusters = [_verified_files(history, name) for name in names]
+        self._damage = [found for each in clusters for found in (each.event_damage, each.finding_damage) if found]
+        if len(clusters) == 1 and self._damage:
+            raise self._damage[0]
+        paths = [path for each in clusters for path in (*each.events, *each.findings)]
+        readable = sorted({spelling for path in paths for spelling in (str(path), engine.unglobbed(path))})
         self._timed_out = False
         self._connection = connection = engine.connect(memory_limit=_MEMORY_LIMIT)
         with self._explained("cannot read the store: "):
             connection.execute("SET TimeZone = 'UTC'")
-            for statement in catalog.all_statements(catalog.source_statements(history.store, manifests)):
+            for statement in catalog.all_statements(catalog.source_statements(clusters)):
                 connection.execute(statement)
         for name, (type, value) in (variables or {}).items():
             with self._explained(f"the parameter {name}: "):
@@ -104,6 +121,9 @@ class QuerySession:
         except duckdb.Error as error:
             if self._timed_out:
                 raise UserError("the query took too long, and was stopped") from None
+            for damage in self._damage:
+                if str(damage) in str(error):
+                    raise UserError(f"{damage}. Meanwhile --cluster reads any other cluster") from None
             message = engine.first_paragraph(error)
             if "Expected a single SELECT statement" in message:
                 message = f"the history is read-only ({message})"
@@ -138,7 +158,7 @@ def describe_schema() -> list[Relation]:
     """The public views and macros, with the types that DuckDB gives their columns. It needs no store."""
     relations = []
     with engine.connect() as connection:
-        for statement in catalog.all_statements(catalog.source_statements(Path(), [])):
+        for statement in catalog.all_statements(catalog.source_statements([])):
             connection.execute(statement)
         for definition in (*catalog.read_definitions("views"), *catalog.read_definitions("macros")):
             usage, notes = definition.sql.split()[2], definition.notes

@@ -1,9 +1,11 @@
 """Drops a cluster's oldest events, by age and by size. Findings stay, and so does the state at the cut."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pipeline.errors import UserError
+from pipeline.store.columns import PROJECTION
 from pipeline.store.folder import ClusterFolder
 from pipeline.store.manifest import Cut, Manifest, Snapshot, StoredFile
 from pipeline.store.segments import write_carried
@@ -24,19 +26,18 @@ class Retention:
     def time_step(self) -> int | None:
         return None if self.age is None else max(SECOND, self.age // _STEPS)
 
-    def wants_snapshot(self, draft: Manifest) -> bool:
-        """The log can be cut only at a snapshot."""
-        last = draft.snapshots[-1] if draft.snapshots else None
-        if self.time_step and draft.end_time - (last.time if last else draft.start_time) >= self.time_step:
-            return True
-        grown = sum(segment.size for segment in draft.segments if last is None or segment.first >= last.stop)
-        return self.size is not None and grown >= self.size / _STEPS
+    @property
+    def size_step(self) -> float | None:
+        return None if self.size is None else self.size / _STEPS
 
-    def apply(self, folder: ClusterFolder, draft: Manifest) -> None:
+    def apply(self, folder: ClusterFolder, draft: Manifest, damaged: Collection[str]) -> None:
+        """The log is cut only at a snapshot, and not past a file that is known to be damaged."""
         while snapshot := self._cut_point(draft):
             dropped: list[StoredFile] = [draft.cut.carried] if draft.cut else []
             dropped += [segment for segment in draft.segments if segment.stop <= snapshot.stop]
-            draft.cut = Cut(snapshot.stop, snapshot.time, write_carried(folder, dropped))
+            if any(file.name in damaged for file in dropped):
+                return
+            draft.cut = Cut(snapshot.stop, snapshot.time, write_carried(folder, dropped), PROJECTION)
             draft.segments = [segment for segment in draft.segments if segment.stop > snapshot.stop]
             draft.snapshots = [kept for kept in draft.snapshots if kept.stop >= snapshot.stop]
             draft.start_time = snapshot.time

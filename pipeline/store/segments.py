@@ -1,63 +1,106 @@
-"""Writes, merges and reads the Parquet files that hold the events."""
+"""Writes, merges and reads the Parquet files that hold the events. Every file is verified before it is read."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 
 from pipeline.errors import UserError
 from pipeline.store import engine
-from pipeline.store.batch import Batch
+from pipeline.store.buffer import EventBuffer, LoggedEvent
+from pipeline.store.checksums import Damaged, has_checksum, verify
+from pipeline.store.columns import FROM_LINES, PROJECTION
 from pipeline.store.engine import file_list, literal, statement
 from pipeline.store.folder import ClusterFolder
 from pipeline.store.manifest import Segment, StoredFile
-from streams.events import Event
+from streams.events import EVERY_KIND, GAP, Event, Gap, with_payload
 
-# Of JSON, before compression. It bounds the memory and the pause of every write, merge and read.
+# Of JSON, before compression. It bounds the memory and the time of every write, merge and read.
 SEGMENT_BYTES: Final = 32 << 20
-_ENVELOPE_BYTES = 1 << 20
+DAMAGED: Final = "damaged"  # the reason of the gap that stands for a damaged file's events
+_LEAST_LINE_BYTES = 1 << 20
 
 
-def _rows_of(folder: Path, files: Sequence[StoredFile]) -> str:
+def _lines_of(folder: Path, files: Sequence[StoredFile]) -> str:
     return statement("read", files=file_list(folder / file.name for file in files))
 
 
-def _write(folder: ClusterFolder, kind: str, rows: str) -> StoredFile:
+@contextlib.contextmanager
+def _reading(folder: Path, files: Sequence[StoredFile]) -> Iterator[str]:
+    """Gives the files' lines as SQL. Raises Damaged, also for a file with no checksum that DuckDB then fails on."""
+    for file in files:
+        verify(folder / file.name, file.size)
+    try:
+        yield _lines_of(folder, files)
+    except UserError:
+        for file in files:
+            verify_readable(folder, file)
+        raise
+
+
+def verify_readable(folder: Path, file: StoredFile) -> None:
+    """Raises Damaged. A file with no checksum is read whole, which shows most damage and not all."""
+    path = folder / file.name
+    verify(path, file.size)
+    if has_checksum(file.name):
+        return
+    try:
+        ((count, first, stop, *_),) = fetch(statement("read_through", log=_lines_of(folder, [file])), "read it")
+    except UserError as error:
+        raise Damaged(path, error) from None
+    if isinstance(file, Segment) and (count, first, stop) != (file.stop - file.first, file.first, file.stop):
+        raise Damaged(path, "it does not hold the events that it did")
+
+
+def fetch(query: str, task: str) -> list[tuple[Any, ...]]:
+    with engine.cursor(task) as cursor:
+        return cursor.execute(query).fetchall()
+
+
+def _write(folder: ClusterFolder, kind: str, lines: str) -> StoredFile:
     path = folder.new_path(kind, ".parquet")
     try:
-        with engine.cursor(f"write to the store {folder.store}") as cursor:
-            cursor.execute(statement("write", rows=rows, path=literal(path)))
+        copy = statement("write", rows=lines, path=literal(path), projection=literal(PROJECTION))
+        fetch(copy, f"write to the store {folder.store}")
     except UserError:
         path.unlink(missing_ok=True)
         raise
     return folder.finish(path)
 
 
-def write_segment(folder: ClusterFolder, batch: Batch) -> Segment:
+def write_buffer(folder: ClusterFolder, kind: str, buffer: EventBuffer) -> StoredFile:
     spool = folder.new_path("spool", ".txt")
-    rows = statement(
-        "batch_rows",
+    lines = statement(
+        "buffer_rows",
         cluster=literal(folder.path.name),
         files=file_list([spool]),
-        line_size=3 * batch.longest_object + _ENVELOPE_BYTES,  # mending can make three bytes of one
+        line_size=3 * buffer.longest_line + _LEAST_LINE_BYTES,  # mending can make three bytes of one
+        derived=FROM_LINES,
     )
     try:
-        with spool.open("wb", buffering=1 << 18) as lines:
-            lines.writelines(batch.parts)
+        with spool.open("wb", buffering=1 << 18) as text:
+            text.writelines(buffer.parts)
         try:
-            file = _write(folder, "events", rows)
+            return _write(folder, kind, lines)
         except UserError:
-            # Checking every batch beforehand would cost as much as writing it.
-            spool.write_bytes(batch.mended_text().encode())
-            file = _write(folder, "events", rows)
+            # Checking every buffer beforehand would cost as much as writing it.
+            spool.write_bytes(buffer.mended_text().encode())
+            return _write(folder, kind, lines)
     finally:
         spool.unlink(missing_ok=True)
-    return Segment(file.name, file.size, batch.first, batch.stop, batch.start_time, batch.end_time, batch.size)
+
+
+def write_segment(folder: ClusterFolder, buffer: EventBuffer) -> Segment:
+    file = write_buffer(folder, "events", buffer)
+    span = (buffer.first, buffer.stop, buffer.start_time, buffer.end_time)
+    return Segment(file.name, file.size, *span, buffer.size, projection=PROJECTION)
 
 
 def merge_segments(folder: ClusterFolder, run: Sequence[Segment]) -> Segment:
-    file = _write(folder, "events", _rows_of(folder.path, run))
+    with _reading(folder.path, run) as lines:
+        file = _write(folder, "events", lines)
     return Segment(
         file.name,
         file.size,
@@ -67,20 +110,22 @@ def merge_segments(folder: ClusterFolder, run: Sequence[Segment]) -> Segment:
         max(part.end_time for part in run),
         sum(part.raw_size for part in run),
         max(part.level for part in run) + 1,
+        PROJECTION,
     )
 
 
 def write_carried(folder: ClusterFolder, dropped: Sequence[StoredFile]) -> StoredFile:
-    """Keeps, of the files that retention drops, the rows that the views need for the state after them."""
-    return _write(folder, "carried", statement("carried_rows", log=_rows_of(folder.path, dropped)))
+    """Keeps, of the files that retention drops, the lines that the views need for the state after them."""
+    with _reading(folder.path, dropped) as lines:
+        return _write(folder, "carried", statement("carried_rows", log=lines))
 
 
 def runs_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
-    """Groups neighbours, up to SEGMENT_BYTES a group."""
+    """Groups neighbours of one projection, up to SEGMENT_BYTES a group."""
     run: list[Segment] = []
     size = 0
     for segment in segments:
-        if run and size + segment.raw_size > SEGMENT_BYTES:
+        if run and (size + segment.raw_size > SEGMENT_BYTES or segment.projection != run[0].projection):
             yield run
             run, size = [], 0
         run.append(segment)
@@ -89,17 +134,37 @@ def runs_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
         yield run
 
 
-def read_events(folder: Path, files: Sequence[StoredFile], condition: str) -> Iterator[Event]:
-    """The events that meet an SQL condition, in the log's order. They are sorted in memory."""
-    with engine.cursor(f"read the history in {folder}") as cursor:
-        rows = cursor.execute(statement("events", log=_rows_of(folder, files), condition=condition)).fetchall()
-    raw = msgspec.Raw
-    for time, type, kind, namespace, name, uid, version, body, actor, epoch, seq in rows:
-        yield Event(time, type, kind, namespace, name, uid, version, raw(body), actor, epoch, seq)
+def damage_gap(name: str, time: int) -> Event:
+    """Stands for the events of a damaged file: every kind is blind until its next list."""
+    return with_payload(time, GAP, Gap(DAMAGED, f"the store lost {name}", lost=True), EVERY_KIND)
+
+
+def _select(folder: Path, files: Sequence[StoredFile], query: str, **parts: str) -> list[tuple[Any, ...]]:
+    with _reading(folder, files) as lines:
+        return fetch(statement(query, log=lines, **parts), f"read the history in {folder}")
+
+
+def read_events(folder: Path, files: Sequence[StoredFile], condition: str = "true") -> Iterator[Event]:
+    """The events that meet an SQL condition, in the log's order. Raises Damaged at once, and not halfway."""
+    found, raw = _select(folder, files, "events", condition=condition), msgspec.Raw
+    return (
+        Event(time, type, kind, namespace, name, uid, version, raw(body), actor, epoch, seq)
+        for _, _, time, type, kind, namespace, name, uid, version, body, actor, epoch, seq in found
+    )
+
+
+def read_logged(folder: Path, file: StoredFile) -> list[LoggedEvent]:
+    """A file's events with their positions, which have holes where retention or a repair has left some out."""
+    verify_readable(folder, file)
+    found = _select(folder, [file], "events", condition="true")
+    return [
+        LoggedEvent(position, inert, Event(time, type, kind, namespace, name, uid, version, msgspec.Raw(body), *rest))
+        for position, inert, time, type, kind, namespace, name, uid, version, body, *rest in found
+    ]
 
 
 def read_last(folder: Path, segment: Segment, condition: str) -> Iterator[Event]:
-    last = f"SELECT max(position) FROM ({_rows_of(folder, [segment])}) WHERE {condition}"
+    last = f"SELECT max(position) FROM ({_lines_of(folder, [segment])}) WHERE {condition}"
     return read_events(folder, [segment], f"position = ({last})")
 
 
@@ -107,9 +172,7 @@ def read_latest(
     folder: Path, files: Sequence[StoredFile], condition: str, objects: Collection[tuple[str, str, str]]
 ) -> Iterator[Event]:
     keys = ", ".join(f"({', '.join(map(literal, key))})" for key in objects)
-    latest = statement("latest_positions", log=_rows_of(folder, files), condition=condition, objects=keys)
-    with engine.cursor(f"read the history in {folder}") as cursor:
-        positions = [position for (position,) in cursor.execute(latest).fetchall()]
+    positions = [found for (found,) in _select(folder, files, "latest_positions", condition=condition, objects=keys)]
     if not positions:
         return iter(())
     # Objects are most of a file, so only the files that hold one of these are opened again.

@@ -1,38 +1,29 @@
-"""Folds one cluster's events and commits them, with the state, the findings and the outbox, in one rename.
+"""The one way into a cluster's history: folds events, buffers them, and hands them to the committer."""
 
-The writer works on a draft of the manifest. Files that it has written count for nothing until a commit names them.
-"""
-
-import contextlib
-import logging
-import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-
 from pipeline.errors import UserError
-from pipeline.store import compaction, finding_files, segments, snapshots
-from pipeline.store.batch import Batch
+from pipeline.store import segments
+from pipeline.store.buffer import EventBuffer
+from pipeline.store.committer import Committer, Stretch, writing
 from pipeline.store.folder import ClusterFolder, StoreLocked
-from pipeline.store.log import ClusterLog, Selection
 from pipeline.store.manifest import Manifest, Origin
-from pipeline.store.outbox import Outbox
+from pipeline.store.outbox import FindingChange, Outbox
+from pipeline.store.policy import INERT_WORK, CommitPolicy
 from pipeline.store.publisher import publisher_of
+from pipeline.store.recovery import Recovered, recover
 from pipeline.store.retention import Retention
 from streams.events import OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.processor import Effect, Processor
-from streams.timestamps import format_time
 
 __all__ = ["ClusterWriter", "StoreLocked"]
 
-logger = logging.getLogger(__name__)
-
-# Heartbeats wait this long in the manifest. A segment and new views for each commit would be most of an idle run's CPU.
-TAIL_SECONDS = 30
-_INERT_PER_CHANGE = 10  # recovery refolds inert events too, at about this fraction of the cost
+_MOST_UNWRITTEN = 2  # buffers that may wait for the disk, which bounds the memory
 _ORIGIN_CLASH = {
     "live": "is a live cluster's, and files cannot be added to its history",
     "files": "holds audited files, and a live cluster cannot be added to its history",
@@ -46,207 +37,168 @@ class ClusterWriter:
         self.cluster = folder.path.name
         self.folder = folder.path  # others may keep folders of their own in it
         self.quiet = False  # while set, finding changes are stored, and reach only the consumers that ask for them
-        self.outbox = Outbox(folder)
         self._folder = folder
-        self._retention = retention
-        self._snapshots = snapshots.SnapshotWriter(folder)
-        self._changes: list[tuple[Finding, bool]] = []  # each with whether it is quiet
-        self._open: dict[str, Finding] = {}
-        self._unsaved_work = 0.0  # what a refold from the last snapshot would cost, in changes
-        self._sealed_at = time.monotonic()
-        self._closed = False
         stored = folder.committed
         if stored and stored.origin != origin:
             raise UserError(f"the name {self.cluster!r} {_ORIGIN_CLASH[stored.origin]}; choose another with --cluster")
         if stored and not from_start:
-            self._draft = stored.copy()
-            self.processor = self._recover(stored)
+            with writing(folder):
+                start = recover(folder, stored)
         else:
-            self._draft = Manifest(cluster=self.cluster, origin=origin)
-            self.processor = Processor(self.cluster)
-        self._dirty = from_start
-        self._batch = Batch.of_tail(self._draft.tail, self._draft.stop)
-        self.position: dict[str, Any] = dict(self._draft.position)
-        if stored and not from_start:
-            self._reconcile(stored)
+            start = Recovered(Manifest(cluster=self.cluster, origin=origin), Processor(self.cluster))
+        draft = start.draft
+        self.outbox = Outbox(folder)
+        self.processor = start.processor
+        self.position: dict[str, Any] = dict(draft.position)
+        self.new_changes = start.changes  # to findings, since the last commit began
+        self._open = start.open_findings
+        self._cluster_uid = draft.cluster_uid
+        self._withdrawn = draft.withdrawn
+        self._buffer = EventBuffer.of_tail(draft.tail, draft.stop)
+        self._policy = CommitPolicy(draft, retention, start.unsaved_work)
+        self._committer = Committer(folder, draft, self.outbox, retention)
+        self._writes: deque[Future[None]] = deque()
+        self._commit: tuple[Future[None], list[FindingChange]] | None = None
+        self._closed = False
 
     @classmethod
-    def open(cls, store: Path, cluster: str, *, retention: Retention | None = None, from_start: bool = False) -> Self:
-        """Takes a live cluster's lock and resumes at its last commit, or with `from_start` sets out to replace it."""
+    def open(
+        cls,
+        store: Path,
+        cluster: str,
+        *,
+        origin: Origin = "live",
+        retention: Retention | None = None,
+        from_start: bool = False,
+    ) -> Self:
+        """Takes the cluster's lock and resumes at its last commit, or with `from_start` sets out to replace it."""
         folder = ClusterFolder(store, cluster)
         try:
-            writer = cls(folder, "live", retention, from_start)
-            if folder.committed:
+            writer = cls(folder, origin, retention, from_start)
+            if folder.committed and not from_start:
                 publisher_of(folder.store).changed(urgent=False)  # the last writer may have died before it published
         except BaseException:
             folder.close()
             raise
         return writer
 
-    def _recover(self, stored: Manifest) -> Processor:
-        log = ClusterLog(self._folder.path, stored)
-        processor, first = log.restore(None)
-        for event in log.events(Selection(first=first)):
-            self._unsaved_work += 1 if processor.apply(event) == Effect.CHANGED else 1 / _INERT_PER_CHANGE
-        processor.take_findings()  # they were committed with their events
-        return processor
+    @property
+    def committed(self) -> Manifest | None:
+        return self._folder.committed
 
-    def _reconcile(self, stored: Manifest) -> None:
-        """After an upgrade the fold may judge the same events otherwise. No finding may then stay open for ever."""
-        known = finding_files.read_findings(self._folder.path, stored.findings)
-        self._open = {id: finding for id, finding in known.items() if finding.resolved_at is None}
-        folded = {finding.id: finding for finding in self.processor.open_findings()}
-        ended = format_time(stored.end_time)
-        changes = [finding for id, finding in folded.items() if id not in known]
-        changes += [
-            msgspec.structs.replace(old, resolved_at=ended) for id, old in self._open.items() if id not in folded
-        ]
-        self._changes += [(finding, False) for finding in changes]
-
-    def pin(self, cluster_uid: str | None) -> None:
-        """Refuses another cluster than the one that this name stands for."""
-        known = self._draft.cluster_uid
-        if cluster_uid and known and cluster_uid != known:
-            raise UserError(
-                f"the name {self.cluster!r} belongs to another cluster: kube-system's uid is {cluster_uid} here and "
-                f"{known} in its history; choose another name with --cluster, or another --store"
-            )
-        self._draft.cluster_uid = known or cluster_uid or None
-
-    def append(self, events: Iterable[Event]) -> None:
-        """Folds and buffers. Now and then it blocks to write a segment, which keeps memory bounded."""
-        apply, batch = self.processor.apply, self._batch
-        repeat, inert = Effect.REPEAT, Effect.INERT
-        snapshot_at = snapshots.changes_between_snapshots(self._draft)
-        for event in events:
-            if event.name == "kube-system" and event.kind == "Namespace" and event.type in OBJECT_TYPES:
-                self.pin(event.uid)
-            effect = apply(event)
-            if effect is repeat:
-                continue
-            batch.add(event, effect is inert)
-            self._unsaved_work += 1 / _INERT_PER_CHANGE if effect is inert else 1
-            if batch.size >= segments.SEGMENT_BYTES or self._unsaved_work >= snapshot_at:
-                with self._writing():
-                    self._seal()
-                batch, snapshot_at = self._batch, snapshots.changes_between_snapshots(self._draft)
-        self._collect_findings()
-
-    def _collect_findings(self) -> None:
-        self._changes += [(finding, self.quiet) for finding in self.processor.take_findings()]
+    @property
+    def event_count(self) -> int:
+        return self._buffer.stop
 
     @property
     def has_new_findings(self) -> bool:
-        return bool(self._changes)
+        """Whether some change to a finding is not committed yet."""
+        return bool(self.new_changes or (self._commit and self._commit[1]))
+
+    @property
+    def commit_due(self) -> bool:
+        has_news = any(not change.quiet for change in self.new_changes)
+        return self._commit is None and self._policy.commit_due(has_news)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the next `append` might have to wait for the disk."""
+        return sum(not write.done() for write in self._writes) >= _MOST_UNWRITTEN
 
     def open_findings(self) -> list[Finding]:
         """As committed."""
         return list(self._open.values())
 
     def size_bytes(self) -> int:
-        return self._folder.committed.size() if self._folder.committed else 0
+        return self.committed.size() if self.committed else 0
 
-    def _advance_draft(self) -> None:
-        draft, batch = self._draft, self._batch
-        if batch.stop > draft.stop:
-            if not draft.stop:
-                draft.start_time = batch.start_time
-            draft.stop, draft.end_time = batch.stop, max(draft.end_time, batch.end_time)
-            self._dirty = True
+    def pin(self, cluster_uid: str | None) -> None:
+        """Refuses another cluster than the one that this name stands for."""
+        known = self._cluster_uid
+        if cluster_uid and known and cluster_uid != known:
+            raise UserError(
+                f"the name {self.cluster!r} belongs to another cluster: kube-system's uid is {cluster_uid} here and "
+                f"{known} in its history; choose another name with --cluster, or another --store"
+            )
+        self._cluster_uid = known or cluster_uid or None
 
-    def _seal(self, *, snapshot_at: int | None = None) -> None:
-        """Makes the batch a segment of the draft, with a snapshot after it if one is due."""
-        self._advance_draft()
-        draft = self._draft
-        if self._batch.size:
-            draft.segments.append(segments.write_segment(self._folder, self._batch))
-            draft.tail, self._batch, self._dirty = "", Batch(draft.stop), True
-        self._sealed_at = time.monotonic()
-        due = self._unsaved_work >= (snapshot_at or snapshots.changes_between_snapshots(draft))
-        if self._unsaved_work and (due or (self._retention and self._retention.wants_snapshot(draft))):
-            self._collect_findings()
-            draft.snapshots.append(self._snapshots.write(self.processor, draft.stop, draft.end_time))
-            self._unsaved_work, self._dirty = 0, True
+    def append(self, events: Iterable[Event]) -> None:
+        """Folds and buffers. A full buffer is written in the background, and shows only with the next commit."""
+        apply, rows, policy = self.processor.apply, self.processor.rows, self._policy
+        repeat, inert = Effect.REPEAT, Effect.INERT
+        for event in events:
+            if event.name == "kube-system" and event.kind == "Namespace" and event.type in OBJECT_TYPES:
+                self.pin(event.uid)
+            if event.time >= policy.snapshot_time:
+                policy.pass_time(event.time)
+                self._write(self._seal(snapshot=True))
+            effect = apply(event)
+            if effect is repeat:
+                continue
+            self._buffer.add(event, effect is inert, rows(event))
+            policy.unsaved_work += INERT_WORK if effect is inert else 1
+            if self._buffer.size >= segments.SEGMENT_BYTES or policy.unsaved_work >= policy.snapshot_work:
+                self._write(self._seal())
+        for finding in self.processor.take_findings():
+            self.new_changes.append(FindingChange(finding, self.quiet or finding.id in self._withdrawn))
 
-    def commit(self, position: dict[str, Any] | None = None) -> list[Finding]:
-        """Makes everything appended durable, and returns the findings that it opened or resolved.
+    def _seal(self, *, snapshot: bool = False, last: bool = False) -> Stretch:
+        """Takes the buffer for a segment, with a snapshot after it if one is due."""
+        policy, buffer, state = self._policy, self._buffer, None
+        if policy.unsaved_work and (snapshot or policy.snapshot_due(self._committer.draft, buffer, last)):
+            state = self.processor.snapshot()
+            policy.note_snapshot(buffer.stop, len(state))
+        policy.note_segment()
+        self._buffer = EventBuffer(buffer.stop)
+        return Stretch(buffer, state)
+
+    def _write(self, stretch: Stretch) -> None:
+        self._writes.append(self._committer.write(stretch))
+        while self._writes and (self._writes[0].done() or len(self._writes) > _MOST_UNWRITTEN):
+            self._writes.popleft().result()
+
+    def begin_commit(self, *, last: bool = False, **fields: Any) -> Future[None]:
+        """Commits in the background all that was appended so far, with these fields of the manifest.
+
+        Appending may go on meanwhile. `finish_commit` must come before the next commit.
+        """
+        if not last and self.committed and self._policy.stays_in_manifest(self._buffer):
+            stretch = Stretch(self._buffer.copy(), is_tail=True)
+        else:
+            stretch = self._seal(last=last)
+        changes, self.new_changes = self.new_changes, []
+        done = self._committer.commit(stretch, changes, fields | {"cluster_uid": self._cluster_uid})
+        self._commit = done, changes
+        self._writes.clear()  # the commit makes up for any that failed
+        self._policy.note_commit()
+        return done
+
+    def finish_commit(self) -> list[Finding]:
+        """Waits for the commit, and returns the findings that it opened or resolved.
 
         If it raises, the store is as the last commit left it, and the commit can be tried again.
         """
-        draft, batch = self._draft, self._batch
-        if position is not None and position != draft.position:
-            draft.position, self._dirty = dict(position), True
-        self._advance_draft()
-        idle = batch.only_heartbeats and batch.has_tick and time.monotonic() - self._sealed_at < TAIL_SECONDS
-        with self._writing():
-            if idle and self._folder.committed:
-                draft.tail = batch.mended_text()
-            elif batch.size or self._dirty:
-                self._seal()
-                self._tidy()
-            if not (self._dirty or self._changes or self.outbox.changed):
-                publisher_of(self._folder.store).catch_up()
-                return []
-            return self._commit_draft()
-
-    def _commit_draft(self) -> list[Finding]:
-        before, manifest = self._folder.committed, self._draft.copy()
-        changes = [finding for finding, _ in self._changes]
+        assert self._commit, "no commit has begun"
+        (done, changes), self._commit = self._commit, None
+        if error := done.exception():
+            self.new_changes[:0] = changes
+            raise error
+        self.position = dict(self.committed.position) if self.committed else {}
         if changes:
-            manifest.findings = finding_files.with_changes(self._folder, manifest.findings, changes)
-        manifest.outbox, entries = self.outbox.prepare(self._changes)
-        self._folder.commit(manifest)
-        self.outbox.settle(manifest.outbox, entries)
-        self._changes = []
-        self._draft, self._dirty, self.position = manifest, False, dict(manifest.position)
-        if changes:
-            latest = self._open | {finding.id: finding for finding in changes}
+            latest = self._open | {change.finding.id: change.finding for change in changes}
             self._open = {id: finding for id, finding in latest.items() if finding.resolved_at is None}
-        publisher = publisher_of(self._folder.store)
-        if before is None or changes or before.segments != manifest.segments:
-            publisher.changed(urgent=before is None or bool(changes))
-        else:
-            publisher.catch_up()
-        return changes
+        return [change.finding for change in changes]
 
-    def _tidy(self) -> None:
-        """Neither step is worth losing a commit for, and both leave the draft whole if they fail."""
-        try:
-            if self._retention:
-                self._retention.apply(self._folder, self._draft)
-            compaction.compact(self._folder, self._draft)
-        except (OSError, UserError) as error:
-            logger.warning("retention and compaction are put off: %s", error)
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise UserError(f"cannot write to the store {self._folder.store}: {error.strerror or error}") from error
+    def commit(self, position: dict[str, Any] | None = None) -> list[Finding]:
+        """Both steps at once. `position` is the caller's place in its own log."""
+        self.begin_commit(**({} if position is None else {"position": dict(position)}))
+        return self.finish_commit()
 
     def close(self) -> None:
         """Drops what was not committed, apart from acknowledgements, and lets go of the lock."""
-        if self._closed:
-            return
-        self._closed = True
-        try:
-            stored = self._folder.committed
-            if stored and (stored.tail or self.outbox.changed):
-                self._commit_leftovers(stored.copy())
-        except (OSError, UserError) as error:
-            logger.warning("some alerts may be sent again, since the store cannot be written: %s", error)
-        finally:
-            self._folder.close()
-        publisher_of(self._folder.store).catch_up(urgent=True)
-
-    def _commit_leftovers(self, manifest: Manifest) -> None:
-        if manifest.tail:
-            manifest.segments.append(segments.write_segment(self._folder, Batch.of_tail(manifest.tail, manifest.stop)))
-            manifest.tail = ""
-        manifest.outbox, _ = self.outbox.prepare(())
-        self._folder.commit(manifest)
-        publisher_of(self._folder.store).changed(urgent=True)
+        if not self._closed:
+            self._closed = True
+            self._committer.close()
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@
 --   scheduler: Its schedulerName.
 --   priority: Its priority.
 --   policy: The TAS policy that its label names, as namespace/name.
---   requests: What it requests, with init containers, sidecars, overhead and pod-level resources.
+--   requests: What the scheduler reserves for it, with init containers, sidecars, overhead, pod-level resources and a resize under way.
 --   cpu: Of that, the cores.
 --   memory: Of that, the bytes.
 --   node: Its node. NULL while it is unbound.
@@ -19,8 +19,8 @@
 CREATE MACRO pods_at(t) AS TABLE
 SELECT
     cluster, namespace, name, namespace || '/' || name AS pod, uid, pod_owner AS owner, pod_scheduler AS scheduler,
-    pod_priority AS priority, namespace || '/' || pod_policy AS policy, coalesce(requests, MAP {}) AS requests,
-    coalesce(cpu, 0) AS cpu, coalesce(try_cast(memory AS BIGINT), 0) AS memory,
+    pod_priority AS priority, namespace || '/' || pod_policy AS policy,
+    pod_requested::JSON::MAP(VARCHAR, DOUBLE) AS requests, pod_cpu AS cpu, pod_memory AS memory,
     pod_node AS node, pod_phase AS phase, CASE WHEN pod_node IS NULL THEN pod_condition_message END AS message,
     time AS seen_at, try_cast(object AS JSON) AS object
-FROM internal.state_at('Pod', t) LEFT JOIN internal.requests USING (pod_requests)
+FROM internal.state_at('Pod', t)

@@ -1,5 +1,6 @@
 -- Of the rows before a cut, those that still say something after it.
-WITH log AS NOT MATERIALIZED (${log}),
+WITH lines AS NOT MATERIALIZED (${log}),
+log AS NOT MATERIALIZED (FROM lines WHERE type != 'ROW'),
 marks AS (SELECT position, type, kind FROM log WHERE bounds_list),
 kinds AS (SELECT DISTINCT kind FROM log),
 lists AS (
@@ -38,4 +39,5 @@ wanted AS (
     UNION ALL
     SELECT max(position) FROM log WHERE type = 'CONFIG' GROUP BY object
 )
-FROM log WHERE position IN (FROM wanted)
+FROM lines
+WHERE CASE WHEN type = 'ROW' AND uid != '' THEN uid IN (SELECT uid FROM alive) ELSE position IN (FROM wanted) END

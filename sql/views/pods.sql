@@ -9,7 +9,7 @@
 --   scheduler: Its schedulerName.
 --   priority: Its priority.
 --   policy: The TAS policy that its label names, as namespace/name.
---   requests: What it requests, with init containers, sidecars, overhead and pod-level resources.
+--   requests: What the scheduler reserves for it, with init containers, sidecars, overhead, pod-level resources and a resize under way.
 --   cpu: Of that, the cores.
 --   memory: Of that, the bytes.
 --   created: When it was created.
@@ -71,14 +71,13 @@ replaced AS (
 )
 SELECT
     cluster, namespace, name, namespace || '/' || name AS pod, uid, pod_owner AS owner, pod_scheduler AS scheduler,
-    pod_priority AS priority, namespace || '/' || pod_policy AS policy, coalesce(requests, MAP {}) AS requests,
-    coalesce(cpu, 0) AS cpu, coalesce(try_cast(memory AS BIGINT), 0) AS memory,
+    pod_priority AS priority, namespace || '/' || pod_policy AS policy,
+    pod_requested::JSON::MAP(VARCHAR, DOUBLE) AS requests, pod_cpu AS cpu, pod_memory AS memory,
     created, first_rejected, bound, pod_node AS node,
     CASE WHEN created_with_node IS NOT true AND bound IS NOT NULL AND created IS NOT NULL
         THEN greatest(epoch_us(bound) - epoch_us(created), 0) / 1e6
     END AS wait,
     pod_phase AS phase, CASE WHEN type = 'DELETED' THEN time ELSE least(vanished_at, replaced_at) END AS deleted
 FROM timed
-LEFT JOIN internal.requests USING (pod_requests)
 LEFT JOIN vanished USING (cluster, position)
 LEFT JOIN replaced USING (cluster, position)

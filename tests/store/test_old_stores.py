@@ -14,7 +14,7 @@ from tests.support.command import schedaudit_json
 from tests.support.history import rows
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+@pytest.fixture(params=range(1, FORMAT), ids="format-{}".format)
 def store(request, tmp_path):
     return shutil.copytree(Path(__file__).with_name(f"format-{request.param}"), tmp_path / "store")
 

@@ -146,7 +146,7 @@ def test_the_prompt_goes_on_after_an_error(store):
     os.close(theirs)
     assert done.returncode == 0
     assert "nonsense" in done.stderr
-    assert all(text in done.stdout for text in ("schedaudit> ", " 1111\n", "default/web", "When visibility was lost"))
+    assert all(text in done.stdout for text in ("schedaudit> ", " 1111\n", "default/web", "When sight was lost"))
 
 
 def test_a_wrong_query_gets_duckdbs_message_in_one_line(store):

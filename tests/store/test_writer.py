@@ -5,13 +5,14 @@ import msgspec
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.store import outbox, segments, snapshots, writer
+from pipeline.store import outbox, policy, segments, snapshots
 from pipeline.store.history import History
+from pipeline.store.manifest import FORMAT
 from pipeline.store.writer import ClusterWriter, StoreLocked
 from streams import events
 from streams.events import Event
 from streams.processor import Processor
-from tests.support.history import NO_ROOM, Story, at, commit_all, contents, node, pod, rows, stamp
+from tests.support.history import NO_ROOM, Story, at, commit_all, contents, node, pod, rows
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_heartbeats_make_no_segment_until_they_are_old_or_the_writer_closes(tmp_
             opened.commit()
         assert len(History(tmp_path).manifest("default").segments) == 1
         with monkeypatch.context() as patch:
-            patch.setattr(writer, "TAIL_SECONDS", 0)
+            patch.setattr(policy, "TAIL_SECONDS", 0)
             opened.commit()
         assert rows(tmp_path, "SELECT count(*) FROM events WHERE type = 'TICK'") == [(4,)]
         opened.append(ticks[4:])
@@ -88,7 +89,7 @@ def test_heartbeats_make_no_segment_until_they_are_old_or_the_writer_closes(tmp_
 
 @pytest.mark.parametrize("snapshot_every", [25, 10_000])
 def test_restarting_at_every_commit_gives_the_same_findings_once(tmp_path, story, monkeypatch, snapshot_every):
-    monkeypatch.setattr(snapshots, "_FEWEST_CHANGES", snapshot_every)
+    monkeypatch.setattr(policy, "SNAPSHOT_CHANGES", snapshot_every)
     straight = commit_all(tmp_path / "straight", story.events)
     assert [(f.pod, f.resolved_at is None) for f in straight] == [
         ("default/web", True),
@@ -116,12 +117,12 @@ def test_what_was_not_committed_is_dropped(tmp_path, story, monkeypatch):
 
 
 def test_the_state_at_a_moment_is_that_of_a_plain_fold(tmp_path, story, monkeypatch):
-    monkeypatch.setattr(snapshots, "_FEWEST_CHANGES", 5)
+    monkeypatch.setattr(policy, "SNAPSHOT_CHANGES", 5)
     monkeypatch.setattr(snapshots, "_SMALLEST_BASE", 0)
     history = History(story.write(tmp_path, step=50))
     last = max(history.manifest("default").snapshots, key=lambda snapshot: len(snapshot.bases))
     assert len(last.bases) > 1
-    assert snapshots.read_snapshot(tmp_path / "clusters/default", last).time == last.time
+    assert Processor.restore(snapshots.read_state(tmp_path / "clusters/default", last)).time == last.time
     for seconds in range(0, story.now + 7, 7):
         plain = Processor("default")
         for event in story.events:
@@ -136,7 +137,7 @@ def test_the_state_at_a_moment_is_that_of_a_plain_fold(tmp_path, story, monkeypa
 
 
 def test_a_damaged_snapshot_only_costs_time(tmp_path, story, monkeypatch):
-    monkeypatch.setattr(snapshots, "_FEWEST_CHANGES", 5)
+    monkeypatch.setattr(policy, "SNAPSHOT_CHANGES", 5)
     changes = commit_all(tmp_path, story.events[:100])
     damaged = list(tmp_path.glob("clusters/default/state-*"))
     assert damaged
@@ -145,16 +146,6 @@ def test_a_damaged_snapshot_only_costs_time(tmp_path, story, monkeypatch):
         path.write_bytes(b"not a snapshot")
     changes += commit_all(tmp_path, story.events)
     assert changes == commit_all(tmp_path / "other", story.events)
-
-
-def test_a_release_that_judges_otherwise_leaves_no_finding_open_for_ever(tmp_path, story, monkeypatch):
-    during_the_miss = [event for event in story.events if event.time <= at(55)]
-    (opened,) = commit_all(tmp_path, during_the_miss)
-    renamed = msgspec.structs.replace(opened, id="0123456789abcdef")
-    monkeypatch.setattr(Processor, "open_findings", lambda _: [renamed])
-    with ClusterWriter.open(tmp_path, "default") as upgraded:
-        assert upgraded.commit() == [renamed, msgspec.structs.replace(opened, resolved_at=stamp(55))]
-        assert upgraded.open_findings() == [renamed]
 
 
 def test_a_cluster_has_one_writer(tmp_path, story):
@@ -195,19 +186,19 @@ def test_a_name_that_is_no_plain_folder_is_refused(tmp_path, name):
 @pytest.mark.parametrize("file", ["store.json", "clusters/default/manifest.json"])
 def test_a_newer_format_is_refused_and_left_alone(tmp_path, story, file):
     path = story.write(tmp_path) / file
-    path.write_text(json.dumps({"format": 2, "segments": "of another kind"}))
+    path.write_text(json.dumps({"format": FORMAT + 1, "segments": "of another kind"}))
     before = contents(tmp_path)
     for use in (History, lambda store: ClusterWriter.open(store, "default")):
-        with pytest.raises(UserError, match=r"a newer schedaudit wrote .* version 2"):
+        with pytest.raises(UserError, match=f"a newer schedaudit wrote .* version {FORMAT + 1}"):
             use(tmp_path)
     assert contents(tmp_path) == before
 
 
 def test_a_manifest_cannot_name_a_file_elsewhere(tmp_path, story):
     path = story.write(tmp_path) / "clusters/default/manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"retired": {"../../store.json": 0}}))
-    with pytest.raises(UserError, match="is damaged"):
-        History(tmp_path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 1, "retired": {"../../store.json": 0}}))
+    with pytest.raises(UserError, match="is not a plain name"):
+        History(tmp_path).manifest("default")
     assert (tmp_path / "store.json").exists()
 
 

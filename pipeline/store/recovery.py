@@ -1,0 +1,87 @@
+"""Brings the fold back to a cluster's last commit, and squares its open findings with those that were reported."""
+
+import logging
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from pipeline.store.checksums import Damaged
+from pipeline.store.finding_files import read_findings
+from pipeline.store.folder import ClusterFolder
+from pipeline.store.log import ClusterLog, Selection
+from pipeline.store.manifest import Manifest
+from pipeline.store.outbox import FindingChange
+from pipeline.store.policy import INERT_WORK
+from pipeline.store.refold import is_outdated, refold, remove_copy
+from streams.findings import Finding
+from streams.processor import Effect, Processor
+from streams.timestamps import format_time
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Recovered:
+    draft: Manifest
+    processor: Processor
+    unsaved_work: float = 0
+    open_findings: dict[str, Finding] = field(default_factory=dict)  # as committed, by id
+    changes: list[FindingChange] = field(default_factory=list)  # for the next commit
+
+
+def recover(folder: ClusterFolder, stored: Manifest) -> Recovered:
+    """A damaged file is left as it is and counts as a gap, since to stop recording would lose more."""
+    if is_outdated(stored):
+        draft, processor = refold(folder.path, stored, folder, _go_on)
+        recovered = Recovered(folder.commit(draft).copy(), processor)
+        remove_copy(folder.store, stored.cluster)
+    else:
+        log = ClusterLog(folder.path, stored, _go_on)
+        processor, first = log.restore(None)
+        recovered = Recovered(stored.copy(), processor)
+        for event in log.events(Selection(first=first)):
+            recovered.unsaved_work += 1 if processor.apply(event) == Effect.CHANGED else INERT_WORK
+    processor.take_findings()  # they were committed with their events
+    damage: list[Damaged] = []
+    reported = read_findings(folder.path, stored.findings, damage.append)
+    for each in damage:
+        _go_on(each)
+    _reconcile(recovered, reported, all_known=not damage)
+    return recovered
+
+
+def _go_on(damage: Damaged) -> None:
+    logger.warning("%s. Recording goes on without it", damage)
+
+
+def _fault(finding: Finding) -> tuple[str | None, ...]:
+    """What two findings share if they are one alarm, whatever their ids."""
+    subject = finding.pod_uid or finding.pod
+    return finding.kind, finding.severity, subject, None if subject else finding.node, finding.policy
+
+
+def _reconcile(recovered: Recovered, reported: dict[str, Finding], all_known: bool) -> None:
+    """After an upgrade the fold may judge otherwise. No finding may then stay open for ever, or page a second time."""
+    draft, folded = recovered.draft, recovered.processor.context.findings.open
+    recovered.open_findings = {id: finding for id, finding in reported.items() if finding.resolved_at is None}
+    folded_ids = {finding.id for finding in folded.values()}
+    unmatched: dict[tuple[str | None, ...], list[Finding]] = {}
+    for finding in recovered.open_findings.values():
+        if finding.id not in folded_ids:
+            unmatched.setdefault(_fault(finding), []).append(finding)
+
+    withdrawn = set()
+    for slot, finding in folded.items():
+        if finding.id in recovered.open_findings:
+            folded[slot] = reported[finding.id]
+        elif same := unmatched.get(_fault(finding)):
+            folded[slot] = same.pop(0)  # it goes on under the id that people know
+        elif finding.id in reported:
+            withdrawn.add(finding.id)  # its end has been reported already
+        else:
+            recovered.changes.append(FindingChange(finding, quiet=not all_known))
+    for finding in (finding for same in unmatched.values() for finding in same):
+        ended = replace(finding, resolved_at=format_time(draft.end_time))
+        recovered.changes.append(FindingChange(ended, quiet=False))
+        withdrawn.add(finding.id)
+    draft.withdrawn |= withdrawn

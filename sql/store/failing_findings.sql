@@ -1,0 +1,1 @@
+SELECT '' AS filename, error(message)::JSON AS finding FROM (VALUES (${message})) AS damage (message)
