@@ -1,6 +1,6 @@
 """The stretches in which the recorder could not see."""
 
-from pipeline.replay.story import Story
+from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.timeline import State
 from pipeline.replay.tracks import Track
 from pipeline.replay.wording import some
@@ -12,9 +12,9 @@ from streams.state.visibility import Visibility
 _ALWAYS_NEEDED = frozenset({"Pod", "Node"})
 
 
-class Blindness:
-    def __init__(self, story: Story) -> None:
-        self._story = story
+class BlindSpans:
+    def __init__(self, log: EntryLog) -> None:
+        self._log = log
         self._blind: dict[str, str] = {}
         self._state: State | None = None
         self._since = 0
@@ -32,17 +32,17 @@ class Blindness:
         self._turn(time, dict.fromkeys(REQUIRED_KINDS, "the recorder was not running"), set())
 
     def _turn(self, time: int, blind: dict[str, str], needed: set[str]) -> bool:
-        """Watches fail and recover one by one, so a stretch goes on for as long as it is equally bad."""
+        """Watches fail and recover one by one, so a span goes on for as long as its state is the same."""
         if blind.keys() == self._blind.keys():
             return False
         state: State | None = None
         if blind:
             state = "absent" if (_ALWAYS_NEEDED | needed).isdisjoint(blind) else "blind"
         if lost := [kind for kind in blind if kind not in self._blind]:
-            self._story.tell(time, "gap", "recorder", f"Cannot see {_named(lost)}: {blind[lost[0]]}")
+            self._log.write(time, "gap", "recorder", f"Cannot see {_named(lost)}: {blind[lost[0]]}")
         elif state != self._state:
             text = f"Sees all but {_named(list(blind))} again" if blind else "Sees everything again"
-            self._story.tell(time, "gap", "recorder", text)
+            self._log.write(time, "gap", "recorder", text)
         if state != self._state:
             self._state, self._since, self._kinds = state, time, {}
         self._kinds |= blind

@@ -1,19 +1,19 @@
-"""Folds a stretch of history again, and notes what bears on the timeline's subject."""
+"""Folds a stretch of history again, and notes what affects the timeline's subject."""
 
 from collections import deque
 from collections.abc import Iterator
 
-from pipeline.replay.blindness import Blindness
+from pipeline.replay.blindness import BlindSpans
 from pipeline.replay.captions import cause_lane, change_sentence, finding_entries, title
-from pipeline.replay.focus import FEW_NODES, MAX_LANES, Focus
-from pipeline.replay.pod_focus import PodFocus
-from pipeline.replay.policies import PolicyWatch
-from pipeline.replay.queue_focus import QueueFocus
-from pipeline.replay.scheduler import SchedulerVoice
-from pipeline.replay.scope import Scope
-from pipeline.replay.story import Story
+from pipeline.replay.entry_log import EntryLog
+from pipeline.replay.pod_verdicts import PodVerdicts
+from pipeline.replay.policies import PolicyLanes
+from pipeline.replay.queue_verdicts import QueueVerdicts
+from pipeline.replay.scheduler import SchedulerActivity
+from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Lane, Timeline
 from pipeline.replay.tracks import end_of
+from pipeline.replay.verdict_recorder import FEW_NODES, MAX_LANES, VerdictRecorder
 from pipeline.store.history import History
 from streams.events import LIST_BEGIN, LIST_END, LISTED, LOG, METRIC, METRICS, OBJECT_TYPES, TICK, Event, object_key
 from streams.findings import Finding
@@ -30,32 +30,32 @@ from streams.timestamps import SECOND, format_duration, format_time, parse_time
 _SILENCE = 5 * SECOND  # a live source ticks every second
 
 
-def build_timeline(history: History, scope: Scope) -> Timeline:
+def build_timeline(history: History, scope: TimelineScope) -> Timeline:
     start = history.span(scope.cluster)[0]
     if scope.since > start:
         processor = history.processor_at(scope.cluster, scope.since - 1, detect=False)
     else:
         processor = history.first_processor(scope.cluster)
     processor.stop_detecting()  # the findings come from the store
-    builder = _Builder(scope, processor)
+    builder = _TimelineBuilder(scope, processor)
     for event in history.events(scope.cluster, since=scope.since, until=scope.until):
         builder.fold(event)
     return builder.finish(history)
 
 
-class _Builder:
-    def __init__(self, scope: Scope, processor: Processor) -> None:
+class _TimelineBuilder:
+    def __init__(self, scope: TimelineScope, processor: Processor) -> None:
         self._scope = scope
         self._processor = processor
         self._state = processor.state
-        self._story = Story(scope)
-        self._focus: Focus = (PodFocus if scope.pod else QueueFocus)(scope, processor, self._story)
+        self._log = EntryLog(scope)
+        self._verdicts: VerdictRecorder = (PodVerdicts if scope.pod else QueueVerdicts)(scope, processor, self._log)
         self._pods = {scope.pod: scope.pod_uid} if scope.pod else {f.pod: f.pod_uid for f in scope.findings if f.pod}
         self._extras: set[str] = set()
-        self._voice = SchedulerVoice(self._story, self._pods)
-        self._blindness = Blindness(self._story)
+        self._scheduler = SchedulerActivity(self._log, self._pods)
+        self._blindness = BlindSpans(self._log)
         policy = scope.policy or next((finding.policy for finding in scope.findings if finding.policy), None)
-        self._policy = PolicyWatch(policy) if policy else None
+        self._policy = PolicyLanes(policy) if policy else None
         self._causes = {finding.cause for finding in scope.findings if finding.cause}
         # Whatever else is skipped, the verdicts are right at these times.
         foremost = [*scope.findings[:MAX_LANES], *filter(None, [scope.finding])]
@@ -65,51 +65,51 @@ class _Builder:
         self._begin()
 
     def _turning_points(self, finding: Finding) -> tuple[str | None, ...]:
-        """A miss is detected because nothing has changed, so in a large cluster that moment is not worth a look."""
-        is_implied = finding.kind == "requeue-miss" and self._focus.is_costly()
+        """A miss is detected because nothing has changed, so in a large cluster that moment is not evaluated."""
+        is_implied = finding.kind == "requeue-miss" and self._verdicts.is_costly()
         return finding.since, None if is_implied else finding.detected_at, finding.resolved_at
 
     def _begin(self) -> None:
-        scope, state, focus = self._scope, self._state, self._focus
-        focus.feature(scope.node)
+        scope, state, verdicts = self._scope, self._state, self._verdicts
+        verdicts.add_lane(scope.node)
         for finding in scope.findings if scope.pod else ():
-            focus.feature(finding.node)
+            verdicts.add_lane(finding.node)
             if finding.cause and finding.cause.startswith("Node/"):
-                focus.feature(finding.cause.removeprefix("Node/"))
+                verdicts.add_lane(finding.cause.removeprefix("Node/"))
         for name in sorted(state.nodes):
             self._consider_node(name)
         for pod in list(state.pending.values())[: MAX_LANES + 1]:
             self._consider_pod(pod)
         for key in self._pods:
-            if key in state.pods and self._voice.follows(key, state.pods[key].uid):
-                self._voice.recall(scope.since, state.pods[key])
+            if key in state.pods and self._scheduler.follows(key, state.pods[key].uid):
+                self._scheduler.note_earlier_rejection(scope.since, state.pods[key])
         lease = state.leases.get(self._processor.context.setup.scheduler.lease)
-        self._voice.see_lease(scope.since, None, lease)
+        self._scheduler.see_lease(scope.since, None, lease)
         self._see_policy()
         self._see_blindness()
-        focus.look(scope.since)
+        verdicts.evaluate(scope.since)
 
     def _consider_node(self, name: str) -> None:
         follows_one_node = self._scope.node and not self._scope.pod
         if self._policy and not follows_one_node and self._policy.marks(self._state.nodes.get(name)):
-            self._focus.feature(name)
+            self._verdicts.add_lane(name)
 
     def _consider_pod(self, pod: Pod) -> None:
         """The whole cluster's timeline follows rejected pods while they are few, and drops them at the end if not."""
         if not (self._scope.pod or self._scope.node) and pod.rejection is not None and len(self._extras) <= MAX_LANES:
             if pod.key not in self._pods:
                 self._extras.add(f"Pod/{pod.key}")
-            self._voice.follow(pod)
+            self._scheduler.follow(pod)
 
     def _measured_nodes(self) -> list[str]:
         nodes = self._state.nodes
-        return sorted(nodes) if len(nodes) <= FEW_NODES else self._focus.nodes
+        return sorted(nodes) if len(nodes) <= FEW_NODES else self._verdicts.nodes
 
     def fold(self, event: Event) -> None:
         self._pass_time(event.time)
         if event.type == LOG or (event.kind == "Event" and event.type in OBJECT_TYPES):
             # Only detectors read these, so they need no folding.
-            self._story.left_out["log line" if event.type == LOG else "Event"] += not self._voice.hear(event)
+            self._log.left_out["log line" if event.type == LOG else "Event"] += not self._scheduler.see_report(event)
             return
         table = self._state.tables.get(event.kind, {}) if event.type in OBJECT_TYPES or event.type == METRICS else {}
         key = object_key(event.namespace, event.name)
@@ -118,7 +118,7 @@ class _Builder:
         effect = self._processor.apply(event)
         for subject in sorted(present - self._named_objects()) if present else ():
             text = f"{subject.replace('/', ' ', 1)} was deleted, at some time before this list"
-            self._story.tell(event.time, "change", subject, text)
+            self._log.write(event.time, "change", subject, text)
         if event.type in OBJECT_TYPES or event.type == METRICS:
             new = table.get(key)
             if old and new and old.uid != new.uid:
@@ -129,14 +129,18 @@ class _Builder:
             self._after_mark(event)
 
     def _named_objects(self) -> set[str]:
-        """Those that are there now. The end of a list can show that one is gone, with no event of its own."""
-        named = {*self._causes, *(f"Pod/{pod}" for pod in self._pods), *(f"Node/{node}" for node in self._focus.nodes)}
+        """The timeline's objects that exist now. A list's end can show that one is gone, with no event of its own."""
+        named = {
+            *self._causes,
+            *(f"Pod/{pod}" for pod in self._pods),
+            *(f"Node/{node}" for node in self._verdicts.nodes),
+        }
         return {each for each in named if each.partition("/")[2] in self._state.tables.get(each.partition("/")[0], ())}
 
     def _pass_time(self, time: int) -> None:
         if self._moments and self._moments[0] < time:
-            if self._focus.is_behind:
-                self._focus.look(self._time)
+            if self._verdicts.is_behind:
+                self._verdicts.evaluate(self._time)
             while self._moments and self._moments[0] < time:
                 self._moments.popleft()
         if self._processor.context.visibility.is_live and time - self._time > _SILENCE:
@@ -145,13 +149,13 @@ class _Builder:
 
     def _after_mark(self, event: Event) -> None:
         """Lists, gaps and settings can change any verdict, and the end of a list can show that objects are gone."""
-        focus, sight_changed = self._focus, self._see_blindness()
+        verdicts, visibility_changed = self._verdicts, self._see_blindness()
         if event.type == LIST_END:
             self._see_policy()
-            for name in set(focus.nodes) - self._state.nodes.keys() if event.kind == "Node" else ():
-                focus.see_node(event.time, name)
-        if sight_changed or event.type not in (TICK, METRICS, LIST_BEGIN):
-            focus.is_behind = True
+            for name in set(verdicts.nodes) - self._state.nodes.keys() if event.kind == "Node" else ():
+                verdicts.see_node(event.time, name)
+        if visibility_changed or event.type not in (TICK, METRICS, LIST_BEGIN):
+            verdicts.is_behind = True
             self._moments.appendleft(event.time)  # marks come in bursts that share a time
 
     def _see_blindness(self) -> bool:
@@ -165,30 +169,30 @@ class _Builder:
     def _take(self, event: Event, change: Change, *, is_real: bool) -> None:
         subject = f"{change.kind}/{change.key}"
         if change.kind == "Lease":
-            is_told = self._take_lease(change)
+            is_shown = self._take_lease(change)
         elif change.kind == METRIC:
-            is_told = is_real and self._take_metric(change)
+            is_shown = is_real and self._take_metric(change)
         else:
-            is_told = is_real and self._take_object(event, change, subject)
-            self._story.remember(event, matters=is_told or subject in self._causes)
-        self._story.left_out[change.kind] += not is_told and not change.listed
+            is_shown = is_real and self._take_object(event, change, subject)
+            self._log.remember(event, matters=is_shown or subject in self._causes)
+        self._log.left_out[change.kind] += not is_shown and not change.listed
 
     def _take_lease(self, change: Change) -> bool:
         if change.key != self._processor.context.setup.scheduler.lease:
             return False
         old, new = (each if isinstance(each, Lease) else None for each in (change.old, change.new))
-        return self._voice.see_lease(change.time, old, new)
+        return self._scheduler.see_lease(change.time, old, new)
 
     def _take_metric(self, change: Change) -> bool:
         old, new = change.old if isinstance(change.old, Metric) else None, change.new
         assert isinstance(new, Metric)
         if not self._policy or new.key not in self._policy.metrics:
             return False
-        self._focus.weigh(change)
+        self._verdicts.see_change(change)
         self._see_policy()
         if crossings := self._policy.crossings(old, new, self._measured_nodes()):
             moves = ", ".join(f"to {each.after or 'nothing'} on {each.path}" for each in crossings)
-            self._story.tell(change.time, "change", f"{METRIC}/{new.key}", f"Metric {new.key} went {moves}", crossings)
+            self._log.write(change.time, "change", f"{METRIC}/{new.key}", f"Metric {new.key} went {moves}", crossings)
         return bool(crossings)
 
     def _take_object(self, event: Event, change: Change, subject: str) -> bool:
@@ -196,39 +200,41 @@ class _Builder:
         assert record
         if isinstance(change.new, Pod):
             self._consider_pod(change.new)
-        is_followed = change.kind == "Pod" and self._voice.follows(change.key, record.uid)
+        is_followed = change.kind == "Pod" and self._scheduler.follows(change.key, record.uid)
         is_policy = policy is not None and change.kind in POLICY_KINDS and change.key == policy.key
         is_marking = policy is not None and policy.marks(change.old) != policy.marks(change.new)
         if change.kind == "Node":
-            self._focus.see_node(change.time, change.key)
+            self._verdicts.see_node(change.time, change.key)
             self._consider_node(change.key)
         if change.listed:
-            self._focus.is_behind = True  # the list's end brings a look
-            bears = change.kind == "Node" and change.old is not None and change.key in self._focus.nodes
+            self._verdicts.is_behind = True  # it is evaluated at the list's end
+            is_relevant = change.kind == "Node" and change.old is not None and change.key in self._verdicts.nodes
         else:
-            bears = change.kind not in NO_BEARING_ON_FIT and self._focus.weigh(change)
+            is_relevant = change.kind not in NO_BEARING_ON_FIT and self._verdicts.see_change(change)
         if is_policy or change.kind == "Node":
             self._see_policy()
         old_pod = change.old if isinstance(change.old, Pod) else None
-        if is_followed and isinstance(change.new, Pod) and self._voice.hear_pod(event, old_pod, change.new):
+        if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
         is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
-        if not (bears or is_followed or is_policy or is_named or (is_marking and change.key in self._focus.nodes)):
+        if not (
+            is_relevant or is_followed or is_policy or is_named or (is_marking and change.key in self._verdicts.nodes)
+        ):
             return False
-        self._story.tell_change(event, subject, change_sentence(change), is_new=change.old is None)
+        self._log.write_change(event, subject, change_sentence(change), is_new=change.old is None)
         return True
 
     def finish(self, history: History) -> Timeline:
-        scope, story, focus = self._scope, self._story, self._focus
-        if focus.is_behind and (self._moments or not (scope.finding and focus.is_costly())):
-            focus.look(self._time)
+        scope, log, verdicts = self._scope, self._log, self._verdicts
+        if verdicts.is_behind and (self._moments or not (scope.finding and verdicts.is_costly())):
+            verdicts.evaluate(self._time)
         if len(self._extras) > MAX_LANES:
-            story.leave_out(self._extras - self._causes)
-        focus.tell_verdicts()
-        self._voice.finish()
+            log.leave_out(self._extras - self._causes)
+        verdicts.write_verdicts()
+        self._scheduler.finish()
         for entry in finding_entries(scope):
-            story.add(entry)
-        entries = story.entries(history)
+            log.add(entry)
+        entries = log.entries(history)
         named = {entry.finding for entry in entries}
         return Timeline(
             cluster=scope.cluster,
@@ -240,16 +246,16 @@ class _Builder:
             finding=scope.finding,
             findings=tuple(finding for finding in scope.findings if finding.id in named),
             entries=entries,
-            judged=focus.judged,
-            frames=tuple(focus.frames.published()),
+            judged=verdicts.judged,
+            frames=tuple(verdicts.frames.published()),
             lanes=tuple(self._lanes(entries)),
-            left_out=dict((+story.left_out).most_common()),
-            limits=(*scope.limits, *focus.limits(), *story.limits),
+            left_out=dict((+log.left_out).most_common()),
+            limits=(*scope.limits, *verdicts.limits(), *log.limits),
         )
 
     def _lanes(self, entries: tuple[Entry, ...]) -> Iterator[Lane]:
         scope = self._scope
-        lanes = [*self._focus.lanes(), *(self._policy.lanes(scope) if self._policy else ())]
+        lanes = [*self._verdicts.lanes(), *(self._policy.lanes(scope) if self._policy else ())]
         cause = scope.finding.cause if scope.finding else None
         if cause and not any(lane.subject == cause for lane in lanes):
             lanes += cause_lane(cause, entries, scope)
@@ -260,7 +266,7 @@ class _Builder:
         for finding in scope.findings:
             if finding.kind == "scheduler-down":
                 since, until = parse_time(finding.since), end_of(finding, scope.until)
-                self._voice.track.cover(since, until, "down", f"Down for {format_duration(until - since)}")
-        yield Lane("scheduler", "Scheduler", "scheduler", self._voice.track.spans(scope.since, scope.until))
+                self._scheduler.track.cover(since, until, "down", f"Down for {format_duration(until - since)}")
+        yield Lane("scheduler", "Scheduler", "scheduler", self._scheduler.track.spans(scope.since, scope.until))
         if self._blindness.ever:
             yield Lane("recorder", "Recorder", "recorder", self._blindness.track.spans(scope.since, scope.until))

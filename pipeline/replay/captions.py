@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.replay.scope import Scope
+from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Lane
 from pipeline.replay.tracks import Track
 from streams.detection.causes import cause_of
@@ -19,7 +19,7 @@ def change_sentence(change: Change) -> str:
     return f"{text}, at some time before this list" if change.listed else text
 
 
-def cause_lane(cause: str, entries: tuple[Entry, ...], scope: Scope) -> Iterator[Lane]:
+def cause_lane(cause: str, entries: tuple[Entry, ...], scope: TimelineScope) -> Iterator[Lane]:
     key, track = cause.partition("/")[2], Track()
     for entry in entries:
         if entry.subject == cause and entry.topic == "change":
@@ -29,14 +29,14 @@ def cause_lane(cause: str, entries: tuple[Entry, ...], scope: Scope) -> Iterator
         yield Lane("cause", key, cause, spans)
 
 
-def title(scope: Scope) -> str:
+def title(scope: TimelineScope) -> str:
     if scope.finding:
         return scope.finding.summary
     subject = f"pod {scope.pod}" if scope.pod else f"node {scope.node}" if scope.node else f"cluster {scope.cluster}"
     return f"The timeline of {subject}"
 
 
-def finding_entries(scope: Scope) -> Iterator[Entry]:
+def finding_entries(scope: TimelineScope) -> Iterator[Entry]:
     since, until = format_time(scope.since), format_time(scope.until)
     for finding in scope.findings:
         subject = "scheduler" if finding.kind == "scheduler-down" else f"Pod/{finding.pod}" if finding.pod else "other"

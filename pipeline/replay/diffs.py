@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pipeline.replay.timeline import Change
+from pipeline.replay.timeline import FieldChange
 
 MAX_CHANGES = 12
 MAX_VALUE_LENGTH = 300
@@ -32,13 +32,13 @@ _ADMITTED_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unr
 _PLAIN = re.compile(r"[\w./-]+")
 
 
-def diff(kind: str, before: Json | None, after: Json | None) -> tuple[Change, ...]:
+def diff(kind: str, before: Json | None, after: Json | None) -> tuple[FieldChange, ...]:
     """With no `before` or no `after` it describes the object that came or went."""
     whole = before is None or after is None
     changes = _changes("", _essence(kind, before, whole), _essence(kind, after, whole))
     shown = tuple(islice(changes, MAX_CHANGES))
     more = sum(1 for _ in changes)
-    return (*shown, Change(f"and {more} more", None, None)) if more else shown
+    return (*shown, FieldChange(f"and {more} more", None, None)) if more else shown
 
 
 def field(value: Any, *path: str) -> Any:
@@ -98,7 +98,7 @@ def _pod_status(pod: Json, whole: bool) -> Json:
     return _pick(pod.get("status"), ("nominatedNodeName",) if whole else ("nominatedNodeName", "phase"))
 
 
-def _changes(path: str, before: Any, after: Any) -> Iterator[Change]:
+def _changes(path: str, before: Any, after: Any) -> Iterator[FieldChange]:
     if before == after:
         return
     if all(side is None or isinstance(side, dict) for side in (before, after)):
@@ -111,10 +111,10 @@ def _changes(path: str, before: Any, after: Any) -> Iterator[Change]:
         if len(removed) == len(added) == 1:
             yield from _changes(f"{path}[{after.index(added[0])}]", removed[0], added[0])
         else:
-            yield from (Change(path, _short(item), None) for item in removed)
-            yield from (Change(path, None, _short(item)) for item in added)
+            yield from (FieldChange(path, _short(item), None) for item in removed)
+            yield from (FieldChange(path, None, _short(item)) for item in added)
     else:
-        yield Change(path, None if before is None else _short(before), None if after is None else _short(after))
+        yield FieldChange(path, None if before is None else _short(before), None if after is None else _short(after))
 
 
 def _short(value: Any) -> str:

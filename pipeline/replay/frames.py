@@ -1,4 +1,4 @@
-"""Keeps the engine's answers as frames, and rations how often it is asked."""
+"""Keeps verdicts as frames, and limits how many are computed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ Judgement = tuple[Verdict, tuple[Reason, ...]]
 
 
 class Budget:
-    """In verdicts for one pod on one node: counted and not timed, so that a replay is always the same.
+    """How many verdicts of one pod on one node may be computed. It is not a time, so a replay is always the same.
 
     A third is there from the start, and the rest comes with time, so that an early burst cannot use it all.
     """
@@ -30,7 +30,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Look:
+class Evaluation:
     time: int
     headline: str
     verdict: Verdict | None
@@ -41,25 +41,27 @@ class Look:
 class Frames:
     def __init__(self) -> None:
         self.current: dict[str, Judgement] = {}
-        self.looks: list[Look] = []
+        self.evaluations: list[Evaluation] = []
 
     def record(
         self, time: int, headline: str, verdict: Verdict | None, notes: tuple[str, ...], found: dict[str, Judgement]
     ) -> None:
         changed: dict[str, Judgement | None] = {name: it for name, it in found.items() if self.current.get(name) != it}
         changed |= dict.fromkeys(sorted(self.current.keys() - found.keys()))
-        last, self.current = self.looks[-1] if self.looks else None, found
+        last, self.current = self.evaluations[-1] if self.evaluations else None, found
         if last and not changed and (last.headline, last.verdict, last.notes) == (headline, verdict, notes):
             return
         if last and last.time == time:
-            changed = self.looks.pop().changed | changed
-        self.looks.append(Look(time, headline, verdict, notes, changed))
+            changed = self.evaluations.pop().changed | changed
+        self.evaluations.append(Evaluation(time, headline, verdict, notes, changed))
 
     def published(self) -> Iterator[Frame]:
-        for look in self.looks:
+        for evaluation in self.evaluations:
             names: dict[Judgement | None, list[str]] = {}
-            for name, judgement in look.changed.items():
+            for name, judgement in evaluation.changed.items():
                 names.setdefault(judgement, []).append(name)
             gone = tuple(names.pop(None, ()))
             changed = tuple(Answer(*judgement, tuple(group)) for judgement, group in names.items() if judgement)
-            yield Frame(format_time(look.time), look.headline, look.verdict, look.notes, changed, gone)
+            yield Frame(
+                format_time(evaluation.time), evaluation.headline, evaluation.verdict, evaluation.notes, changed, gone
+            )

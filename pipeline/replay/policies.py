@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from fractions import Fraction
 
-from pipeline.replay.scope import Scope
-from pipeline.replay.timeline import Change, Lane, Series, Threshold
+from pipeline.replay.scope import TimelineScope
+from pipeline.replay.timeline import FieldChange, Lane, Series, ThresholdLine
 from pipeline.replay.tracks import Track, end_of
 from streams.events import METRIC
 from streams.kinds.node import Node
@@ -29,7 +29,7 @@ def _number(quantity: str) -> float:
     return float(max(-_LARGEST, min(parse_quantity(quantity), _LARGEST)))
 
 
-class PolicyWatch:
+class PolicyLanes:
     def __init__(self, key: str) -> None:
         self.key = key
         self.metrics: set[str] = set()
@@ -54,17 +54,17 @@ class PolicyWatch:
                     if not points or points[-1][1] != _number(value):
                         points.append((time, _number(value)))
 
-    def crossings(self, old: Metric | None, new: Metric, nodes: Collection[str]) -> tuple[Change, ...]:
+    def crossings(self, old: Metric | None, new: Metric, nodes: Collection[str]) -> tuple[FieldChange, ...]:
         """The nodes whose value crossed a threshold of any revision so far."""
         limits = {each for _, policy in self._revisions for each in _thresholds(policy) if each.metric == new.key}
         pairs = {node: (old.values.get(node) if old else None, new.values.get(node)) for node in nodes}
         return tuple(
-            Change(node, *(None if value is None else f"{_number(value):g}" for value in pair))
+            FieldChange(node, *(None if value is None else f"{_number(value):g}" for value in pair))
             for node, pair in pairs.items()
             if any(limit.is_crossed(pair[0]) != limit.is_crossed(pair[1]) for limit in limits)
         )
 
-    def lanes(self, scope: Scope) -> Iterator[Lane]:
+    def lanes(self, scope: TimelineScope) -> Iterator[Lane]:
         track, existed = Track(), False
         for time, policy in self._revisions:
             text = str(policy) if policy else "deleted" if existed else "does not exist"
@@ -83,12 +83,12 @@ class PolicyWatch:
             limits = tuple(self._limits(metric, scope.until))
             yield Lane("metric", metric, f"{METRIC}/{metric}", series=series, thresholds=limits)
 
-    def _limits(self, metric: str, until: int) -> Iterator[Threshold]:
+    def _limits(self, metric: str, until: int) -> Iterator[ThresholdLine]:
         ends = [*(time for time, _ in self._revisions[1:]), until]
         for (since, policy), end in zip(self._revisions, ends, strict=True):
             for each in sorted(_thresholds(policy), key=str):
                 if each.metric == metric:
-                    yield Threshold(format_time(since), format_time(end), each.target, f"violates at {each}")
+                    yield ThresholdLine(format_time(since), format_time(end), each.target, f"violates at {each}")
 
 
 def _thinned(points: list[tuple[int, float]]) -> tuple[tuple[str, float], ...]:

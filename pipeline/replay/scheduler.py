@@ -2,7 +2,7 @@
 
 import msgspec
 
-from pipeline.replay.story import Story
+from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.timeline import Topic
 from pipeline.replay.tracks import Track
 from streams.events import DELETED, LISTED, LOG, Event, LogNote, object_key
@@ -18,10 +18,10 @@ _SAME_CYCLE = SECOND // 10
 _LATE_REPORT = 5 * SECOND
 
 
-class SchedulerVoice:
-    def __init__(self, story: Story, pods: dict[str, str | None]) -> None:
+class SchedulerActivity:
+    def __init__(self, log: EntryLog, pods: dict[str, str | None]) -> None:
         """`pods` gives the uid, if it is known, of each pod to follow."""
-        self._story = story
+        self._log = log
         self._pods = pods
         self._last_rejection: dict[str, int] = {}
         self._attempts: list[int] = []
@@ -34,30 +34,30 @@ class SchedulerVoice:
     def follow(self, pod: Pod) -> None:
         self._pods.setdefault(pod.key, pod.uid)
 
-    def recall(self, time: int, pod: Pod) -> None:
-        """For a pod whose attempts were not seen."""
+    def note_earlier_rejection(self, time: int, pod: Pod) -> None:
+        """For a pod that was rejected before the timeline first saw it."""
         if pod.rejection is not None:
             self._last_rejection[pod.key] = 0
-            self._tell(time, "rejected", pod.key, f"Had rejected {pod.key} earlier: {pod.rejection}")
+            self._write(time, "rejected", pod.key, f"Had rejected {pod.key} earlier: {pod.rejection}")
 
-    def hear_pod(self, event: Event, old: Pod | None, new: Pod) -> bool:
+    def see_pod(self, event: Event, old: Pod | None, new: Pod) -> bool:
         """Returns whether the change was the scheduler's own."""
         if old is None:
-            self.recall(event.time, new)
+            self.note_earlier_rejection(event.time, new)
         elif new.node and not old.node:
             when = ", at some time before this list" if event.type == LISTED else ""
             by = "" if new.rules.scheduler == "default-scheduler" else f" (by {new.rules.scheduler})"
-            self._tell(event.time, "bound", new.key, f"Bound {new.key} to {new.node}{by}{when}")
+            self._write(event.time, "bound", new.key, f"Bound {new.key} to {new.node}{by}{when}")
             return True
         elif new.rejection is not None and new.rejection != old.rejection:
             self._rejected(event.time, new.key, new.rejection)
             return new.nominated == old.nominated
         return False
 
-    def hear(self, event: Event) -> bool:
+    def see_report(self, event: Event) -> bool:
         """Takes an Event object or a log line, and returns whether it was about a pod that is followed."""
         try:
-            return self._hear_log(event) if event.type == LOG else self._hear_event(event)
+            return self._see_log(event) if event.type == LOG else self._see_event(event)
         except UNREADABLE:
             return False
 
@@ -71,18 +71,18 @@ class SchedulerVoice:
         changed = old is not None and old.holder != holder
         if changed:
             text = f"{holder} became the leader, and retries every pod" if holder else "The leader stepped down"
-            self._story.tell(time, "scheduler", "scheduler", text)
+            self._log.write(time, "scheduler", "scheduler", text)
         return changed
 
     def finish(self) -> None:
         """Before Kubernetes 1.30 the line about a skipped extender names no pod, so only its time ties it to one."""
         for time, error in self._unnamed_skips:
             if any(abs(time - attempt) <= _SAME_CYCLE for attempt in self._attempts):
-                self._tell(time, "scheduler", "", f"Skipped an extender, for a pod that it did not name: {error}")
+                self._write(time, "scheduler", "", f"Skipped an extender, for a pod that it did not name: {error}")
             else:
-                self._story.left_out["log line"] += 1
+                self._log.left_out["log line"] += 1
 
-    def _hear_event(self, event: Event) -> bool:
+    def _see_event(self, event: Event) -> bool:
         attempt = read_failed_attempt(event.object) if event.type != DELETED else None
         if attempt is None or not self.follows(attempt.pod, attempt.pod_uid):
             return False
@@ -90,10 +90,10 @@ class SchedulerVoice:
             self._rejected(event.time, attempt.pod, attempt.message)
         else:
             text = f"Reported that it had rejected {attempt.pod} at {format_clock(attempt.time)}"
-            self._tell(event.time, "scheduler", attempt.pod, text)
+            self._write(event.time, "scheduler", attempt.pod, text)
         return True
 
-    def _hear_log(self, event: Event) -> bool:
+    def _see_log(self, event: Event) -> bool:
         note, pod = msgspec.json.decode(event.object, type=LogNote), object_key(event.namespace, event.name)
         if not self.follows(pod) and (pod or note.topic != "extender-skipped" or len(self._pods) != 1):
             return False
@@ -104,11 +104,11 @@ class SchedulerVoice:
                 self._rejected(event.time, pod, note.text)
         elif note.topic == "hint-skipped":
             why = f". {note.plugin or 'The plugin'} said: {note.text}" if note.text else ""
-            self._tell(event.time, "scheduler", pod, f"Logged that it would not requeue {pod}{after}{why}")
+            self._write(event.time, "scheduler", pod, f"Logged that it would not requeue {pod}{after}{why}")
         elif note.topic == "queue-move":
-            self._tell(event.time, "scheduler", pod, f"Moved {pod} to the {note.queue or 'next'} queue{after}")
+            self._write(event.time, "scheduler", pod, f"Moved {pod} to the {note.queue or 'next'} queue{after}")
         elif note.topic == "extender-skipped" and pod:
-            self._tell(event.time, "scheduler", pod, f"Skipped an extender for {pod}: {note.text}")
+            self._write(event.time, "scheduler", pod, f"Skipped an extender for {pod}: {note.text}")
         elif note.topic == "extender-skipped":
             self._unnamed_skips.append((event.time, note.text))
         return True
@@ -116,9 +116,9 @@ class SchedulerVoice:
     def _rejected(self, time: int, pod: str, message: str) -> None:
         if time - self._last_rejection.get(pod, 0) > _SAME_ATTEMPT:
             self._last_rejection[pod] = time
-            self._tell(time, "rejected", pod, f"Rejected {pod}: {message}")
+            self._write(time, "rejected", pod, f"Rejected {pod}: {message}")
 
-    def _tell(self, time: int, topic: Topic, pod: str, text: str) -> None:
+    def _write(self, time: int, topic: Topic, pod: str, text: str) -> None:
         if topic != "scheduler":
             self._attempts.append(time)
-        self._story.tell(time, topic, f"Pod/{pod}" if pod else "scheduler", text)
+        self._log.write(time, topic, f"Pod/{pod}" if pod else "scheduler", text)

@@ -11,7 +11,7 @@ from streams.kinds.record import UNREADABLE
 from streams.policy import named_policy
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time
 
-# A window that nobody chose reaches this far to each side of its heart, and less where that is too many events.
+# A default window reaches this far to each side of its core, such as a finding's detection. Many events shrink it.
 REACH = 10 * MINUTE
 MAX_BYTES = 32 << 20  # of events as JSON: about 12,000 versions of pods
 _LARGE_STATE_BYTES = 5 << 20  # loading such a state leaves less time for events
@@ -25,7 +25,7 @@ class NotInHistory(UserError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class TimelineScope:
     cluster: str
     since: int = 0
     until: int = 0
@@ -39,7 +39,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class _Life:
+class _PodLifetime:
     uid: str
     first_seen: int
     settled: int | None  # when it stopped waiting
@@ -54,7 +54,7 @@ def choose_scope(
     node: str | None,
     since: int | None,
     until: int | None,
-) -> Scope:
+) -> TimelineScope:
     """From the command line's arguments. With a namespace, a subject that is no finding's id is a pod's name."""
     if subject is None:
         return cluster_scope(history, history.choose_cluster(cluster), node, since, until)
@@ -69,49 +69,53 @@ def choose_scope(
     return finding_scope(history, history.finding(subject, cluster), since, until)
 
 
-def finding_scope(history: History, finding: Finding, since: int | None, until: int | None) -> Scope:
+def finding_scope(history: History, finding: Finding, since: int | None, until: int | None) -> TimelineScope:
     cluster, detected = finding.cluster, parse_time(finding.detected_at)
     start, end = history.span(cluster)
     if detected < start and since is None:
         raise NotInHistory(f"retention has dropped the history before {format_time(start)}, where this finding began")
-    life = _life(history, cluster, finding.pod, finding.pod_uid, None) if finding.pod else None
+    lifetime = _lifetime(history, cluster, finding.pod, finding.pod_uid, None) if finding.pod else None
     first = min(parse_time(finding.since), detected, *(parse_time(evidence.time) for evidence in finding.evidence))
     last = parse_time(finding.resolved_at) if finding.resolved_at else end
-    if life:
-        first = min(first, life.first_seen)
-        if life.settled is not None and life.settled <= detected:
+    if lifetime:
+        first = min(first, lifetime.first_seen)
+        if lifetime.settled is not None and lifetime.settled <= detected:
             last = detected  # it is about a past decision, and only a timer is left
-    scope = Scope(
+    scope = TimelineScope(
         cluster=cluster,
         finding=finding,
         pod=finding.pod,
-        pod_uid=finding.pod_uid or (life.uid if life else None),
+        pod_uid=finding.pod_uid or (lifetime.uid if lifetime else None),
         node=finding.node,
-        policy=finding.policy or (life.policy if life else None),
+        policy=finding.policy or (lifetime.policy if lifetime else None),
     )
-    heart = max(parse_time(finding.since), detected - MINUTE) - SECOND, detected
-    return _placed(history, scope, (first - _LEAD_IN, last + _TAIL), heart, since, until)
+    core = max(parse_time(finding.since), detected - MINUTE) - SECOND, detected
+    return _with_window(history, scope, (first - _LEAD_IN, last + _TAIL), core, since, until)
 
 
 def pod_scope(
     history: History, cluster: str, pod: str, since: int | None, until: int | None, uid: str | None = None
-) -> Scope:
+) -> TimelineScope:
     """Of the pods that have had the name, the one with that uid, or else the last up to `until`."""
-    life = _life(history, cluster, pod, uid, until)
-    if life is None:
+    lifetime = _lifetime(history, cluster, pod, uid, until)
+    if lifetime is None:
         by_then = f" up to {format_time(until)}" if until is not None else ""
         raise NotInHistory(f"the history of cluster {cluster!r} has no pod {pod}{by_then}")
     start, end = history.span(cluster)
-    found = [finding for finding in history.findings(cluster, pod=pod) if finding.pod_uid in (None, life.uid)]
+    found = [finding for finding in history.findings(cluster, pod=pod) if finding.pod_uid in (None, lifetime.uid)]
     detections = [time for finding in found if (time := parse_time(finding.detected_at)) >= start]
-    last = max([end if life.settled is None else life.settled, start, *detections])
-    heart = max(detections, default=last)
-    policy = next((finding.policy for finding in found if finding.policy), life.policy)
-    scope = Scope(cluster=cluster, pod=pod, pod_uid=life.uid, policy=policy)
-    return _placed(history, scope, (life.first_seen - _LEAD_IN, last + _TAIL), (heart - _LEAD_IN, heart), since, until)
+    last = max([end if lifetime.settled is None else lifetime.settled, start, *detections])
+    core = max(detections, default=last)
+    policy = next((finding.policy for finding in found if finding.policy), lifetime.policy)
+    scope = TimelineScope(cluster=cluster, pod=pod, pod_uid=lifetime.uid, policy=policy)
+    return _with_window(
+        history, scope, (lifetime.first_seen - _LEAD_IN, last + _TAIL), (core - _LEAD_IN, core), since, until
+    )
 
 
-def cluster_scope(history: History, cluster: str, node: str | None, since: int | None, until: int | None) -> Scope:
+def cluster_scope(
+    history: History, cluster: str, node: str | None, since: int | None, until: int | None
+) -> TimelineScope:
     start, end = history.span(cluster)
     if node is not None:
         versions = history.latest(cluster, [("Node", "", node)], end)
@@ -119,10 +123,12 @@ def cluster_scope(history: History, cluster: str, node: str | None, since: int |
             raise NotInHistory(f"the history of cluster {cluster!r} has no node {node}")
         if versions[0].type == DELETED:
             end = min(end, versions[0].time + _TAIL)
-    return _placed(history, Scope(cluster=cluster, node=node), (start, end), (end - _LEAD_IN, end), since, until)
+    return _with_window(
+        history, TimelineScope(cluster=cluster, node=node), (start, end), (end - _LEAD_IN, end), since, until
+    )
 
 
-def _life(history: History, cluster: str, pod: str, uid: str | None, until: int | None) -> _Life | None:
+def _lifetime(history: History, cluster: str, pod: str, uid: str | None, until: int | None) -> _PodLifetime | None:
     namespace, _, name = pod.partition("/")
     versions = list(
         history.events(cluster, kinds=["Pod"], types=OBJECT_TYPES, namespace=namespace, name=name, uid=uid, until=until)
@@ -137,7 +143,7 @@ def _life(history: History, cluster: str, pod: str, uid: str | None, until: int 
     read = [(each, _read(pod, each)) for each in versions if each.uid == versions[-1].uid]
     settled = (each.time for each, record in read if each.type == DELETED or (record and not record.is_pending))
     named = next((policy for _, record in read if record and (policy := named_policy(record))), None)
-    return _Life(versions[-1].uid, read[0][0].time, next(settled, None), named[1] if named else None)
+    return _PodLifetime(versions[-1].uid, read[0][0].time, next(settled, None), named[1] if named else None)
 
 
 def _read(key: str, event: Event) -> Pod | None:
@@ -147,20 +153,25 @@ def _read(key: str, event: Event) -> Pod | None:
         return None
 
 
-def _placed(
-    history: History, scope: Scope, story: tuple[int, int], heart: tuple[int, int], since: int | None, until: int | None
-) -> Scope:
+def _with_window(
+    history: History,
+    scope: TimelineScope,
+    wanted: tuple[int, int],
+    core: tuple[int, int],
+    since: int | None,
+    until: int | None,
+) -> TimelineScope:
     start, end = history.span(scope.cluster)
     if (since is not None and since > end) or (until is not None and until < start):
         raise NotInHistory(
             f"the history of cluster {scope.cluster!r} runs from {format_time(start)} to {format_time(end)}, "
             "and has nothing in that window"
         )
-    first, last = max(story[0], start), min(story[1], end)
-    if until is not None and until < heart[0]:
-        heart = until - _LEAD_IN, until
+    first, last = max(wanted[0], start), min(wanted[1], end)
+    if until is not None and until < core[0]:
+        core = until - _LEAD_IN, until
         first = first if first < until else start
-    near = _affordable(history, scope.cluster, (first, last), heart)
+    near = _within_size_limit(history, scope.cluster, (first, last), core)
     limits = [_CUT.format("begin earlier")] if since is None and near[0] > first else []
     if since is not None:
         near = max(since, start), last if last > since else end
@@ -173,13 +184,15 @@ def _placed(
     return replace(scope, since=window[0], until=window[1], findings=found, limits=tuple(limits))
 
 
-def _affordable(history: History, cluster: str, story: tuple[int, int], heart: tuple[int, int]) -> tuple[int, int]:
+def _within_size_limit(
+    history: History, cluster: str, wanted: tuple[int, int], core: tuple[int, int]
+) -> tuple[int, int]:
     """The events of a segment are taken to be evenly spread, which is near enough and reads none of them."""
     manifest, reach = history.manifest(cluster), REACH
     is_large = any(snapshot.raw_size > _LARGE_STATE_BYTES for snapshot in manifest.snapshots)
     limit = MAX_BYTES // 4 if is_large else MAX_BYTES
     while True:
-        since, until = max(story[0], heart[0] - reach), min(story[1], heart[1] + reach)
+        since, until = max(wanted[0], core[0] - reach), min(wanted[1], core[1] + reach)
         size = sum(
             each.raw_size
             * max(0, min(until, each.end_time) - max(since, each.start_time) + 1)
@@ -191,7 +204,7 @@ def _affordable(history: History, cluster: str, story: tuple[int, int], heart: t
         reach = reach * 3 // 4
 
 
-def _belongs(finding: Finding, scope: Scope) -> bool:
+def _belongs(finding: Finding, scope: TimelineScope) -> bool:
     if finding.kind == "scheduler-down" or (scope.finding and finding.id == scope.finding.id):
         return True
     if scope.pod:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from pipeline.output.tables import screen_width, styled, wrap
-from pipeline.replay.timeline import Change, Entry, Timeline
+from pipeline.replay.timeline import Entry, FieldChange, Timeline
 from pipeline.replay.wording import left_out_sentence
 from pipeline.terminal import printable
 from streams.timestamps import SECOND, format_duration, parse_time
@@ -57,7 +57,7 @@ def _sentence(entry: Entry) -> str:
     return entry.text + (f" (by {entry.actor})" if entry.actor else "") + ("  ← the cause" if entry.cause else "")
 
 
-def _diff_lines(change: Change) -> Iterator[tuple[str, str]]:
+def _diff_lines(change: FieldChange) -> Iterator[tuple[str, str]]:
     if change.before is not None:
         yield f"- {change.path}: {change.before}", "dim"
     if change.after is not None:

@@ -21,7 +21,7 @@ LaneKind = Literal["pod", "node", "cause", "policy", "metric", "scheduler", "rec
 State = Literal[Verdict, "missed", "bound", "wrong", "present", "absent", "stale", "down", "blind"]
 
 
-class Change(msgspec.Struct, frozen=True):
+class FieldChange(msgspec.Struct, frozen=True):
     path: str
     before: str | None
     after: str | None
@@ -32,7 +32,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     topic: Topic
     subject: str  # Kind/name or Kind/namespace/name, as in a finding's `cause`
     text: str
-    diff: tuple[Change, ...] = ()
+    diff: tuple[FieldChange, ...] = ()
     actor: str = ""
     finding: str = ""  # the id of the finding that opened or resolved
     cause: bool = False  # this is the change that the finding names
@@ -67,7 +67,7 @@ class Series(msgspec.Struct, frozen=True):
     points: tuple[tuple[str, float], ...]
 
 
-class Threshold(msgspec.Struct, frozen=True):
+class ThresholdLine(msgspec.Struct, frozen=True):
     since: str
     until: str
     value: float
@@ -80,7 +80,7 @@ class Lane(msgspec.Struct, frozen=True, omit_defaults=True):
     subject: str  # entries with this subject belong to the lane
     spans: tuple[Span, ...] = ()
     series: tuple[Series, ...] = ()
-    thresholds: tuple[Threshold, ...] = ()
+    thresholds: tuple[ThresholdLine, ...] = ()
 
 
 class Timeline(msgspec.Struct, frozen=True, kw_only=True):

@@ -21,7 +21,7 @@ class Track:
             self._turns.append((time, state, text))
 
     def cover(self, since: int, until: int, state: State, text: str) -> None:
-        """Lays a state over a stretch, whatever was there."""
+        """Sets the state for a stretch of time, replacing what was there."""
         after = [turn for turn in self._turns if turn[0] > until]
         resumed = next((turn[1:] for turn in reversed(self._turns) if turn[0] <= until), (None, ""))
         self._turns = [

@@ -9,7 +9,7 @@ from pipeline.errors import UserError
 from pipeline.output.formats import json_text
 from pipeline.replay.build import build_timeline
 from pipeline.replay.page import ASSETS, content_policy, inline, render_page, templates
-from pipeline.replay.scope import NotInHistory, Scope, cluster_scope, finding_scope, pod_scope
+from pipeline.replay.scope import NotInHistory, TimelineScope, cluster_scope, finding_scope, pod_scope
 from pipeline.store.history import History
 from pipeline.store.query import describe_schema, run_query
 from pipeline.values import moment
@@ -156,5 +156,5 @@ def cluster_replay(history: History, visit: Visit) -> str:
     return _replay(history, visit, scope)
 
 
-def _replay(history: History, visit: Visit, scope: Scope) -> str:
+def _replay(history: History, visit: Visit, scope: TimelineScope) -> str:
     return render_page(build_timeline(history, scope), visit.link)

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.replay.diffs import MAX_CHANGES, diff
-from pipeline.replay.timeline import Change
+from pipeline.replay.timeline import FieldChange
 
 GPU = {"key": "gpu", "effect": "NoSchedule"}
 
@@ -31,12 +31,12 @@ CASES = {
 
 @pytest.mark.parametrize(("kind", "before", "after", "expected"), CASES.values(), ids=CASES)
 def test_diff(kind, before, after, expected):
-    assert diff(kind, before, after) == tuple(Change(*change) for change in expected)
+    assert diff(kind, before, after) == tuple(FieldChange(*change) for change in expected)
 
 
 def test_a_long_diff_is_cut_and_counted():
     changes = diff("Node", {}, {"metadata": {"labels": {f"label-{n}": "x" * 1000 for n in range(MAX_CHANGES + 5)}}})
-    assert changes[-1] == Change("and 5 more", None, None)
+    assert changes[-1] == FieldChange("and 5 more", None, None)
     assert max(len(change.after or "") for change in changes) == 300
 
 

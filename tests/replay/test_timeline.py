@@ -3,8 +3,8 @@
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.replay import scope, story
-from pipeline.replay.timeline import Change
+from pipeline.replay import entry_log, scope
+from pipeline.replay.timeline import FieldChange
 from pipeline.store.history import History
 from pipeline.store.retention import parse_retention
 from pipeline.store.writer import ClusterWriter
@@ -47,7 +47,7 @@ def test_a_miss_is_told_in_order(history):
     assert texts(timeline, "verdict") == ["Fits no node: InterPodAffinity", "Fits n1"]
     (cause,) = (entry for entry in timeline.entries if entry.cause)
     assert (cause.subject, cause.time) == (timeline.finding.cause, timeline.finding.since)
-    assert Change("spec.nodeName", "n1", None) in cause.diff
+    assert FieldChange("spec.nodeName", "n1", None) in cause.diff
     assert any("would not requeue default/web after AssignedPodDelete" in text for text in texts(timeline, "scheduler"))
 
 
@@ -68,12 +68,12 @@ def test_a_metric_is_drawn_against_its_threshold(history):
     (lane,) = (lane for lane in timeline.lanes if lane.kind == "metric")
     assert [value for _, value in lane.series[0].points] == [95, 40]
     assert [threshold.value for threshold in lane.thresholds] == [60]
-    assert [entry.diff for entry in timeline.entries if entry.cause] == [(Change("n1", "95", "40"),)]
+    assert [entry.diff for entry in timeline.entries if entry.cause] == [(FieldChange("n1", "95", "40"),)]
 
 
 def test_a_policys_edit_is_a_diff_against_a_version_from_before_the_window(history):
     timeline = of_finding(history, "policy-relaxed-old-rule-applied")
-    assert timeline.entries[0].diff == (Change("spec.strategies.dontschedule.rules[0].target", "60", "90"),)
+    assert timeline.entries[0].diff == (FieldChange("spec.strategies.dontschedule.rules[0].target", "60", "90"),)
     assert [span.state for span in spans(timeline, "policy")] == ["present", "stale"]
     assert [each.value for lane in timeline.lanes for each in lane.thresholds] == [60, 90]
 
@@ -200,7 +200,7 @@ def test_a_window_that_begins_late_recalls_the_rejection(history):
 
 
 def test_too_many_moments_keep_the_finding_and_its_cause(history, monkeypatch):
-    monkeypatch.setattr(story, "MAX_ENTRIES", 5)
+    monkeypatch.setattr(entry_log, "MAX_ENTRIES", 5)
     timeline = of_finding(history, "miss-blocker-deleted")
     assert len(timeline.entries) == 5
     assert [entry.topic for entry in timeline.entries if entry.cause or entry.finding] == [

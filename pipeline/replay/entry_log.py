@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from pipeline.replay.diffs import Json, diff
-from pipeline.replay.scope import Scope
-from pipeline.replay.timeline import Change, Entry, Topic
+from pipeline.replay.scope import TimelineScope
+from pipeline.replay.timeline import Entry, FieldChange, Topic
 from pipeline.store.history import History
 from pipeline.wording import counted
 from streams.events import DELETED, Event
@@ -18,7 +18,7 @@ from streams.timestamps import format_time
 MAX_ENTRIES = 300
 _VERSIONS_KEPT = 20_000
 
-Identity = tuple[str, str, str]
+ObjectName = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
@@ -31,32 +31,32 @@ class _Edit:
     is_known: bool  # False where the version before came within the window and was not kept
 
 
-class Story:
-    def __init__(self, scope: Scope) -> None:
+class EntryLog:
+    def __init__(self, scope: TimelineScope) -> None:
         self._scope = scope
         self._entries: list[tuple[Entry, _Edit | None]] = []
-        self._versions: dict[Identity, Event | None] = {}
+        self._versions: dict[ObjectName, Event | None] = {}
         self.left_out: Counter[str] = Counter()
         self.limits: list[str] = []
 
-    def tell(self, time: int, topic: Topic, subject: str, text: str, diff: tuple[Change, ...] = ()) -> None:
+    def write(self, time: int, topic: Topic, subject: str, text: str, diff: tuple[FieldChange, ...] = ()) -> None:
         self.add(Entry(format_time(time), topic, subject, text, diff))
 
     def add(self, entry: Entry) -> None:
         self._entries.append((entry, None))
 
-    def tell_change(self, event: Event, subject: str, text: str, *, is_new: bool) -> None:
-        identity = _identity(event)
-        before = self._versions.get(identity)
-        edit = _Edit(event, before, is_new, before is not None or identity not in self._versions)
+    def write_change(self, event: Event, subject: str, text: str, *, is_new: bool) -> None:
+        name = _object_name(event)
+        before = self._versions.get(name)
+        edit = _Edit(event, before, is_new, before is not None or name not in self._versions)
         self._entries.append((Entry(format_time(event.time), "change", subject, text, actor=event.actor), edit))
 
     def remember(self, event: Event, *, matters: bool) -> None:
-        identity = _identity(event)
+        name = _object_name(event)
         if event.type == DELETED:
-            self._versions.pop(identity, None)
+            self._versions.pop(name, None)
         else:
-            self._versions[identity] = event if matters or len(self._versions) < _VERSIONS_KEPT else None
+            self._versions[name] = event if matters or len(self._versions) < _VERSIONS_KEPT else None
 
     def leave_out(self, subjects: set[str]) -> None:
         self.left_out["Pod"] += sum(entry.subject in subjects for entry, _ in self._entries)
@@ -64,9 +64,9 @@ class Story:
 
     def entries(self, history: History) -> tuple[Entry, ...]:
         kept = self._shortened(self._with_cause(sorted(self._entries, key=lambda each: each[0].time)))
-        missing = {_identity(edit.event) for _, edit in kept if edit and _needs_earlier(edit)}
+        missing = {_object_name(edit.event) for _, edit in kept if edit and _needs_earlier(edit)}
         earlier = history.latest(self._scope.cluster, missing, self._scope.since - 1) if missing else []
-        versions = {_identity(event): event for event in earlier}
+        versions = {_object_name(event): event for event in earlier}
         return tuple(replace(entry, diff=_diff_if_readable(edit, versions)) if edit else entry for entry, edit in kept)
 
     def _with_cause(self, entries: list[tuple[Entry, _Edit | None]]) -> list[tuple[Entry, _Edit | None]]:
@@ -94,7 +94,7 @@ class Story:
         return [entries[index] for index in sorted(sorted(range(len(entries)), key=rank)[:MAX_ENTRIES])]
 
 
-def _identity(event: Event) -> Identity:
+def _object_name(event: Event) -> ObjectName:
     return event.kind, event.namespace, event.name
 
 
@@ -107,7 +107,7 @@ def _decoded(event: Event | None) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def _diff_if_readable(edit: _Edit, earlier: dict[Identity, Event]) -> tuple[Change, ...]:
+def _diff_if_readable(edit: _Edit, earlier: dict[ObjectName, Event]) -> tuple[FieldChange, ...]:
     """The fold skips the fields that it does not read, so it accepts objects that cannot be decoded whole."""
     try:
         return _diff(edit, earlier)
@@ -115,9 +115,9 @@ def _diff_if_readable(edit: _Edit, earlier: dict[Identity, Event]) -> tuple[Chan
         return ()
 
 
-def _diff(edit: _Edit, earlier: dict[Identity, Event]) -> tuple[Change, ...]:
+def _diff(edit: _Edit, earlier: dict[ObjectName, Event]) -> tuple[FieldChange, ...]:
     event = edit.event
-    before = _decoded(earlier.get(_identity(event)) if _needs_earlier(edit) else edit.before)
+    before = _decoded(earlier.get(_object_name(event)) if _needs_earlier(edit) else edit.before)
     if event.type == DELETED:
         return diff(event.kind, before or _decoded(event), None)
     if edit.is_new:

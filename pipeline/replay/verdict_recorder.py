@@ -1,4 +1,4 @@
-"""What a timeline asks the engine as the events go by. There is one kind for a pod, and one for all that wait."""
+"""Records fit verdicts while a history is folded. Subclasses do so for one pod, or for all rejected pods."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import replace
 
+from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.frames import Budget, Frames
-from pipeline.replay.scope import Scope
-from pipeline.replay.story import Story
+from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
 from pipeline.replay.wording import some
@@ -26,21 +26,21 @@ FEW_NODES = 3  # in a cluster this small, every node matters
 _MANY_NODES = 1_000
 _ALLOWANCE = 60_000
 _COSTLY_ALLOWANCE = 24_000  # loading a large state has already taken most of the time
-ASKING = 12  # what a question costs before its first node
+QUERY_COST = 12  # the fixed cost of a query, counted in nodes
 
 
-class Focus(ABC):
+class VerdictRecorder(ABC):
     judged: ClassVar[Literal["nodes", "pods"]]
 
-    def __init__(self, scope: Scope, processor: Processor, story: Story) -> None:
+    def __init__(self, scope: TimelineScope, processor: Processor, log: EntryLog) -> None:
         self.scope = scope
         self.processor = processor
         self.state = processor.state
-        self.story = story
+        self.log = log
         self.frames = Frames()
         self.budget = Budget(_COSTLY_ALLOWANCE if self.is_costly() else _ALLOWANCE, scope.since, scope.until)
-        self.nodes: list[str] = []  # those that matter
-        self.is_behind = True  # the state has changed since the last look
+        self.nodes: list[str] = []  # those with a lane
+        self.is_behind = True  # the state has changed since the last evaluation
         self.unchecked = 0
         self._first_nodes = dict(self.state.nodes)
         self._node_changes: list[tuple[int, str, Node | None]] = []
@@ -49,7 +49,7 @@ class Focus(ABC):
         self._node_changes.append((time, name, self.state.nodes.get(name)))
 
     def node_track(self, name: str) -> Track:
-        """What the node was like in itself, for the times at which there is no verdict to show."""
+        """The node's own state, such as cordoned or tainted, for the times at which there is no verdict to show."""
         track = Track()
         was_there = name in self._first_nodes
         if was_there:
@@ -63,23 +63,23 @@ class Focus(ABC):
     def is_costly(self) -> bool:
         return len(self.state.nodes) > _MANY_NODES
 
-    def feature(self, node: str | None) -> None:
+    def add_lane(self, node: str | None) -> None:
         if node and node not in self.nodes and len(self.nodes) < MAX_LANES:
             self.nodes.append(node)
 
     @abstractmethod
-    def look(self, time: int) -> bool:
+    def evaluate(self, time: int) -> bool:
         """Records the verdicts as they are now, and returns whether they differ in a way that matters."""
 
     @abstractmethod
-    def weigh(self, change: Change) -> bool:
-        """Whether a change that has just been made bears on the timeline."""
+    def see_change(self, change: Change) -> bool:
+        """Takes a change that has just been folded, and returns whether the timeline should show it."""
 
     @abstractmethod
     def lanes(self) -> Iterator[Lane]: ...
 
     @abstractmethod
-    def tell_verdicts(self) -> None: ...
+    def write_verdicts(self) -> None: ...
 
     def limits(self) -> Iterator[str]:
         if self.unchecked:

@@ -1,17 +1,25 @@
 """Follows one pod: every node's verdict while it waits, and as they stood when it was bound.
 
-A change bears on the pod if the engine's answer differs after it. Asking about every node each time costs too much in
-a large cluster, so there the node that was touched and the few that matter are asked first.
+A change is shown if the engine's answer differs after it. Asking about every node each time costs too much in
+a large cluster, so there the node that was touched and the few with a lane are asked first.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import zip_longest
 
-from pipeline.replay.focus import ASKING, FEW_NODES, MAX_LANES, Focus, cover_misses, is_only_an_attempt, node_touched
-from pipeline.replay.frames import Judgement, Look
+from pipeline.replay.frames import Evaluation, Judgement
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
+from pipeline.replay.verdict_recorder import (
+    FEW_NODES,
+    MAX_LANES,
+    QUERY_COST,
+    VerdictRecorder,
+    cover_misses,
+    is_only_an_attempt,
+    node_touched,
+)
 from pipeline.replay.wording import headline
 from streams.findings import Finding
 from streams.kinds.pod import Pod
@@ -19,8 +27,8 @@ from streams.state import Change
 from streams.timestamps import parse_time
 from streams.verdicts import FITS, NO_FIT, Explanation
 
-_REFRESHES = 20  # looks at every node, evenly spaced, which keep the reasons of those that do not matter fresh
-_FLIPS_TO_FEATURE = 3
+_REFRESHES = 20  # evenly spaced evaluations of every node, which update the reasons of nodes without a lane
+_NEW_FITS_WITH_LANES = 3
 _BINDING_FAULTS = {
     "bad-placement": ", where it does not fit",
     "policy-bypass": ", which its policy forbids",
@@ -45,11 +53,11 @@ def _keeps_waiting(finding: Finding) -> bool:
     return finding.kind == "stale-policy" and finding.reason in ("kept-pending", "rejected")
 
 
-class PodFocus(Focus):
+class PodVerdicts(VerdictRecorder):
     judged = "nodes"
-    _looked = 0
+    _evaluated_at = 0
     _bound: tuple[int, str] | None = None
-    _skipped = False  # a change since the last look was not weighed
+    _skipped = False  # a change since the last evaluation was not checked
 
     @cached_property
     def _key(self) -> str:
@@ -60,19 +68,19 @@ class PodFocus(Focus):
         pod = self.state.pods.get(self._key)
         return pod if pod and self.scope.pod_uid in (None, pod.uid) else None
 
-    def look(self, time: int) -> bool:
+    def evaluate(self, time: int) -> bool:
         pod, before = self._pod(), self.frames.current
-        self.is_behind, self._skipped, self._looked = False, False, time
+        self.is_behind, self._skipped, self._evaluated_at = False, False, time
         if pod is None:
             self.frames.record(time, "Deleted" if before else "The pod is not there", None, (), {})
             return False
         explanation = None if self._bound else self.processor.explain(self._key)
         if explanation is None or (pod.node and not explanation.nodes):  # the nodes are yet to be listed
             return False
-        self.budget.spend(ASKING + len(explanation.nodes))
+        self.budget.spend(QUERY_COST + len(explanation.nodes))
         found, text, notes = _judgements(explanation), headline(explanation), explanation.notes
         for name in found if len(found) <= FEW_NODES else ():
-            self.feature(name)
+            self.add_lane(name)
         if pod.node:
             self._bound = time, pod.node
             self.nodes[:] = [pod.node, *(node for node in self.nodes if node != pod.node)][:MAX_LANES]
@@ -81,26 +89,26 @@ class PodFocus(Focus):
             self.frames.record(time, text, verdict, ("From here on the verdicts are not updated.",), found)
             return False
         self.frames.record(time, text, explanation.verdict, notes, found)
-        self._feature_notable(before, found)
+        self._add_notable_lanes(before, found)
         return any(self._differs(name, before.get(name), found.get(name)) for name in before.keys() | found.keys())
 
-    def _feature_notable(self, before: dict[str, Judgement], found: dict[str, Judgement]) -> None:
+    def _add_notable_lanes(self, before: dict[str, Judgement], found: dict[str, Judgement]) -> None:
         """The nodes that came to fit, or else the nearest miss."""
         fitting = [name for name, it in found.items() if it[0] == FITS and before.get(name, (None,))[0] != FITS]
-        for name in fitting[: _FLIPS_TO_FEATURE if before else 1]:
-            self.feature(name)
+        for name in fitting[: _NEW_FITS_WITH_LANES if before else 1]:
+            self.add_lane(name)
         if found and not self.nodes:
-            self.feature(min(found, key=lambda name: len(found[name][1])))
+            self.add_lane(min(found, key=lambda name: len(found[name][1])))
 
     def _differs(self, node: str, before: Judgement | None, after: Judgement | None) -> bool:
         if node in self.nodes:
             return (before and (before[0], _describe(before))) != (after and (after[0], _describe(after)))
         return (before[0] if before else NO_FIT) != (after[0] if after else NO_FIT)
 
-    def weigh(self, change: Change) -> bool:
+    def see_change(self, change: Change) -> bool:
         time, pod, is_own = change.time, self._pod(), (change.kind, change.key) == ("Pod", self._key)
         if is_own and (pod is None or pod.node or change.old is None):
-            return self.look(time)
+            return self.evaluate(time)
         if pod is None or self._bound or (is_own and is_only_an_attempt(change)):
             return False
         self.is_behind, left = True, self.budget.left(time)
@@ -114,25 +122,25 @@ class PodFocus(Focus):
         is_cheap = len(self.state.nodes) <= 2 * MAX_LANES
         is_wide = is_own or change.kind != "Pod"  # it can reach nodes that it does not name
         if is_cheap or (is_wide and left > len(self.state.nodes)):
-            return self.look(time) and to_blame
+            return self.evaluate(time) and to_blame
         differing = self._probe({node, *self.nodes} - {""})
-        is_due = time - self._looked > (self.scope.until - self.scope.since) / _REFRESHES
+        is_due = time - self._evaluated_at > (self.scope.until - self.scope.since) / _REFRESHES
         if differing or (is_due and left > 4 * len(self.state.nodes)):
-            self.look(time)
+            self.evaluate(time)
         return node in differing or (bool(differing) and to_blame)
 
     def _probe(self, nodes: set[str]) -> set[str]:
         explanation = self.processor.explain(self._key, sorted(nodes))
-        self.budget.spend(ASKING + len(nodes))
+        self.budget.spend(QUERY_COST + len(nodes))
         found = _judgements(explanation) if explanation else {}
         return {node for node in nodes if self._differs(node, self.frames.current.get(node), found.get(node))}
 
-    def tell_verdicts(self) -> None:
+    def write_verdicts(self) -> None:
         last = None
-        for look in self.frames.looks:
-            if look.verdict not in (None, last) and not (self._bound and look.time >= self._bound[0]):
-                self.story.tell(look.time, "verdict", f"Pod/{self._key}", look.headline)
-            last = look.verdict
+        for evaluation in self.frames.evaluations:
+            if evaluation.verdict not in (None, last) and not (self._bound and evaluation.time >= self._bound[0]):
+                self.log.write(evaluation.time, "verdict", f"Pod/{self._key}", evaluation.headline)
+            last = evaluation.verdict
 
     def lanes(self) -> Iterator[Lane]:
         scope = self.scope
@@ -140,16 +148,20 @@ class PodFocus(Focus):
         for node in self.nodes:
             yield Lane("node", node, f"Node/{node}", self._verdict_track(node).spans(scope.since, scope.until))
 
-    def _is_bound_at(self, look: Look) -> bool:
-        return self._bound is not None and look.time == self._bound[0]
+    def _is_bound_at(self, evaluation: Evaluation) -> bool:
+        return self._bound is not None and evaluation.time == self._bound[0]
 
     def _pod_track(self) -> Track:
         track, scope = Track(), self.scope
-        for look in self.frames.looks:
-            if self._is_bound_at(look):
-                track.turn(look.time, "wrong" if self._fault_in_binding() else "bound", look.headline)
+        for evaluation in self.frames.evaluations:
+            if self._is_bound_at(evaluation):
+                track.turn(evaluation.time, "wrong" if self._fault_in_binding() else "bound", evaluation.headline)
             else:
-                track.turn(look.time, look.verdict, "Fits no node" if look.verdict == NO_FIT else look.headline)
+                track.turn(
+                    evaluation.time,
+                    evaluation.verdict,
+                    "Fits no node" if evaluation.verdict == NO_FIT else evaluation.headline,
+                )
         for finding in scope.findings:
             until = end_of(finding, scope.until)
             if finding.kind == "label-keys" and finding.severity != "info":
@@ -162,12 +174,12 @@ class PodFocus(Focus):
 
     def _verdict_track(self, node: str) -> Track:
         track, judgement = self.node_track(node), None
-        for look, following in zip_longest(self.frames.looks, self.frames.looks[1:]):
-            judgement = look.changed.get(node, judgement)
-            is_bound = self._is_bound_at(look)
+        for evaluation, following in zip_longest(self.frames.evaluations, self.frames.evaluations[1:]):
+            judgement = evaluation.changed.get(node, judgement)
+            is_bound = self._is_bound_at(evaluation)
             if judgement and (not is_bound or self._fault_in_binding()):
                 text = ("at the binding: " if is_bound else "") + _describe(judgement)
-                track.cover(look.time, following.time if following else self.scope.until, judgement[0], text)
+                track.cover(evaluation.time, following.time if following else self.scope.until, judgement[0], text)
         return track
 
     def _fault_in_binding(self) -> str:
