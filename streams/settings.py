@@ -73,6 +73,8 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True):
     grace_seconds: float | None = None
     scheduler_names: tuple[str, ...] | None = None
     scheduler: SchedulerConfig | None = None
+    emulated_version: str | None = None  # the older release that the server emulates; empty if there is none
+    feature_gates: dict[str, bool] | None = None  # the scheduler's
 
     def updated(self, change: "Config") -> "Config":
         given = {name: value for name, value in msgspec.structs.asdict(change).items() if value is not None}

@@ -1,18 +1,24 @@
 """Every behaviour that differs between Kubernetes releases.
 
-A field behind a feature gate needs no entry: the API server drops it while the gate is off, so a pod that has the field
-is on a cluster that honours it.
+Fixes follow the release of the binary, and the defaults of feature gates the release that it emulates. Most fields
+behind a gate need no entry: the API server drops them while the gate is off, so a pod that has one is on a cluster that
+honours it.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+
+from streams.feature_gates import enabled_gates
 
 Version = tuple[int, int]
 
 OLDEST: Version = (1, 18)
 OLDEST_SCORED: Version = (1, 23)  # earlier releases had other score plugins and weights
-NEWEST: Version = (1, 34)
+NEWEST: Version = (1, 37)
+
+# The last patch release in whose source the bug was seen, and the first in which the fix was.
+_NAMESPACE_SELECTOR_BUG: dict[Version, tuple[int, int | None]] = {(1, 34): (4, None), (1, 35): (4, 12), (1, 36): (1, 8)}
 
 
 def parse_version(text: str) -> Version | None:
@@ -21,9 +27,24 @@ def parse_version(text: str) -> Version | None:
     return (int(match[1]), int(match[2])) if match else None
 
 
+def _parse_patch(text: str) -> int | None:
+    match = re.match(r"v?\d+\.\d+\.(\d{1,3})(?!\d)", text)
+    return int(match[1]) if match else None
+
+
+def _has_namespace_selector_bug(version: Version, patch: int | None) -> bool | None:
+    if version not in _NAMESPACE_SELECTOR_BUG:
+        return False
+    last_with_it, first_without = _NAMESPACE_SELECTOR_BUG[version]
+    if patch is not None and patch <= last_with_it:
+        return True
+    return False if patch is not None and first_without is not None and patch >= first_without else None
+
+
 @dataclass(frozen=True, slots=True)
 class Behaviour:
     version: Version
+    gates: frozenset[str]  # those of streams.feature_gates that are on
     flush_seconds: tuple[int, int]  # how long after its last attempt a forgotten pod is retried
     volumes_heed_stable_zone_labels: bool
     spread_needs_a_domain: bool  # without it, a pod that has no eligible domain is not spread at all
@@ -38,7 +59,11 @@ class Behaviour:
     in_tree_volume_limits: bool
     inline_disks_count_as_csi: bool  # toward the limit of the driver to which their plugin was migrated
     sidecar_host_ports: bool
-    negated_namespace_selectors_match_all: bool  # in the affinity terms of the pod that is being placed
+    # In the affinity terms of the pod that is being placed. None where the patch release does not tell.
+    negated_namespace_selectors_match_all: bool | None
+    resizes_count_by_pod: bool  # the largest of a pod's desired, allocated and actual totals, not of each container's
+    migration_needs_annotation: bool  # on the CSINode, for an in-tree volume to count toward a CSI driver's limit
+    missing_drivers_need_opt_in: bool  # without it, any CSIDriver object keeps pods off the nodes that lack the driver
     # Scores.
     spread_scores_are_rounded: bool  # and not cut off
     spread_skips_pods_without_constraints: bool  # before, every node got the top score
@@ -54,10 +79,12 @@ class Behaviour:
     a_victim_spends_no_budget_after_a_broken_one: bool
 
 
-@cache
-def behaviour_of(version: Version) -> Behaviour:
+def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | None = None) -> Behaviour:
+    """A release that cannot be read is taken for the newest."""
+    version = parse_version(release) or NEWEST
     return Behaviour(
         version=version,
+        gates=enabled_gates((parse_version(emulated) or version)[1], gates or {}),
         flush_seconds=(300, 330) if version >= (1, 24) else (60, 90),
         volumes_heed_stable_zone_labels=version >= (1, 19),
         spread_needs_a_domain=version >= (1, 19),
@@ -72,7 +99,10 @@ def behaviour_of(version: Version) -> Behaviour:
         in_tree_volume_limits=version < (1, 32),
         inline_disks_count_as_csi=version >= (1, 25),
         sidecar_host_ports=version >= (1, 34),
-        negated_namespace_selectors_match_all=version >= (1, 34),
+        negated_namespace_selectors_match_all=_has_namespace_selector_bug(version, _parse_patch(release)),
+        resizes_count_by_pod=version >= (1, 37),
+        migration_needs_annotation=version < (1, 36),
+        missing_drivers_need_opt_in=version >= (1, 36),
         spread_scores_are_rounded=version >= (1, 24),
         spread_skips_pods_without_constraints=version >= (1, 28),
         init_images_are_scored=version >= (1, 30),

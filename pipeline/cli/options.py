@@ -85,8 +85,14 @@ class FoldOptions(OptionGroup):
         Option("--scheduler-name", metavar="NAME", help="Also judge this scheduler's pending pods. Repeatable."),
     ] = None
     scheduler_config: SchedulerConfigFile = None
+    feature_gates: Annotated[
+        list[str] | None,
+        Option("--feature-gates", metavar="LIST", help="The scheduler's own --feature-gates, such as A=true,B=false."),
+    ] = None
 
     def config(self) -> "Config":
         from pipeline.sources.fold_config import config_from_flags
 
-        return config_from_flags(self.kubernetes_version, self.grace, self.scheduler_names, self.scheduler_config)
+        return config_from_flags(
+            self.kubernetes_version, self.grace, self.scheduler_names, self.scheduler_config, self.feature_gates
+        )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from streams.settings import DEFAULT_GRACE_SECONDS, Config, Profile, SchedulerConfig
 from streams.timestamps import SECOND
-from streams.versions import NEWEST, behaviour_of, parse_version
+from streams.versions import behaviour_of, parse_version
 
 _STOCK_SCHEDULERS = ("default-scheduler", "gke.io/optimize-utilization-scheduler")
 _STOCK_PROFILE = Profile("default-scheduler")
@@ -14,9 +14,10 @@ class Setup:
     def __init__(self, config: Config, kubelet_versions: Iterable[str]) -> None:
         self.config = config
         self.scheduler = config.scheduler or SchedulerConfig()
-        kubelets = sorted((version, text) for text in kubelet_versions if (version := parse_version(text)))
-        self.version_text = config.kubernetes_version or config.server_version or (kubelets[-1][1] if kubelets else "")
-        self.behaviour = behaviour_of(parse_version(self.version_text) or NEWEST)
+        kubelets = sorted((version, len(text), text) for text in kubelet_versions if (version := parse_version(text)))
+        self.version_text = config.kubernetes_version or config.server_version or (kubelets[-1][2] if kubelets else "")
+        emulated = "" if config.kubernetes_version else config.emulated_version or ""
+        self.behaviour = behaviour_of(self.version_text, emulated, config.feature_gates)
         self.backoff = round(self.scheduler.max_backoff_seconds * SECOND)
         # A pod may sit out a whole backoff after the change, so a longer backoff needs a longer grace.
         default_grace = max(DEFAULT_GRACE_SECONDS, self.scheduler.max_backoff_seconds + 10)

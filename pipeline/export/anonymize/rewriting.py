@@ -28,6 +28,8 @@ _PAYLOADS: dict[str, Schema] = {
     events.CONFIG: {
         "kubernetes_version": "release",
         "server_version": "release",
+        "emulated_version": "release",
+        "feature_gates": Keyed("constant", bool),
         "grace_seconds": float,
         "scheduler_names": ["scheduler"],
         "scheduler": {

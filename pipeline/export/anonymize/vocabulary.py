@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from streams.feature_gates import GATES
 from streams.fit import FILTERS
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES
@@ -40,7 +41,7 @@ CONSTANTS: Final = _words(
     disconnected unauthorized forbidden unserved expired throttled refused unreadable ended gap late lost missing
     omitted overflow retired stale starting truncated *"""
 ).union(
-    {"", *WATCHED_KINDS, *(plugin.name for plugin in FILTERS)},
+    {"", "AllAlpha", "AllBeta", *GATES, *WATCHED_KINDS, *(plugin.name for plugin in FILTERS)},
     *(kind.constants.split() for kind in WATCHED_KINDS.values()),
 )
 # What the scheduler's names for its queue's events are made of, as in "AssignedPodDelete".

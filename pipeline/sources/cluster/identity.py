@@ -5,6 +5,7 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, UNREADABLE, UNSERVED, ApiFailure
+from streams.versions import parse_version
 
 
 class _Metadata(msgspec.Struct):
@@ -21,12 +22,21 @@ class _Namespaces(msgspec.Struct):
 
 class _Version(msgspec.Struct, rename="camel"):
     git_version: str
+    emulation_major: str = ""
+    emulation_minor: str = ""
+
+    @property
+    def emulated(self) -> str:
+        """Empty unless it differs from the binary's. A provider may write a minor version as "34+"."""
+        version = parse_version(f"{self.emulation_major}.{self.emulation_minor}")
+        return "{}.{}".format(*version) if version and version != parse_version(self.git_version) else ""
 
 
 class ClusterIdentity:
     def __init__(self, api: Api) -> None:
         self._api = api
         self.uid: str | None = None  # kube-system's
+        self.emulated_version = ""  # as of the last `server_version`
 
     async def confirm(self, patience: float) -> None:
         """Raises UserError once the address leads to another cluster. The read is consistent, so it tests etcd too."""
@@ -47,11 +57,13 @@ class ClusterIdentity:
 
     async def server_version(self, patience: float) -> str | None:
         try:
-            return (await self._api.get("/version", _Version, patience=patience)).git_version
+            version = await self._api.get("/version", _Version, patience=patience)
         except ApiFailure as failure:
             if failure.reason == FORBIDDEN:
                 return None
             raise
+        self.emulated_version = version.emulated
+        return version.git_version
 
 
 def unusable(api: Api, failure: ApiFailure) -> UserError:

@@ -173,7 +173,8 @@ class ClusterSource:
             self._out.has_events.set()
 
     def _repeat_config(self) -> None:
-        self._out.mark(CONFIG, payload=self._config.updated(Config(server_version=self.server_version)))
+        served = Config(server_version=self.server_version, emulated_version=self._identity.emulated_version)
+        self._out.mark(CONFIG, payload=self._config.updated(served))
 
     def _watch(self, why: Gap) -> None:
         for task in self._watching:
@@ -210,9 +211,10 @@ class ClusterSource:
                 await self._identity.confirm(self._pace.round)
                 self._server.prove(asked_at)
                 if asked_at >= version_due:
+                    before = self.server_version, self._identity.emulated_version
                     version = await self._identity.server_version(self._pace.round)
                     version_due = asked_at + _VERSION_SECONDS
-                    if version and version != self.server_version:
+                    if version and (version, self._identity.emulated_version) != before:
                         self.server_version = version
                         self._repeat_config()
             except ApiFailure as failure:
