@@ -35,6 +35,11 @@ def moment(text: str | None, flag: str) -> int | None:
         raise UserError(f"{flag} takes a time such as 2026-03-01T12:00:00Z or 15m, not {text!r}") from None
 
 
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """A small file that a flag names: UTF-8, or UTF-16 with its byte order mark, as PowerShell writes."""
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+
+
 def cluster_name(text: str) -> str:
     """The name becomes a folder's and a Kafka key."""
     if not _CLUSTER_NAME.fullmatch(text):

@@ -3,19 +3,17 @@
 The HTTP library's errors and a server's replies can repeat the URL or a token, so only our own words leave here.
 """
 
-import ipaddress
 import os
 import socket
 import ssl
-import time
 from collections.abc import Collection, Mapping
-from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
 import aiohttp
 
 from pipeline.alerts.errors import SinkError
 from pipeline.alerts.settings import SinkSettings
+from pipeline.network import is_loopback, retry_after_seconds
 
 REQUEST_SECONDS = 10.0
 LONGEST_RETRY_AFTER = 3600.0
@@ -57,7 +55,7 @@ class Endpoint:
                 connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=ca_file) if ca_file else True),
                 timeout=aiohttp.ClientTimeout(total=REQUEST_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                trust_env=not _is_loopback(urlsplit(self._settings.url).hostname or ""),  # for HTTPS_PROXY
+                trust_env=not is_loopback(urlsplit(self._settings.url).hostname or ""),  # for HTTPS_PROXY
             )
         return self._session
 
@@ -72,19 +70,7 @@ class Endpoint:
 
 
 def retry_after(header: str) -> float:
-    """The header holds seconds or a date. Anything else asks for no wait."""
-    try:
-        seconds = float(header) if header.isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return 0.0
-    return min(max(seconds, 0.0), LONGEST_RETRY_AFTER)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return min(retry_after_seconds(header), LONGEST_RETRY_AFTER)
 
 
 def _describe(error: Exception) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pipeline.errors import UserError
+from pipeline.values import decode_text
 
 _LARGEST_FILE = 64 * 1024
 _HEADER = re.compile(r"([A-Za-z0-9!#$%&'*+.^_`|~-]+)[ \t]*:[ \t]*([\t\x20-\x7e]*)")
@@ -24,7 +25,7 @@ def read_value(value: str, what: str) -> str:
     if len(data) > _LARGEST_FILE:
         raise UserError(f"{what}: its file is over {_LARGEST_FILE // 1024} KiB")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").strip()
+        text = decode_text(data).strip()
     except UnicodeDecodeError:
         raise UserError(f"{what}: its file is not UTF-8 text") from None
     if not text:

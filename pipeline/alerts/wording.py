@@ -3,21 +3,14 @@
 from collections.abc import Iterable
 
 from pipeline.terminal import printable
+from streams.wording import abridged, truncated
 
 _MOST_NAMED = 10
 
 
 def shorten(text: str, limit: int) -> str:
-    text = printable(text)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def count(number: int, noun: str = "finding") -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return truncated(printable(text), limit)
 
 
 def some_of(names: Iterable[str | None]) -> str:
-    """Such as "a, b and 498 more"."""
-    distinct = sorted({name for name in names if name})
-    rest = len(distinct) - _MOST_NAMED
-    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    return abridged(sorted({name for name in names if name}), _MOST_NAMED)

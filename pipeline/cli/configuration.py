@@ -9,6 +9,7 @@ from typing import Any
 from typer.core import TyperGroup, TyperOption
 
 from pipeline.errors import UserError
+from pipeline.values import decode_text
 
 # Tables that are not a command's flags. A command finds the parsed file in its context's `obj`.
 OTHER_TABLES = frozenset({"alerts"})
@@ -37,7 +38,7 @@ def _read(path: str) -> dict[str, Any]:
     with open(path, "rb") as file:
         data = file.read()
     try:
-        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        return tomllib.loads(decode_text(data))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
 

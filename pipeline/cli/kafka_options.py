@@ -11,7 +11,7 @@ from typer import Option
 
 from pipeline.cli.option_groups import OptionGroup
 from pipeline.errors import UserError
-from pipeline.values import address, duration_seconds
+from pipeline.values import address, decode_text, duration_seconds
 
 if TYPE_CHECKING:
     from pipeline.kafka.client.settings import KafkaSettings, Login
@@ -104,7 +104,7 @@ def _login(mechanism: str | None, user: str | None, password_file: Path | None) 
     if password_file:
         data = password_file.read_bytes()
         try:
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            text = decode_text(data)
         except UnicodeDecodeError:
             raise UserError(f"{password_file} is not UTF-8 text") from None
         password = re.split("[\r\n]", text)[0]

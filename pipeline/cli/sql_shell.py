@@ -1,6 +1,5 @@
 """Runs what the `sql` command was given, or what is typed at its prompt."""
 
-import codecs
 import contextlib
 import logging
 import re
@@ -16,6 +15,7 @@ from pipeline.store.history import History
 from pipeline.store.query import QuerySession, split_statements
 from pipeline.store.saved import bind, saved_queries
 from pipeline.terminal import printable
+from pipeline.values import decode_text
 from streams.timestamps import format_time
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def read_script(query: str | None, file: Path | None) -> str:
     if len(data) > _LARGEST_SCRIPT:
         raise UserError(f"{source} is over {_LARGEST_SCRIPT >> 20} MiB, which is too long for a query")
     try:
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = decode_text(data)
     except UnicodeDecodeError as error:
         raise UserError(f"{source} is not UTF-8 or UTF-16 text: {error.reason} at byte {error.start}") from None
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")

@@ -3,10 +3,10 @@
 from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.timeline import State
 from pipeline.replay.tracks import Track
-from pipeline.replay.wording import some
 from streams.events import METRIC
 from streams.kinds.registry import REQUIRED_KINDS
 from streams.state.visibility import Visibility
+from streams.wording import abridged
 
 # Other kinds matter to few pods, and one that is forbidden for good must not hatch every timeline.
 _ALWAYS_NEEDED = frozenset({"Pod", "Node"})
@@ -53,4 +53,4 @@ class BlindSpans:
 
 
 def _named(kinds: list[str]) -> str:
-    return "the cluster" if set(kinds) >= set(REQUIRED_KINDS) else some(kinds)
+    return "the cluster" if set(kinds) >= set(REQUIRED_KINDS) else abridged(kinds)

@@ -11,7 +11,6 @@ from pipeline.replay.frames import Budget, Frames
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
-from pipeline.replay.wording import some
 from pipeline.wording import counted
 from streams.findings import Finding
 from streams.kinds.node import Node
@@ -20,6 +19,7 @@ from streams.policy import ENGINES
 from streams.processor import Processor
 from streams.state import Change
 from streams.timestamps import format_duration, parse_time
+from streams.wording import abridged
 
 MAX_LANES = 5
 FEW_NODES = 3  # in a cluster this small, every node matters
@@ -117,7 +117,7 @@ def _condition(node: Node) -> str:
     ]
     parts = [
         "Cordoned" if node.unschedulable else "",
-        f"Tainted {some(list(map(str, node.taints)))}" if node.taints else "",
-        f"Labelled {some(marks)}" if marks else "",
+        f"Tainted {abridged(list(map(str, node.taints)))}" if node.taints else "",
+        f"Labelled {abridged(marks)}" if marks else "",
     ]
     return ". ".join(filter(None, parts)) or "Schedulable"

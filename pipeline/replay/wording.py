@@ -1,15 +1,11 @@
 """Phrases that the terminal and the page share."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from pipeline.wording import counted
 from streams.verdicts import FITS, UNKNOWN, Explanation
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    listed = ", ".join(names[:shown])
-    return f"{listed} and {len(names) - shown:,} more" if len(names) > shown else listed
+from streams.wording import abridged
 
 
 def left_out_sentence(left_out: Mapping[str, int]) -> str:
@@ -23,10 +19,10 @@ def headline(explanation: Explanation) -> str:
     """The verdict in a few words, with the nodes that fit or each node's first objection."""
     nodes = explanation.nodes
     if explanation.verdict == FITS:
-        return f"Fits {some([each.node for each in nodes if each.verdict == FITS])}"
+        return f"Fits {abridged([each.node for each in nodes if each.verdict == FITS])}"
     if explanation.verdict == UNKNOWN:
         doubts = (each.reasons[-1].message for each in nodes if each.verdict == UNKNOWN)  # the general ones come last
         return f"Cannot be judged: {next(doubts, 'not every node can be seen')}"
     plugins = Counter(each.reasons[0].plugin for each in nodes).most_common()
     tally = [f"{plugin} ({count:,})" if len(plugins) > 1 else plugin for plugin, count in plugins]
-    return f"Fits no node: {some(tally) or 'there is none'}"
+    return f"Fits no node: {abridged(tally) or 'there is none'}"

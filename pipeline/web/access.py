@@ -9,6 +9,8 @@ from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 from pipeline.errors import UserError
+from pipeline.network import is_loopback
+from pipeline.values import decode_text
 
 MIN_TOKEN_LENGTH = 16
 MAX_TOKEN_FILE_BYTES = 4096
@@ -19,19 +21,15 @@ def read_token(path: Path) -> str:
         data = file.read(MAX_TOKEN_FILE_BYTES + 1)
     if len(data) > MAX_TOKEN_FILE_BYTES:
         raise UserError(f"{path} is too long to be a token")
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace").strip()
+    return decode_text(data, "replace").strip()
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _is_address(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host)
+        ipaddress.ip_address(host)
     except ValueError:
-        return None
-
-
-def _is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
+        return False
+    return True
 
 
 def _split(url: str) -> SplitResult:
@@ -59,7 +57,7 @@ class Access:
 
     @classmethod
     def of(cls, host: str, token: str | None, external_url: str | None = None, names: Iterable[str] = ()) -> "Access":
-        local = _is_loopback(host)
+        local = is_loopback(host)
         if token is None and not local:
             raise UserError(f"{host} is not a loopback address, so serve needs --token-file or SCHEDAUDIT_TOKEN")
         if token is not None and not (len(token) >= MIN_TOKEN_LENGTH and all("!" <= letter <= "~" for letter in token)):
@@ -73,7 +71,7 @@ class Access:
     def knows_host(self, header: str) -> bool:
         """A name that is not ours may be another site's, pointed at this address. A bare address cannot be."""
         host = _host_name(header)
-        return host in self.names or _is_loopback(host) or (not self.local and _address(host) is not None)
+        return host in self.names or is_loopback(host) or (not self.local and _is_address(host))
 
     def is_own_origin(self, origin: str | None, host_header: str) -> bool:
         """Browsers name the origin of every form that they send. Other clients name none."""

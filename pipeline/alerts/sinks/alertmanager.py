@@ -10,7 +10,8 @@ import msgspec
 from pipeline.alerts.grouping import Alert, Message
 from pipeline.alerts.settings import SinkSettings, namespace_of
 from pipeline.alerts.sinks.base import Sink
-from pipeline.alerts.wording import count, shorten, some_of
+from pipeline.alerts.wording import shorten, some_of
+from pipeline.wording import counted
 from streams.findings import Finding
 from streams.timestamps import MINUTE, format_time, parse_time
 
@@ -26,7 +27,7 @@ def render(alert: Alert, settings: SinkSettings, now: int, last_resolved: Sequen
     labels = {"alertname": "Schedaudit" + alert.group.kind.title().replace("-", "")}
     labels |= msgspec.to_builtins(alert.group) | settings.labels
     annotations = {
-        "summary": first.summary if number == 1 else f"{count(number)}, such as: {first.summary}",
+        "summary": first.summary if number == 1 else f"{counted(number, 'finding')}, such as: {first.summary}",
         "description": first.advice,
         "count": str(number),
         "pods": some_of(finding.pod for finding in findings),

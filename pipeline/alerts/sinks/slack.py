@@ -11,8 +11,9 @@ import msgspec
 from pipeline.alerts.grouping import Message
 from pipeline.alerts.settings import SinkSettings
 from pipeline.alerts.sinks.base import Sink
-from pipeline.alerts.wording import count, some_of
+from pipeline.alerts.wording import some_of
 from pipeline.terminal import printable
+from pipeline.wording import counted
 from streams.timestamps import format_duration, parse_time, to_datetime
 
 # Slack's limits, in characters.
@@ -38,9 +39,9 @@ def _title(message: Message) -> str:
     alert, group = message.alert, message.alert.group
     if message.status == "firing":
         number = len(alert.open) if group.has_one_cause else len(message.findings)
-        return f"{_MARKS[group.severity]} {group.kind} in {group.cluster}: {count(number)}"
+        return f"{_MARKS[group.severity]} {group.kind} in {group.cluster}: {counted(number, 'finding')}"
     number = alert.total if group.has_one_cause else len(message.findings)
-    return f"✅ Resolved: {group.kind} in {group.cluster}: {count(number)}"
+    return f"✅ Resolved: {group.kind} in {group.cluster}: {counted(number, 'finding')}"
 
 
 def _facts(message: Message) -> dict[str, str]:

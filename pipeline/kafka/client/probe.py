@@ -5,6 +5,7 @@ import dataclasses
 from pipeline.kafka.client.connection import retry_until_available
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.topics import check_events_topic, connected, find_topic
+from pipeline.wording import counted
 
 _WAIT_SECONDS = 5
 
@@ -20,7 +21,7 @@ async def check_broker(settings: KafkaSettings) -> str:
             await check_events_topic(settings, topic)
         state = f"has {topic.partitions} partitions" if topic else "will be created on first use"
         return (
-            f"{brokers} broker{'' if brokers == 1 else 's'} at {','.join(settings.addresses)} "
+            f"{counted(brokers, 'broker')} at {','.join(settings.addresses)} "
             f"over {settings.protocol}; {settings.events_topic} {state}"
         )
 

@@ -1,12 +1,11 @@
 """The ways in which a request fails, in the words that a gap records, and how long to wait after one."""
 
 import random
-import time
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Final
 
 import msgspec
+
+from pipeline.network import retry_after_seconds
 
 DISCONNECTED: Final = "disconnected"
 UNAUTHORIZED: Final = "unauthorized"
@@ -47,17 +46,9 @@ def refusal(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = "") -> 
     except (ValueError, RecursionError):
         status = _Status()
     code = code or status.code
-    wait = max(_seconds(retry_after), status.details.retry_after_seconds if status.details else 0)
+    wait = max(retry_after_seconds(retry_after), status.details.retry_after_seconds if status.details else 0)
     message = f"{status.message} (HTTP {code})" if status.message else f"HTTP {code}"
     return ApiFailure(_REASONS.get(code, REFUSED), message, min(wait, _MAX_RETRY_AFTER))
-
-
-def _seconds(retry_after: str) -> float:
-    if retry_after.isascii() and retry_after.isdigit():
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0.0
 
 
 class Backoff:
