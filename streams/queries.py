@@ -15,6 +15,7 @@ from streams.fit.explain import Judge, lifted
 from streams.fit.explain_preemption import with_victims
 from streams.fit.explain_scores import with_scores
 from streams.fit.shape import Shape, shape_key
+from streams.fit.unmodelled import too_new
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
 from streams.state.visibility import metric_kind
@@ -28,8 +29,7 @@ def _general_doubts(context: Context, pod: Pod) -> list[Reason]:
     if pod.key in context.failed:
         return [Reason("Error", "the pod could not be read or judged", doubt="error")]
     if pod.rules.unmodelled:  # it may change what the known fields mean, so not even a "no" is certain
-        message = f"the pod uses {pod.rules.unmodelled[0]}, which is newer than this release"
-        return [Reason("Unmodelled", message, doubt="unmodelled")]
+        return [Reason("Unmodelled", too_new(pod.rules.unmodelled[0]), doubt="unmodelled")]
     if not pod.node and not context.setup.judges(pod.rules.scheduler):
         message = f"the pod is for {pod.rules.scheduler}, whose rules are not known (see --scheduler-name)"
         return [Reason("OtherScheduler", message, doubt="other-scheduler")]

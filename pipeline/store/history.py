@@ -17,6 +17,7 @@ from pipeline.store.refold import Log, current_log, is_outdated
 from streams.events import Event
 from streams.findings import Finding, at_least
 from streams.timestamps import parse_time
+from streams.wording import abridged
 
 if TYPE_CHECKING:
     from pipeline.store.log import ClusterLog
@@ -74,7 +75,7 @@ class History:
         clusters = self.clusters()
         if name in clusters or (name is None and len(clusters) == 1):
             return name or clusters[0]
-        held = ", ".join(clusters[:10]) + (f" and {len(clusters) - 10} more" if len(clusters) > 10 else "")
+        held = abridged(clusters, 10)
         if not clusters:
             raise UserError(f"the store {self.store} holds no cluster yet")
         if name is None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from streams.events import LogNote
 from streams.timestamps import MINUTE, SECOND
+from streams.wording import truncated
 
 _NOTES_KEPT = 12
 _SKIPS_KEPT = 16
@@ -17,7 +18,7 @@ Entry = tuple[int, str]
 
 
 def shorten(text: str) -> str:
-    return text if len(text) <= _TEXT_LIMIT else text[: _TEXT_LIMIT - 1] + "…"
+    return truncated(text, _TEXT_LIMIT)
 
 
 def made_by(actor: str) -> str:

@@ -11,6 +11,7 @@ from streams.state import Change, ClusterState
 from streams.state.cluster import NO_LOAD
 from streams.state.setup import Setup
 from streams.verdicts import Reason
+from streams.wording import abridged
 
 Obstacle = TypeVar("Obstacle")
 
@@ -100,5 +101,4 @@ class Filter(ABC, Generic[Obstacle]):
 
 
 def name_some(keys: Iterable[str], limit: int = 3) -> str:
-    names = sorted(keys)
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+    return abridged(sorted(keys), limit)

@@ -9,9 +9,13 @@ from streams.versions import OLDEST
 _ENGINE_RESOURCES = frozenset(engine.resource for engine in ENGINES)
 
 
+def too_new(what: str) -> str:
+    return f"the pod uses {what}, which is newer than this release"
+
+
 def _doubts(subject: Subject) -> list[tuple[str, str]]:
     pod = subject.pod
-    doubts = [("Unmodelled", f"the pod uses {what}, which is newer than this release") for what in pod.rules.unmodelled]
+    doubts = [("Unmodelled", too_new(what)) for what in pod.rules.unmodelled]
     if pod.rules.has_device_claims:
         doubts.append(("DynamicResources", "the pod has device claims, which are not modelled"))
     for name in subject.profile.unknown_filters:
