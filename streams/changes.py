@@ -4,7 +4,7 @@ from streams.detection.context import Context
 from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event
-from streams.kinds.event import read_failed_attempt
+from streams.kinds.event import read_failed_attempt, read_refusal
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Policy
@@ -102,6 +102,9 @@ class Changes:
             self._detectors.tell("on_setup", "")
 
     def fold_scheduler_event(self, event: Event) -> bool:
+        if event.type != DELETED and (refusal := read_refusal(event.object)):
+            self._context.refusals.note(refusal, self._context.now)
+            return True
         attempt = read_failed_attempt(event.object) if event.type not in (DELETED, LISTED) else None
         # A series of Events is flushed up to half an hour late.
         if attempt is None or abs(self._context.now - attempt.time) > LOOK_BACK:
@@ -127,6 +130,8 @@ class Changes:
 
     def _after_pod(self, change: Change, pod: Pod | None) -> None:
         old = change.old
+        if pod and old is None and not change.listed and self._context.refusals.by_controller:
+            self._context.refusals.note_new_pod(self._state, pod)
         if pod and pod.rejection is not None and pod.is_pending:
             if not change.listed and isinstance(old, Pod) and old.rejection != pod.rejection:
                 self._tell_rejection(pod)

@@ -48,6 +48,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...] = ()
     pod_uid: str | None = None
     muted: bool = False  # the pod or its namespace opted out of alerts with MUTE_ANNOTATION
+    workload: str | None = None  # Kind/namespace/name
 
 
 def at_least(severity: str, threshold: str) -> bool:

@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from streams.detection.change_log import ChangeLog
 from streams import projection
+from streams.detection.change_log import ChangeLog
 from streams.detection.context import Context, Leadership
 from streams.detection.deadlines import Deadlines, Timer
 from streams.detection.journal import Journal
 from streams.detection.open_findings import OpenFindings
+from streams.detection.refusals import Refusals
 from streams.detectors import DETECTORS
 from streams.kinds.shared import Shared
 from streams.policy.history import PolicyHistory
@@ -67,6 +68,7 @@ class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
     progress: Progress
     memories: dict[str, Raw]
     change_log: ChangeLog = msgspec.field(default_factory=ChangeLog)
+    refusals: Refusals = msgspec.field(default_factory=Refusals)
 
 
 def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -> bytes:
@@ -91,6 +93,7 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
         progress,
         {name: Raw(encode(memory)) for name, memory in memories.items()},
         context.change_log,
+        context.refusals,
     )
     encoded = Raw(encode(body))
     return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded, projection.VERSION))
@@ -133,6 +136,7 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
         body.now,
         body.errors,
         body.change_log,
+        body.refusals,
     )
     memories = {
         each.name: msgspec.msgpack.decode(body.memories[each.name], type=each.memory_type, dec_hook=shared)

@@ -16,12 +16,14 @@
 --   evidence: What was seen, in order.
 --   pod_uid: The pod's uid.
 --   muted: Whether the pod or its namespace opted out of alerts.
+--   workload: The top owner of its pods, as Kind/namespace/name.
 CREATE VIEW findings AS
 SELECT unnest(from_json(arg_max(finding, filename), '{
     "id": "VARCHAR", "kind": "VARCHAR", "severity": "VARCHAR", "cluster": "VARCHAR", "pod": "VARCHAR",
     "node": "VARCHAR", "policy": "VARCHAR", "reason": "VARCHAR", "cause": "VARCHAR", "since": "TIMESTAMPTZ",
     "detected_at": "TIMESTAMPTZ", "resolved_at": "TIMESTAMPTZ", "summary": "VARCHAR", "advice": "VARCHAR",
-    "evidence": [{"time": "TIMESTAMPTZ", "text": "VARCHAR"}], "pod_uid": "VARCHAR", "muted": "BOOLEAN"
+    "evidence": [{"time": "TIMESTAMPTZ", "text": "VARCHAR"}], "pod_uid": "VARCHAR", "muted": "BOOLEAN",
+    "workload": "VARCHAR"
 }'))
 FROM internal.finding_changes
 GROUP BY finding ->> 'cluster', finding ->> 'id'

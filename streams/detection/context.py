@@ -8,6 +8,7 @@ from streams.detection.change_log import ChangeLog
 from streams.detection.deadlines import Deadlines
 from streams.detection.journal import Entry, Journal
 from streams.detection.open_findings import Draft, OpenFindings, slot_of
+from streams.detection.refusals import Refusals
 from streams.kinds.pod import Pod
 from streams.policy.history import PolicyHistory
 from streams.rows.row import Row
@@ -16,6 +17,7 @@ from streams.state import ClusterState
 from streams.state.repeats import Repeats
 from streams.state.setup import Setup
 from streams.state.visibility import Visibility
+from streams.state.workloads import workload_of
 from streams.timestamps import MINUTE
 
 # A finding about a past decision has nothing to wait for, and clears after this long.
@@ -47,6 +49,7 @@ class Context(Struct):
     now: int = 0
     errors: int = 0
     change_log: ChangeLog = field(default_factory=ChangeLog)
+    refusals: Refusals = field(default_factory=Refusals)
     rows: list[Row] = []  # for SQL, from the event that is being folded
 
     @classmethod
@@ -70,6 +73,8 @@ class Context(Struct):
             if current.severity != "info" or draft.severity == "info":
                 return
             self.resolve(draft.kind, subject, "A firmer finding takes its place.")
+        if isinstance(pod, Pod) and draft.workload is None:
+            draft = draft._replace(workload=workload_of(self.state, pod))
         if draft.severity == "info":
             draft = draft._replace(trigger=f"{draft.trigger} info")
         self.findings.raise_finding(self.now, subject, draft, pod, isinstance(pod, Pod) and self._is_muted(pod))

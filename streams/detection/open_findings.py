@@ -26,6 +26,7 @@ class Draft(NamedTuple):
     policy: str | None = None
     reason: str | None = None
     cause: str | None = None
+    workload: str | None = None  # by default the pod's
 
 
 class OpenFindings(Struct):
@@ -54,6 +55,7 @@ class OpenFindings(Struct):
             evidence=_in_order(draft.evidence),
             pod_uid=pod.uid if isinstance(pod, Pod) else None,
             muted=muted,
+            workload=draft.workload,
         )
         self.changes.append(finding)
 

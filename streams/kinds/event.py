@@ -10,7 +10,7 @@ from streams.kinds.kind import Kind
 from streams.kinds.record import ObjectReference, Record
 from streams.timestamps import parse_time
 
-KEPT_REASONS: Final = frozenset({"FailedScheduling", "Scheduled", "Preempted"})
+KEPT_REASONS: Final = frozenset({"FailedScheduling", "Scheduled", "Preempted", "FailedCreate"})
 
 
 class FailedAttempt(Struct, frozen=True):
@@ -18,6 +18,15 @@ class FailedAttempt(Struct, frozen=True):
     pod_uid: str
     message: str
     time: int  # by the scheduler's clock
+
+
+class Refusal(Struct, frozen=True):
+    """A controller could not create a pod."""
+
+    controller: str  # Kind/namespace/name
+    message: str
+    first: int
+    last: int
 
 
 class _Series(Struct, rename="camel", gc=False):
@@ -33,8 +42,18 @@ class _Event(Struct, rename="camel", gc=False):
     message: str = ""
     note: str = ""
     series: _Series | None = None
+    first_timestamp: str | None = None
     last_timestamp: str | None = None
     event_time: str | None = None
+
+    @property
+    def subject(self) -> ObjectReference | None:
+        return self.involved_object or self.regarding
+
+    @property
+    def stamp(self) -> str | None:
+        """Of its latest occurrence."""
+        return (self.series and self.series.last_observed_time) or self.last_timestamp or self.event_time
 
 
 _decode_event = Decoder(_Event).decode
@@ -42,20 +61,29 @@ _decode_event = Decoder(_Event).decode
 
 def subject_of(raw: Raw) -> str | None:
     """The key of the object that an Event is about."""
-    event = _decode_event(raw)
-    subject = event.involved_object or event.regarding
+    subject = _decode_event(raw).subject
     return subject.key if subject else None
 
 
 def read_failed_attempt(raw: Raw) -> FailedAttempt | None:
     event = _decode_event(raw)
-    pod = event.involved_object or event.regarding
-    stamp = (event.series and event.series.last_observed_time) or event.last_timestamp or event.event_time
+    pod, stamp = event.subject, event.stamp
     if event.reason != "FailedScheduling" or not pod or not stamp:
         return None
     return FailedAttempt(pod.key, pod.uid, event.message or event.note, parse_time(stamp))
 
 
+def read_refusal(raw: Raw) -> Refusal | None:
+    event = _decode_event(raw)
+    controller, stamp = event.subject, event.stamp
+    if event.reason != "FailedCreate" or not controller or not stamp:
+        return None
+    first = parse_time(event.first_timestamp or event.event_time or stamp)
+    return Refusal(f"{controller.kind}/{controller.key}", event.message or event.note, first, parse_time(stamp))
+
+
+# A selector has no "or" for the reasons that are kept, so it leaves out the commonest of the others.
+_ROUTINE_REASONS = ("SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "Completed", "SawCompletedJob")
 _POD_REFERENCE: Fields = {"kind": "constant", "namespace": "namespace", "name": "pod", "uid": "uid"}
 
 EVENT: Final[Kind[Record]] = Kind(
@@ -65,8 +93,7 @@ EVENT: Final[Kind[Record]] = Kind(
     namespaced=True,
     bears_on_fit=False,
     loss="the scheduler's repeated attempts go unseen",
-    # A selector has no "or" for the reasons, and schedulers have many names. This leaves few others.
-    field_selector="involvedObject.kind=Pod,source!=kubelet",
+    field_selector=",".join(("source!=kubelet", *(f"reason!={reason}" for reason in _ROUTINE_REASONS))),
     bookmarks=False,
     optional=False,
     name_sort="event",

@@ -38,6 +38,7 @@ class Owner(Struct, frozen=True, gc=False):
 
 
 class ObjectReference(Struct, gc=False):
+    kind: str = ""
     namespace: str = ""
     name: str = ""
     uid: str = ""

@@ -6,7 +6,10 @@ from streams.kinds.controller_revision import CONTROLLER_REVISION
 from streams.kinds.csi_driver import CSI_DRIVER
 from streams.kinds.csi_node import CSI_NODE
 from streams.kinds.csi_storage_capacity import CSI_STORAGE_CAPACITY
+from streams.kinds.daemon_set import DAEMON_SET
+from streams.kinds.deployment import DEPLOYMENT
 from streams.kinds.event import EVENT
+from streams.kinds.job import JOB
 from streams.kinds.kind import Kind
 from streams.kinds.lease import LEASE
 from streams.kinds.namespace import NAMESPACE
@@ -40,6 +43,9 @@ _ALL: Final[tuple[Kind[Any], ...]] = (
     REPLICA_SET,
     STATEFUL_SET,
     CONTROLLER_REVISION,
+    DEPLOYMENT,
+    DAEMON_SET,
+    JOB,
     REPLICATION_CONTROLLER,
     SERVICE,
     POD_DISRUPTION_BUDGET,

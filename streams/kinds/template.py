@@ -1,4 +1,4 @@
-"""The pod templates of ReplicaSets, StatefulSets and their revisions, as far as label keys go."""
+"""Controllers that make pods from a template: who owns them, how many pods they want, and their label keys."""
 
 from typing import Final
 
@@ -8,15 +8,23 @@ from msgspec.json import Decoder
 from streams.kinds.fields import LABEL_SELECTOR, LABELS, Fields
 from streams.kinds.pod_fields import PLACEMENT_FIELDS
 from streams.kinds.pod_rules import LabelKeyUse, Placement
-from streams.kinds.record import Metadata, Record
+from streams.kinds.record import Metadata, Record, controller_of
 from streams.selectors import LabelSelector, Selector, to_selector
 
 TEMPLATE_KINDS = ("ReplicaSet", "StatefulSet", "ControllerRevision")
 LABEL_KEYS_UNJUDGED: Final = "label keys that were dropped from a pod's template go unnoticed"
 TEMPLATE_FIELDS: Final[Fields] = {"template": {"metadata": {"labels": LABELS}, "spec": PLACEMENT_FIELDS}}
 WORKLOAD_FIELDS: Final[Fields] = {
-    "spec": TEMPLATE_FIELDS | {"selector": LABEL_SELECTOR},
-    "status": {"updateRevision": "value", "observedGeneration": int},
+    "spec": {
+        **TEMPLATE_FIELDS,
+        "selector": LABEL_SELECTOR,
+        "suspend": bool,
+        **dict.fromkeys(("replicas", "parallelism", "completions"), int),
+    },
+    "status": {
+        "updateRevision": "value",
+        **dict.fromkeys(("observedGeneration", "desiredNumberScheduled", "succeeded"), int),
+    },
 }
 
 
@@ -25,6 +33,10 @@ class Template(Record, frozen=True):
     revision: str = ""  # the hash that pods made from exactly this template carry in a label
     never_edited: bool = False
     selector: Selector = ()
+    owner: str = ""  # its own controller, as "Kind/name"
+    wanted_pods: int = 0
+    suspended: bool = False
+    refusal: str = ""  # why it cannot create pods, where its status says so
 
 
 class _PodTemplate(Struct):
@@ -33,13 +45,26 @@ class _PodTemplate(Struct):
 
 
 class _Spec(Struct):
-    selector: LabelSelector | None = None
     template: _PodTemplate = field(default_factory=_PodTemplate)
+    selector: LabelSelector | None = None
+    replicas: int | None = None
+    parallelism: int | None = None
+    completions: int | None = None
+    suspend: bool | None = None
+
+
+class _Condition(Struct):
+    type: str = ""
+    status: str = ""
+    message: str | None = None
 
 
 class _Status(Struct, rename="camel"):
     update_revision: str = ""
     observed_generation: int | None = None
+    desired_number_scheduled: int | None = None
+    succeeded: int | None = None
+    conditions: list[_Condition] | None = None
 
 
 class _Patch(Struct):
@@ -58,12 +83,33 @@ _decode = Decoder(_Workload).decode
 
 def read_template(key: str, uid: str, raw: Raw) -> Template:
     workload = _decode(raw)
-    template = (workload.data or workload).spec.template
-    uses = template.spec.label_key_uses()
-    selector = to_selector(workload.spec.selector) or ()
-    if not uses:
-        return Template(key, uid, selector=selector)
-    revision = (template.metadata.labels or {}).get("pod-template-hash", "")
-    if workload.status.observed_generation == workload.metadata.generation:
-        revision = workload.status.update_revision or revision
-    return Template(key, uid, uses, revision, workload.metadata.generation == 1, selector)
+    uses = (workload.data or workload).spec.template.spec.label_key_uses()
+    owner = controller_of(workload.metadata.owner_references)
+    conditions = {each.type: each.message or "" for each in workload.status.conditions or () if each.status == "True"}
+    has_ended = "Complete" in conditions or "Failed" in conditions
+    return Template(
+        key,
+        uid,
+        uses,
+        revision=_revision(workload) if uses else "",
+        never_edited=bool(uses) and workload.metadata.generation == 1,
+        selector=to_selector(workload.spec.selector) or (),
+        owner=f"{owner.kind}/{owner.name}" if owner else "",
+        wanted_pods=0 if has_ended or workload.spec.suspend else _wanted_pods(workload.spec, workload.status),
+        suspended=bool(workload.spec.suspend),
+        refusal=conditions.get("ReplicaFailure", ""),
+    )
+
+
+def _revision(workload: _Workload) -> str:
+    labels = (workload.data or workload).spec.template.metadata.labels or {}
+    is_current = workload.status.observed_generation == workload.metadata.generation
+    return (is_current and workload.status.update_revision) or labels.get("pod-template-hash", "")
+
+
+def _wanted_pods(spec: _Spec, status: _Status) -> int:
+    if spec.parallelism is None:
+        return spec.replicas or status.desired_number_scheduled or 0
+    if spec.completions is None:  # such a Job ends with its first success
+        return 0 if status.succeeded else spec.parallelism
+    return min(spec.parallelism, spec.completions - (status.succeeded or 0))
