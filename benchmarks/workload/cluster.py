@@ -6,7 +6,7 @@ from functools import partial
 from benchmarks.workload.nodes import MAX_VOLUMES, NOT_READY, POOLS, ZONE, Node, Room
 from benchmarks.workload.pods import Pod, SchedulerEvent, Stage
 from benchmarks.workload.tape import START, Json, Plain, Tape, micro_stamp, stamp
-from benchmarks.workload.templates import REQUIRED, Template
+from benchmarks.workload.templates import REQUIRED, PodBlueprint
 
 DRIVER = "disk.csi.example"
 HOT = 80
@@ -31,7 +31,7 @@ class Cluster:
         ]
         everywhere = {"tolerations": [{"operator": "Exists"}]}
         self._daemons = [
-            Template(tape, f"kube-system/{app}", "DaemonSet", need, everywhere, host_ports=[9100 + n])
+            PodBlueprint(tape, f"kube-system/{app}", "DaemonSet", need, everywhere, host_ports=[9100 + n])
             for n, (app, need) in enumerate(DAEMONS.items())
         ]
         for name in ("kube-system", *self.namespaces):
@@ -108,7 +108,7 @@ class Cluster:
 
     # Pods.
 
-    def create(self, template: Template, name: str = "", claim: str = "", **own_spec: Json) -> Pod:
+    def create(self, template: PodBlueprint, name: str = "", claim: str = "", **own_spec: Json) -> Pod:
         pod = Pod(self.tape, template, name, claim, **own_spec)
         self.pod_count += 1
         self.tape.save(pod)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from benchmarks.workload.cluster import COOL_POLICY, HOT, Cluster
 from benchmarks.workload.nodes import HOSTNAME, Node, Room
 from benchmarks.workload.pods import Pod
-from benchmarks.workload.templates import Template, in_pool, pod_rule
+from benchmarks.workload.templates import PodBlueprint, in_pool, pod_rule
 
 STYLES = ("guard", "hog", "taint", "heat")
 MISSED_SECONDS = 40
@@ -46,7 +46,9 @@ class Plant:
 
     def submit(self) -> None:
         cluster = self._cluster
-        self.pod = cluster.create(Template(cluster.tape, self._key, "Job", _WAITER, self._rules, policy=self._policy))
+        self.pod = cluster.create(
+            PodBlueprint(cluster.tape, self._key, "Job", _WAITER, self._rules, policy=self._policy)
+        )
         others = f"{len(cluster.nodes) - 1} node(s) didn't match Pod's node affinity/selector"
         cluster.reject(self.pod, f"1 {self._reason}, {others}")
 
@@ -58,7 +60,7 @@ class Plant:
         namespace, app = self._key.split("/")
         guard = {"affinity": pod_rule("podAntiAffinity", app, HOSTNAME)} if style == "guard" else {}
         need = Room(100 if guard else self._node.free.millicores - _WAITER.millicores + 1, 512)
-        template = Template(self._cluster.tape, f"{namespace}/{app}-blocker", "Job", need, self._rules | guard)
+        template = PodBlueprint(self._cluster.tape, f"{namespace}/{app}-blocker", "Job", need, self._rules | guard)
         blocker = self._cluster.create(template)
         self._cluster.bind(blocker, self._node)
         return blocker

@@ -4,7 +4,7 @@ from enum import IntEnum, auto
 
 from benchmarks.workload.nodes import Node
 from benchmarks.workload.tape import Json, Object, Tape, field_set, frozen, managed, micro_stamp, stamp
-from benchmarks.workload.templates import Template
+from benchmarks.workload.templates import PodBlueprint
 
 _TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NAMESPACE_FILE = {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}
@@ -39,7 +39,7 @@ class Stage(IntEnum):
 class Pod(Object):
     kind = "Pod"
 
-    def __init__(self, tape: Tape, template: Template, name: str = "", claim: str = "", **own_spec: Json) -> None:
+    def __init__(self, tape: Tape, template: PodBlueprint, name: str = "", claim: str = "", **own_spec: Json) -> None:
         super().__init__(tape, name or tape.new_name(template.owner_name), template.namespace)
         self.template, self.claim, self._own_spec = template, claim, own_spec
         self.stage, self.changed = Stage.PENDING, self.created

@@ -7,7 +7,7 @@ from benchmarks.workload.cluster import DAEMONS, IDLE_POLICY, Cluster
 from benchmarks.workload.nodes import GPU, POOLS, ZONE, ZONES, Node, Room
 from benchmarks.workload.pods import Pod
 from benchmarks.workload.services import add_owner, zone_spread
-from benchmarks.workload.templates import Template, in_pool, pod_rule
+from benchmarks.workload.templates import PodBlueprint, in_pool, pod_rule
 
 PODS_PER_SHAPE = 10  # more than any node holds of one, so that a shape never runs out
 _RARE = ("too-big", "apart", "spread", "lonely", "no-claim", "policy")
@@ -25,11 +25,11 @@ _REASONS = {
 
 
 @dataclass(eq=False)
-class Line:
+class ShapeQueue:
     """The pods of one shape, oldest first."""
 
     style: str
-    template: Template
+    template: PodBlueprint
     zone: str = ""
     pods: deque[Pod] = field(default_factory=deque)
 
@@ -86,13 +86,13 @@ class Queue:
         if node.pool == "batch":
             self._jobs.append(pod)
 
-    def _top_up(self, line: Line) -> None:
+    def _top_up(self, line: ShapeQueue) -> None:
         while len(line.pods) < PODS_PER_SHAPE:
             claim = self._cluster.tape.new_name("data") if line.style == "no-claim" else ""
             line.pods.append(self._cluster.create(line.template, claim=claim))
             self._reject(line, line.pods[-1])
 
-    def _reject(self, line: Line, pod: Pod) -> None:
+    def _reject(self, line: ShapeQueue, pod: Pod) -> None:
         cluster = self._cluster
         if line.style == "no-claim":
             cluster.reject(pod, f'persistentvolumeclaim "{pod.claim}" not found')
@@ -101,21 +101,21 @@ class Queue:
         others = f"{len(cluster.nodes) - in_reach} node(s) didn't match Pod's node affinity/selector"
         cluster.reject(pod, f"{in_reach} {_REASONS[line.style]}, {others}")
 
-    def _new_line(self, style: str) -> Line:
+    def _new_line(self, style: str) -> ShapeQueue:
         cluster, random = self._cluster, self._random
         key = cluster.new_key(style)
         if style == "batch":  # memory is in proportion, so that cpu is what runs out
             millicores, zone = 100 * random.randint(20, 60), random.choice(("", "", *ZONES))
             rules = in_pool(style, **({ZONE: zone} if zone else {}))
             need = Room(millicores, random.randint(millicores, 3 * millicores))
-            return Line(style, Template(cluster.tape, key, "Job", need, rules), zone)
+            return ShapeQueue(style, PodBlueprint(cluster.tape, key, "Job", need, rules), zone)
         if style == "gpu":
             gpus = random.choice((1, 2, 4, 8))
             need = Room(gpus * 100 * random.randint(20, 100), gpus * 1024 * random.randint(8, 80), gpus)
-            return Line(style, Template(cluster.tape, key, "Job", need, in_pool(style)))
-        return Line(style, self._stuck_deployment(style, key))
+            return ShapeQueue(style, PodBlueprint(cluster.tape, key, "Job", need, in_pool(style)))
+        return ShapeQueue(style, self._stuck_deployment(style, key))
 
-    def _stuck_deployment(self, style: str, key: str) -> Template:
+    def _stuck_deployment(self, style: str, key: str) -> PodBlueprint:
         cluster, app, rules = self._cluster, key.split("/")[1], in_pool("general")
         need = Room(50 * self._random.randint(2, 18), 128 * self._random.randint(1, 24))
         if style == "too-big":  # for any node that has its daemons
@@ -127,7 +127,7 @@ class Queue:
         elif style == "lonely":
             rules["affinity"] = pod_rule("podAffinity", f"{app}-cache", ZONE)
         policy = IDLE_POLICY if style == "policy" else ""
-        template = Template(cluster.tape, key, "ReplicaSet", need, rules, policy=policy)
+        template = PodBlueprint(cluster.tape, key, "ReplicaSet", need, rules, policy=policy)
         zones = ZONES if style in ("apart", "spread") else ()
         add_owner(cluster, template, PODS_PER_SHAPE + len(zones))
         for zone in zones:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from benchmarks.workload.cluster import Cluster
 from benchmarks.workload.plants import BACKOFF_SECONDS, MISSED_SECONDS, STYLES, Miss, Plant
 from benchmarks.workload.queue import Queue
-from benchmarks.workload.services import Services
+from benchmarks.workload.services import ServiceWorkloads
 from benchmarks.workload.tape import LIST_SECONDS, START, Tape
 
 SMALLEST = 50
@@ -49,7 +49,7 @@ class _Play:
                 cluster.make_ready(cluster.add_node(pool))
         self.plants = [Plant(cluster, *each) for each in zip(cycle(STYLES), cluster.pools["reserved"])]
         self.queue = Queue(cluster, size)
-        self.services = Services(cluster, size * PODS_PER_NODE)
+        self.services = ServiceWorkloads(cluster, size * PODS_PER_NODE)
 
     def churn(self) -> None:
         """Every rate is in proportion to the cluster's size, but for the Lease's and the polls'."""

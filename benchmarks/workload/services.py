@@ -7,7 +7,7 @@ from benchmarks.workload.cluster import COOL_POLICY, DRIVER, HOT, Cluster
 from benchmarks.workload.nodes import HOSTNAME, ZONE, ZONES, Node, Room
 from benchmarks.workload.pods import Pod
 from benchmarks.workload.tape import Json, Plain
-from benchmarks.workload.templates import Template, in_pool, pod_rule
+from benchmarks.workload.templates import PodBlueprint, in_pool, pod_rule
 
 _STYLES = {"plain": 40, "apart": 25, "spread": 25, "cool": 10}
 _STORAGE_CLASS = "standard"
@@ -19,7 +19,7 @@ def zone_spread(app: str, **more: int) -> Json:
     return {"topologySpreadConstraints": [spread | selector]}
 
 
-def add_owner(cluster: Cluster, template: Template, replicas: int) -> Plain:
+def add_owner(cluster: Cluster, template: PodBlueprint, replicas: int) -> Plain:
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": template.app}}, "template": template.source}
     status = {"replicas": replicas, "readyReplicas": replicas, "availableReplicas": replicas, "observedGeneration": 1}
     key, body = f"{template.namespace}/{template.owner_name}", {"spec": spec, "status": status}
@@ -62,7 +62,7 @@ class Deployment:
         elif self._style == "spread":
             rules |= zone_spread(app)
         policy = COOL_POLICY if self._style == "cool" else ""
-        self._template = Template(self._cluster.tape, self._key, "ReplicaSet", self._need, rules, policy=policy)
+        self._template = PodBlueprint(self._cluster.tape, self._key, "ReplicaSet", self._need, rules, policy=policy)
         self._sets.append(add_owner(self._cluster, self._template, replicas))
         if len(self._sets) > 2:
             self._cluster.tape.delete(self._sets.pop(0))
@@ -88,7 +88,7 @@ class Deployment:
 class Member:
     """One pod of a StatefulSet, with its claim, its zonal volume and its attachment."""
 
-    def __init__(self, cluster: Cluster, template: Template, index: int) -> None:
+    def __init__(self, cluster: Cluster, template: PodBlueprint, index: int) -> None:
         self._cluster, self._template = cluster, template
         self._name, self._zone = f"{template.app}-{index}", ZONES[index % len(ZONES)]
         self._volume, self._claim = f"pvc-{cluster.tape.uid()}", f"data-{self._name}"
@@ -132,7 +132,7 @@ class Member:
         self._attachment: Plain = cluster.add("storage.k8s.io/v1", "VolumeAttachment", name, body)
 
 
-class Services:
+class ServiceWorkloads:
     """Fills the cluster up to `pods`."""
 
     def __init__(self, cluster: Cluster, pods: int) -> None:
@@ -162,7 +162,7 @@ class Services:
 
     def _add_stateful_set(self, cluster: Cluster, replicas: int) -> None:
         need = Room(500 * self._random.randint(1, 4), 1024 * self._random.randint(2, 8), volumes=1)
-        template = Template(cluster.tape, cluster.new_key("database"), "StatefulSet", need, in_pool("general"))
+        template = PodBlueprint(cluster.tape, cluster.new_key("database"), "StatefulSet", need, in_pool("general"))
         add_owner(cluster, template, replicas)
         key = f"{template.namespace}/{template.labels['controller-revision-hash']}"
         revision = {"data": {"spec": {"template": template.source}}, "revision": 1}

@@ -46,7 +46,7 @@ def _container(tape: Tape, name: str, image: str, need: Room, extended: Json) ->
     }
 
 
-class Template:
+class PodBlueprint:
     """`need` is the whole pod's. `rules` are fields of its spec, and `policy` names a TAS policy."""
 
     def __init__(

@@ -10,7 +10,7 @@ from streams.verdicts import Reason, Verdict
 Judgement = tuple[Verdict, tuple[Reason, ...]]
 
 
-class Budget:
+class VerdictBudget:
     """How many verdicts of one pod on one node may be computed. It is not a time, so a replay is always the same.
 
     A third is there from the start, and the rest comes with time, so that an early burst cannot use it all.

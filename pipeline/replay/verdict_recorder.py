@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from pipeline.replay.entry_log import EntryLog
-from pipeline.replay.frames import Budget, Frames
+from pipeline.replay.frames import Frames, VerdictBudget
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
@@ -38,7 +38,7 @@ class VerdictRecorder(ABC):
         self.state = processor.state
         self.log = log
         self.frames = Frames()
-        self.budget = Budget(_COSTLY_ALLOWANCE if self.is_costly() else _ALLOWANCE, scope.since, scope.until)
+        self.budget = VerdictBudget(_COSTLY_ALLOWANCE if self.is_costly() else _ALLOWANCE, scope.since, scope.until)
         self.nodes: list[str] = []  # those with a lane
         self.is_behind = True  # the state has changed since the last evaluation
         self.unchecked = 0

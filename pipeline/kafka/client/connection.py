@@ -48,7 +48,7 @@ def describe(error: BaseException) -> str:
 
 
 def raise_if_refused(error: BaseException) -> None:
-    """Waiting does not mend these."""
+    """Raises UserError for an error that no retry can fix, such as a missing right."""
     if isinstance(error, _REFUSALS):
         raise UserError(f"Kafka refuses the request: {describe(error)}") from None
 

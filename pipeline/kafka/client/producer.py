@@ -1,4 +1,4 @@
-"""An idempotent producer that outlasts the broker's absence."""
+"""An idempotent producer that retries for as long as the broker is away."""
 
 import asyncio
 import contextlib
@@ -89,7 +89,7 @@ class Producer:
         await self._producer.start()
 
     async def check_topic(self) -> None:
-        """If the topic is another by now, the next send connects afresh."""
+        """Closes the connection if the topic was deleted or recreated, so that the next send reconnects."""
         if self._producer is not None:
             with contextlib.suppress(*BROKER_ERRORS):
                 async with asyncio.timeout(2):

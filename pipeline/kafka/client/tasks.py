@@ -1,4 +1,4 @@
-"""Background tasks whose failure is not overlooked, and which do end when told to."""
+"""Runs background tasks, reports their errors, and cancels them until they end."""
 
 import asyncio
 import contextlib

@@ -63,7 +63,7 @@ class RecordBuffer:
             self._open, self._open_bytes = [], 0
 
     async def oldest(self) -> bytes:
-        """Waits for a record, which stays until `acknowledge`. A record is sealed late, so a slow link packs better."""
+        """Waits for a record, which stays until `acknowledge`. Sealing late gives a slow link fuller records."""
         while self.empty:
             self._added.clear()
             await self._added.wait()

@@ -41,7 +41,7 @@ class EventRecord(msgspec.Struct):
 
 
 class Unreadable(Exception):
-    """The message says why."""
+    """A record cannot be decoded. The message says why."""
 
 
 class _Versioned(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Where each partition resumes. These files lie in the store, so the position and the history cannot part.
+"""The offset at which each partition resumes. The files are in the store, so they move together with its history.
 
 A partition's offset is written after every cluster in it has committed, so it is never ahead of one. Each cluster
 keeps its own offset in its manifest, and skips the records that it already has.
@@ -41,7 +41,7 @@ class Checkpoints:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def store_id(self) -> str:
-        """Workers that share a store form one group, and a rebuild into another store takes nothing from them."""
+        """An id for the consumer group's name, so that workers share partitions only if they share a store."""
         with _hold(self.folder / "id.lock", patience=30):
             path = self.folder / "id"
             if not path.exists():
@@ -52,14 +52,14 @@ class Checkpoints:
         return self.folder / f"{topic.name}-{partition}.{suffix}"
 
     def lock(self, topic: Topic, partition: int) -> IO[str] | None:
-        """None while another worker has the partition. Closing the file lets go."""
+        """None while another worker has the partition. Closing the file unlocks it."""
         try:
             return _hold(self._path(topic, partition, "lock"))
         except BlockingIOError:
             return None
 
     def read(self, topic: Topic, partition: int) -> Checkpoint | None:
-        """It may belong to an earlier topic of the same name."""
+        """The checkpoint may belong to an earlier topic of the same name."""
         path = self._path(topic, partition)
         try:
             return msgspec.json.decode(path.read_bytes(), type=Checkpoint)
@@ -83,11 +83,11 @@ class Checkpoints:
         }
 
     def write(self, topic: Topic, partition: int, checkpoint: Checkpoint) -> None:
-        """Takes the partition's lock for granted."""
+        """The caller must hold the partition's lock."""
         disk.replace_durably(self._path(topic, partition), msgspec.json.encode(checkpoint))
 
     def begin_rebuild(self, topic: Topic, ends: dict[int, int], alert: bool) -> None:
-        """A rebuild that is interrupted goes on, as quietly, under the next worker."""
+        """Resets every checkpoint. The next worker continues an interrupted rebuild, with the same `alert`."""
         locks = [self.lock(topic, partition) for partition in ends]
         try:
             if None in locks:

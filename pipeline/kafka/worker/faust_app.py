@@ -1,4 +1,4 @@
-"""The Faust application: group membership, fetching and the agent. Everything that Faust would lose data by is off.
+"""The Faust application: group membership, fetching and the agent. Features that can lose data are off.
 
 Faust acknowledges a record whose agent fails or that it cannot decode, so records stay raw, acknowledgements are
 disabled, and no exception reaches Faust. Offsets come from the store; Kafka's copy only informs lag monitors.
@@ -36,7 +36,7 @@ class _ConsumerOnly(BootStrategy):
 
 
 class _AbandonableThread(WorkerThread):
-    """Faust's own blocks the loop and the exit until its consumer has said goodbye, which a hung broker prevents."""
+    """Faust's thread blocks the loop and the exit until it has left the group, which a hung broker prevents."""
 
     def __init__(self, service: Any) -> None:
         super().__init__(service)
@@ -158,7 +158,7 @@ class FaustApp:
                         self._reported = offsets
 
     async def stop(self) -> None:
-        """Leaves the group, if the broker is there to hear it."""
+        """Leaves the group, if the broker answers in time."""
         await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_STOP_SECONDS)
 
 

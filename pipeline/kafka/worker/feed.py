@@ -1,4 +1,4 @@
-"""One cluster's records on their way into its history."""
+"""Appends one cluster's admitted records to its history, and keeps the cluster's offset with them."""
 
 import msgspec
 

@@ -26,7 +26,7 @@ _REMEMBERED_COMPLAINTS = 1000
 
 
 class Rejoin(Exception):
-    """What was read so far is sound, but the worker must start afresh from the store's offsets."""
+    """The worker must join the group again, at the store's offsets. What it has read so far is valid."""
 
 
 def _listed(partitions: set[int]) -> str:
@@ -99,7 +99,7 @@ class GroupMember:
         }
 
     def _due(self, reader: PartitionReader, offset: int) -> bool:
-        """To be asked again after every await."""
+        """Whether this offset is the next to read. Any await can change the answer."""
         return self._reading and self.readers.get(reader.partition) is reader and reader.offset == offset
 
     async def handle(self, record: Incoming) -> None:

@@ -1,4 +1,4 @@
-"""Compares the worker's offsets with the broker's, for the lag and for what no record would announce."""
+"""Compares the worker's offsets with the broker's, to measure lag and to notice lost records or a new topic."""
 
 import asyncio
 import logging
