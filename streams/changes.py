@@ -4,7 +4,7 @@ from streams.detection.context import Context
 from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event
-from streams.kinds.event import read_failed_attempt, read_refusal
+from streams.kinds.event import read_failed_attempt, read_refusal, read_scheduled
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Policy
@@ -105,16 +105,23 @@ class Changes:
         if event.type != DELETED and (refusal := read_refusal(event.object)):
             self._context.refusals.note(refusal, self._context.now)
             return True
-        attempt = read_failed_attempt(event.object) if event.type not in (DELETED, LISTED) else None
-        # A series of Events is flushed up to half an hour late.
-        if attempt is None or abs(self._context.now - attempt.time) > LOOK_BACK:
+        if event.type in (DELETED, LISTED) or not self._state.pending:
             return False
-        pod = self._state.pending.get(attempt.pod)
-        return (
-            pod is not None
-            and attempt.pod_uid in ("", pod.uid)
-            and self.note_attempt(pod, attempt.message, attempt.time)
-        )
+        if attempt := read_failed_attempt(event.object):
+            # A series of Events is flushed up to half an hour late.
+            is_fresh = abs(self._context.now - attempt.time) <= LOOK_BACK
+            pod = self._pending(attempt.pod, attempt.pod_uid) if is_fresh else None
+            if pod and not self.note_attempt(pod, attempt.message, attempt.time):
+                self._detectors.tell("on_report", pod.key, pod, False)
+        else:
+            bound = read_scheduled(event.object)
+            if pod := self._pending(bound.key, bound.uid) if bound else None:
+                self._detectors.tell("on_report", pod.key, pod, True)
+        return pod is not None
+
+    def _pending(self, key: str, uid: str) -> Pod | None:
+        pod = self._state.pending.get(key)
+        return pod if pod and uid in ("", pod.uid) else None
 
     def note_attempt(self, pod: Pod, message: str, time: int) -> bool:
         """An attempt with a new message is told by the pod's condition. This is for those that repeat the last one."""

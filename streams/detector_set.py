@@ -12,7 +12,7 @@ from streams.detectors import DETECTORS
 from streams.state import Change
 
 _log = logging.getLogger(__name__)
-_HOOKS = ("on_decision", "on_rejection", "on_log", "on_visible", "before_discontinuity", "on_setup")
+_HOOKS = ("on_decision", "on_rejection", "on_report", "on_log", "on_visible", "before_discontinuity", "on_setup")
 _TRACEBACKS_LOGGED = 5
 
 
@@ -24,6 +24,8 @@ class DetectorSet:
             each.name: each(context, memories.get(each.name)) for each in DETECTORS
         }
         everyone = self.by_name.values()
+        for each in everyone:
+            each.connect(self.by_name)
         self._on_change = {
             kind: [each.on_change for each in everyone if kind in each.kinds] for kind in context.state.tables
         }

@@ -20,6 +20,7 @@ KINDS: Final = (
     "missing-policy",
     "unexplained-rejection",
     "late-retry",
+    "scheduler-backlog",
 )
 
 MUTE_ANNOTATION: Final = "schedaudit.io/mute"

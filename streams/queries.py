@@ -114,13 +114,13 @@ def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]
     unknown: Counter[str] = Counter()
     by_shape: dict[Hashable, tuple[Verdict, Doubt | None]] = {}
     for key, pod in list(context.state.pending.items()):
-        wait = misses.memory.waits.get(key)
+        rejected = misses.memory.rejected.get(key)
         standing: tuple[str, Doubt | None]
         if doubts := _general_doubts(context, pod):
             standing = UNKNOWN, doubts[0].doubt
-        elif wait is None or pod.terminating or pod.rules.gates or key in context.state.assumptions:
+        elif rejected is None or pod.terminating or pod.rules.gates or key in context.state.assumptions:
             standing = WAITING, None
-        elif wait.problem:
+        elif rejected.problem:
             standing = UNKNOWN, "unexplained-rejection"
         elif context.visibility.clear_since(("Pod", "Node")) is None or context.visibility.lossy & {"Pod", "Node"}:
             standing = UNKNOWN, "blind"

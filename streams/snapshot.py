@@ -17,6 +17,7 @@ from streams.detection.deadlines import Deadlines, Timer
 from streams.detection.journal import Journal
 from streams.detection.open_findings import OpenFindings
 from streams.detection.refusals import Refusals
+from streams.detection.scheduler_queues import SchedulerQueues
 from streams.detectors import DETECTORS
 from streams.kinds.shared import Shared
 from streams.policy.history import PolicyHistory
@@ -69,6 +70,7 @@ class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
     memories: dict[str, Raw]
     change_log: ChangeLog = msgspec.field(default_factory=ChangeLog)
     refusals: Refusals = msgspec.field(default_factory=Refusals)
+    queues: SchedulerQueues = msgspec.field(default_factory=SchedulerQueues)
 
 
 def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -> bytes:
@@ -94,6 +96,7 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
         {name: Raw(encode(memory)) for name, memory in memories.items()},
         context.change_log,
         context.refusals,
+        context.queues,
     )
     encoded = Raw(encode(body))
     return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded, projection.VERSION))
@@ -137,6 +140,7 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
         body.errors,
         body.change_log,
         body.refusals,
+        body.queues,
     )
     memories = {
         each.name: msgspec.msgpack.decode(body.memories[each.name], type=each.memory_type, dec_hook=shared)

@@ -1,24 +1,32 @@
 """Asks whether the model can account for a rejection. If it cannot, the scheduler knows something that we do not."""
 
+from collections.abc import Collection
 from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
 from streams.detection.causes import Cause, cause_of
+from streams.detection.change_log import edits_pod
 from streams.detection.context import Context
+from streams.detection.past_states import changes_since
+from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector
 from streams.fit.messages import Blame, blame
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.shape import Shape
 from streams.kinds.pod import Pod
-from streams.kinds.registry import NO_BEARING_ON_FIT
 from streams.policy import enforced_policy
 from streams.state import Change
-from streams.timestamps import SECOND
+from streams.state.cluster import LOOK_BACK
+from streams.timestamps import MINUTE, SECOND
 
-# A rejection is written this long, at most, after the attempt, and watches of different kinds are this far apart.
+# Watches of different kinds, ours and the scheduler's, can be this far apart.
 REPORTING_DELAY = 2 * SECOND
+# The scheduler counts a pod on its node from the decision on, and the binding that shows it takes at least this long.
+_BINDING_DELAY = 10 * SECOND
+# How a plugin's error begins. That is no verdict on the pod, which is tried again after its backoff.
+_ERROR = "running "
 _OBJECTIONS_KEPT = 8
 
 # By filter, some nodes that it objected to lately. They are tried first, which saves searching and changes no answer.
@@ -28,7 +36,8 @@ Objections = dict[str, list[str]]
 class Account(NamedTuple):
     problem: str | None = None  # why the rejection is not accounted for
     cause: Cause | None = None  # where the pod fits already: the change that the attempt came too early for
-    is_final: bool = True  # else bindings that are still on their way may yet explain it
+    patience: int = 0  # for how long what is still on its way may yet settle the problem
+    fitted_throughout: bool = False  # the problem is that the pod fitted whenever the attempt was made
 
 
 def blame_for(context: Context, pod: Pod) -> Blame:
@@ -36,7 +45,9 @@ def blame_for(context: Context, pod: Pod) -> Blame:
 
 
 def account_by_message(context: Context, pod: Pod) -> Account:
-    """For a rejection at which we were not present."""
+    """For a rejection that was not watched."""
+    if (pod.rejection or "").startswith(_ERROR):
+        return Account("the attempt ended in an error", patience=MINUTE)
     blamed = blame_for(context, pod)
     if blamed.unknown:
         return Account(f"no modelled filter says {blamed.unknown[0]!r}")
@@ -50,42 +61,60 @@ def account_by_message(context: Context, pod: Pod) -> Account:
 
 
 def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *, is_repeat: bool) -> Account:
-    """Every filter that the message blames must object to some node, and the pod fit none, now or a moment ago."""
+    """At some moment of the attempt, each blamed filter must have objected to some node, and the pod fitted none."""
     by_message = account_by_message(context, pod)
-    filters = shape.prepare()
-    in_view = context.visibility.clear_throughout(shape.reads, context.now - REPORTING_DELAY)
-    if by_message.problem or not in_view or not context.visibility.partial.isdisjoint(shape.reads):
+    filters, visibility = shape.prepare(), context.visibility
+    if by_message.problem or not visibility.clear_throughout(shape.reads, context.now - REPORTING_DELAY):
         return by_message
     blamed = blame_for(context, pod)
     fits = shape.first_fitting("") if shape.witness is not None else None
     unexplained, cause = set(blamed.filters), None
+    if not visibility.partial.isdisjoint(shape.reads):  # an unseen object may be what a filter objected to
+        if not fits or unseen_obstacle(context, pod, shape, fits):
+            return by_message
+        unexplained &= {PolicyExtender.name}
     if fits and PolicyExtender.name in unexplained and (cause := _policy_lag(context, pod, fits)):
         unexplained.remove(PolicyExtender.name)
         fits = None
-    # The same words again just after the pod came to fit: that was the requeue, and the scheduler sees no room.
-    if fits and is_repeat:
-        return Account(f"by the model it fitted {fits}", is_final=False)
     unexplained -= _objecting(filters, unexplained, context, objections, None)
-    if fits or unexplained:
-        with closing(context.state.step_back(context.now - REPORTING_DELAY)) as undone:
-            for change in undone:
-                if change.kind in NO_BEARING_ON_FIT:
-                    continue
-                then = context.state.pending.get(pod.key, pod)
-                filters = filters_for(Subject(then, context.state, context.setup))
-                unexplained -= _objecting(filters, unexplained, context, objections, change)
-                if fits and (other := _fitting(filters, context, fits)):
-                    fits = other
-                elif fits:
-                    cause = cause or cause_of(change)
-                    fits = None if _was_seen_so(filters, context, fits, blamed) else fits
-                if not (fits or unexplained):
-                    break
+    if not (fits or unexplained):
+        return Account(None, cause)
+    earliest = QueuePosition(context, pod).earliest_decision() - REPORTING_DELAY
+    if is_repeat:  # an Event told of it, and those wait in a rate limiter of their own
+        earliest = min(earliest, context.now - LOOK_BACK)
+    with closing(context.state.rewind(changes_since(context, earliest, shape.reads))) as undone:
+        for change in undone:
+            then = context.state.pending.get(pod.key, pod)
+            filters = filters_for(Subject(then, context.state, context.setup))
+            unexplained -= _objecting(filters, unexplained, context, objections, change)
+            if fits and (other := _fitting(filters, context, fits)):
+                fits = other
+            elif fits:
+                cause = cause or cause_of(change)
+                fits = None if _was_seen_so(filters, context, fits, blamed) else fits
+            if not (fits or unexplained):
+                return Account(None, cause)
     if fits:
-        return Account(f"by the model it fitted {fits}", is_final=False)
-    if unexplained:
-        return Account(f"the model finds no node that {min(unexplained)} objects to", is_final=False)
-    return Account(None, cause)
+        return Account(f"by the model it fitted {fits}", patience=_BINDING_DELAY, fitted_throughout=True)
+    return Account(f"the model finds no node that {min(unexplained)} objects to", patience=_BINDING_DELAY)
+
+
+def lost_events(context: Context, kinds: Collection[str]) -> str | None:
+    lossy = context.visibility.lossy.intersection(kinds)
+    return f"some {min(lossy)} events were lost" if lossy else None
+
+
+def unseen_obstacle(context: Context, pod: Pod, shape: Shape, node: str) -> str | None:
+    """Why it is not certain that the pod fits the node, though by the model it does."""
+    visibility, rules = context.visibility, pod.rules
+    if lost := lost_events(context, shape.reads):
+        return lost
+    if visibility.may_hide_pods(node):
+        return f"{node} may hold pods from before the log began"
+    counts_pods = rules.affinity or rules.anti_affinity or rules.spread
+    looks_afar = counts_pods or "InterPodAffinity" in blame_for(context, pod).filters
+    unseen = visibility.partial & (shape.reads if looks_afar else shape.reads - {"Pod", "Node"})
+    return f"{min(unseen)} objects from before the log began may be in the way" if unseen else None
 
 
 def is_explained_now(context: Context, pod: Pod, shape: Shape, objections: Objections) -> bool:
@@ -99,15 +128,6 @@ def _was_seen_so(filters: Filters, context: Context, name: str, blamed: Blame) -
     if name not in nodes:
         return blamed.nodes in (None, len(nodes))
     return any(each.name in blamed.filters and each.obstacles(nodes[name]) for each in filters)
-
-
-def _edits(change: Change) -> bool:
-    old, new = change.old, change.new
-    return (
-        isinstance(old, Pod)
-        and isinstance(new, Pod)
-        and (old.rules, old.identity, old.footprint) != (new.rules, new.identity, new.footprint)
-    )
 
 
 def _fitting(filters: Filters, context: Context, first: str) -> str | None:
@@ -127,7 +147,7 @@ def _objecting(
             continue
         # Going back over one pod's or one node's change, only that node can differ for a filter that looks no further.
         narrow = undone is not None and undone.kind in ("Pod", "Node") and (each.static or each.local)
-        candidates = [cause_of(undone).node] if undone and narrow and not _edits(undone) else nodes
+        candidates = [cause_of(undone).node] if undone and narrow and not edits_pod(undone) else nodes
         recent = known.setdefault(each.name, [])
         for name in chain(recent, candidates):
             if name in nodes and each.obstacles(nodes[name]):

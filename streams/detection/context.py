@@ -1,4 +1,4 @@
-"""All that the detectors share."""
+"""The state, settings, timers and findings that the detectors share."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,8 @@ from streams.detection.deadlines import Deadlines
 from streams.detection.journal import Entry, Journal
 from streams.detection.open_findings import Draft, OpenFindings, slot_of
 from streams.detection.refusals import Refusals
+from streams.detection.scheduler_queues import SchedulerQueues
+from streams.findings import Finding
 from streams.kinds.pod import Pod
 from streams.policy.history import PolicyHistory
 from streams.rows.row import Row
@@ -50,6 +52,7 @@ class Context(Struct):
     errors: int = 0
     change_log: ChangeLog = field(default_factory=ChangeLog)
     refusals: Refusals = field(default_factory=Refusals)
+    queues: SchedulerQueues = field(default_factory=SchedulerQueues)
     rows: list[Row] = []  # for SQL, from the event that is being folded
 
     @classmethod
@@ -62,6 +65,10 @@ class Context(Struct):
         if pod in self.state.pods:
             self.failed.add(pod)
 
+    def finding(self, kind: str, subject: str) -> Finding | None:
+        """The subject's open finding of that kind."""
+        return self.findings.get(slot_of(kind, subject))
+
     def is_open(self, kind: str, subject: str) -> bool:
         return slot_of(kind, subject) in self.findings.open
 
@@ -72,14 +79,21 @@ class Context(Struct):
         if current := self.findings.get(slot):
             if current.severity != "info" or draft.severity == "info":
                 return
-            self.resolve(draft.kind, subject, "A firmer finding takes its place.")
+            self.supersede(draft.kind, subject, draft.kind)
         if isinstance(pod, Pod) and draft.workload is None:
             draft = draft._replace(workload=workload_of(self.state, pod))
         if draft.severity == "info":
             draft = draft._replace(trigger=f"{draft.trigger} info")
         self.findings.raise_finding(self.now, subject, draft, pod, isinstance(pod, Pod) and self._is_muted(pod))
         if lingers:
-            self.deadlines.set(EXPIRY, slot, self.now + LINGER)
+            self.clear_after(draft.kind, subject, LINGER)
+
+    def clear_after(self, kind: str, subject: str, duration: int) -> None:
+        self.deadlines.set(EXPIRY, slot_of(kind, subject), self.now + duration)
+
+    def supersede(self, kind: str, subject: str, firmer_kind: str) -> None:
+        self.deadlines.cancel(EXPIRY, slot_of(kind, subject))
+        self.findings.supersede(self.now, slot_of(kind, subject), firmer_kind)
 
     def resolve(self, kind: str, subject: str, ending: str, more: Iterable[Entry] = ()) -> None:
         slot = slot_of(kind, subject)
@@ -88,7 +102,10 @@ class Context(Struct):
             self.findings.resolve(self.now, slot, ending, more)
 
     def expire(self, slot: str) -> None:
-        self.findings.resolve(self.now, slot, "Five minutes have passed, so the finding clears by itself.")
+        if finding := self.findings.get(slot):
+            pod = self.state.pods.get(finding.pod or "")
+            is_pod_gone = finding.pod_uid is not None and (pod is None or pod.uid != finding.pod_uid)
+            self.findings.expire(self.now, slot, is_pod_gone=is_pod_gone)
 
     def version_of(self, pod: Pod) -> str:
         return self.repeats.version_of("Pod", pod.key)

@@ -1,7 +1,7 @@
 """What a detector is. The processor calls only the hooks that a detector overrides."""
 
-from collections.abc import Collection
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -22,8 +22,8 @@ class Decision(NamedTuple):
     is_assumed: bool
 
 
-class Nothing(Struct):
-    pass
+class NoMemory(Struct):
+    """For a detector that remembers nothing."""
 
 
 class Detector(Generic[Memory]):
@@ -36,6 +36,9 @@ class Detector(Generic[Memory]):
         self.state = context.state
         self.memory = memory or self.memory_type()
 
+    def connect(self, detectors: Mapping[str, "Detector[Any]"]) -> None:
+        """For a detector that reads what another remembers. All of them, by name, have just been made."""
+
     def on_change(self, change: Change) -> None:
         """The state has the change already."""
 
@@ -45,8 +48,11 @@ class Detector(Generic[Memory]):
     def on_rejection(self, pod: Pod) -> None:
         """The scheduler has just tried the pod in vain. A rejection found in a list is not told."""
 
+    def on_report(self, pod: Pod, is_bound: bool) -> None:
+        """An Event says that the scheduler has just rejected or bound a pod that the Pod watch shows unbound."""
+
     def on_log(self, pod: str, note: LogNote) -> None:
-        pass
+        """A line of the scheduler's log, which the journal has already."""
 
     def on_visible(self, kinds: Collection[str]) -> None:
         """These kinds have come into view, or into full view."""
@@ -55,10 +61,10 @@ class Detector(Generic[Memory]):
         """A gap, a list or new settings are about to come, so work that was put off must be done now."""
 
     def on_setup(self) -> None:
-        pass
+        """The settings or the cluster's version have changed."""
 
     def on_deadline(self, key: str) -> None:
-        pass
+        """The time given to `wake_at` has come."""
 
     def wake_at(self, time: int, key: str) -> None:
         self.context.deadlines.set(self.name, key, max(time, self.context.now))

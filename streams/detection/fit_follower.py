@@ -19,27 +19,35 @@ from streams.timestamps import SECOND
 _SETTLING = 3 * SECOND
 
 
-class Wait(Struct):
+class RejectedPod(Struct, rename={"time": "rejected"}):
+    """What is remembered of an unbound pod that the scheduler has rejected."""
+
     uid: str
     first_seen: int
-    rejected: int | None = None  # the last rejection, if we were there
+    time: int | None = None  # of the last rejection, if it was watched
     message: str | None = None
     problem: str | None = None  # why the last rejection is not accounted for
     is_final: bool = True  # whether that problem is settled
     fits_since: int | None = None
     cause: Cause | None = None
     episodes: int = 0
+    fitted_throughout: bool = False  # the problem is that it fitted whenever the attempt was made
+    may_be_retried: bool = False  # the last rejection repeats the one before, and came as the pod began to fit
 
 
 class FitFollower:
     """A fit is noticed some seconds late and then dated exactly, so when it is noticed changes no finding."""
 
     def __init__(
-        self, context: Context, waits: dict[str, Wait], on_fit: Callable[[str], None], on_no_fit: Callable[[str], None]
+        self,
+        context: Context,
+        rejected: dict[str, RejectedPod],
+        on_fit: Callable[[str], None],
+        on_no_fit: Callable[[str], None],
     ) -> None:
         self._context = context
         self._state = context.state
-        self._waits = waits
+        self._rejected = rejected
         self._on_fit = on_fit  # `fits_since` has just been set
         self._on_no_fit = on_no_fit  # `fits_since` is set, and the pod does not fit
         self._tracker: FitTracker | None = None  # made when needed, so that opening a snapshot to read it stays quick
@@ -71,7 +79,7 @@ class FitFollower:
             self._ready()
             return
         tracker.update(change)
-        if change.key in self._waits and change.kind in ("Pod", ASSUMPTION):
+        if change.key in self._rejected and change.kind in ("Pod", ASSUMPTION):
             self._track(tracker, change.key)
             if shape := tracker.shape_of.get(change.key):
                 tracker.settle_for(shape)
@@ -96,7 +104,7 @@ class FitFollower:
     def review_all(self) -> None:
         self.settle()
         if self._tracker:
-            self._review(sorted(self._waits))
+            self._review(sorted(self._rejected))
 
     def start_afresh(self) -> None:
         self._tracker, self._is_afresh = None, True
@@ -114,7 +122,7 @@ class FitFollower:
             self.start_afresh()
         elif self._tracker is None:
             self._tracker = FitTracker(self._state, self._context.setup, self._context.fail)
-            keys = sorted(self._waits)
+            keys = sorted(self._rejected)
             for key in keys:
                 self._track(self._tracker, key)
             is_afresh, self._is_afresh = self._is_afresh, False
@@ -142,17 +150,17 @@ class FitFollower:
         for key in keys:
             shape = tracker.shape_of.get(key)
             if shape and shape.witness is not None:
-                if self._waits[key].fits_since is None:
+                if self._rejected[key].fits_since is None:
                     fitting.append(key)
-            elif self._waits[key].fits_since is not None:
+            elif self._rejected[key].fits_since is not None:
                 self._on_no_fit(key)
-        older = [key for key in fitting if self._waits[key].first_seen < context.now] if is_dated else []
+        older = [key for key in fitting if self._rejected[key].first_seen < context.now] if is_dated else []
         since = context.now - LOOK_BACK
         found = beginnings(tracker, self._state, context.setup, older, since, self._is_followed) if older else {}
         for key in fitting:
-            wait, change = self._waits[key], found.get(key)
-            wait.fits_since = max(change.time, wait.first_seen) if change else context.now
-            wait.cause = cause_of(change) if change and self._is_news(change) else None
+            rejected, change = self._rejected[key], found.get(key)
+            rejected.fits_since = max(change.time, rejected.first_seen) if change else context.now
+            rejected.cause = cause_of(change) if change and self._is_news(change) else None
             self._on_fit(key)
 
     def _is_news(self, change: Change) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from streams.events import LogNote
+from streams.kinds.pod import Pod
 from streams.timestamps import MINUTE, SECOND
 from streams.wording import truncated
 
@@ -24,6 +25,10 @@ def shorten(text: str) -> str:
 def made_by(actor: str) -> str:
     """Only an audit log tells who made a change."""
     return f" (by {actor})" if actor else ""
+
+
+def rejection_entry(time: int, pod: Pod) -> Entry:
+    return time, f"The scheduler rejected the pod: {shorten(pod.rejection or '')}"
 
 
 def _sentence(note: LogNote) -> str | None:
@@ -62,6 +67,15 @@ class Journal(Struct):
 
     def entries(self, pod: str, since: int = 0) -> list[Entry]:
         return [(time, text) for time, note in self.notes.get(pod, ()) if time >= since and (text := _sentence(note))]
+
+    def shows_queued(self, pod: str) -> bool:
+        """Whether the log has requeued the pod, or begun to try it, and has not rejected it since."""
+        for _, note in reversed(self.notes.get(pod, ())):
+            if note.topic == "queue-move":
+                return note.queue.lower().startswith(("active", "backoff"))
+            if note.topic in ("attempt", "rejected"):
+                return note.topic == "attempt"
+        return False
 
     def skipped_extender(self, pod: str, around: int) -> tuple[int, str] | None:
         """The error with which an extender was skipped in the attempt at that time."""

@@ -1,9 +1,13 @@
 """What can excuse a pod that fits and is still pending."""
 
-from streams.detection.accounting import blame_for
 from streams.detection.context import Context
+from streams.detection.fit_follower import RejectedPod
 from streams.fit.shape import Shape
 from streams.kinds.pod import Pod
+from streams.timestamps import SECOND, format_clock, parse_time
+
+# A pod's deletion requeues those that it kept waiting. A miss that this will end so soon comes with any rollout.
+_IMMINENT = 30 * SECOND
 
 
 def watched_since(context: Context, shape: Shape) -> int | None:
@@ -17,24 +21,30 @@ def watched_since(context: Context, shape: Shape) -> int | None:
     return claims_clear if any(each.claims for each in context.state.pending.values()) else clear
 
 
-def was_scheduler_up(context: Context, pod: Pod, start: int) -> bool:
-    """A Lease outlives its holder by 15 s. So ask for a renewal from after the longest backoff."""
+def was_scheduler_up(context: Context, pod: Pod, due: int) -> bool:
+    """As far as its Lease tells. A Lease outlives its holder by 15 s, so it must have been renewed from `due` on."""
     if not context.setup.holds_lease(pod.rules.scheduler):
         return True
     if context.is_open("scheduler-down", ""):
         return False
-    needed = start + min(context.setup.backoff, context.setup.grace // 2)
-    return not context.sees_lease() or (context.leadership.renewed or 0) >= needed
+    return not context.sees_lease() or (context.leadership.renewed or 0) >= due
 
 
-def unseen_excuse(context: Context, pod: Pod, shape: Shape, node: str) -> str | None:
-    """What keeps a miss from being more than `info`."""
-    visibility, rules = context.visibility, pod.rules
-    if lossy := visibility.lossy & shape.reads:
-        return f"some {min(lossy)} events were lost"
-    if visibility.may_hide_pods(node):
-        return f"{node} may hold pods from before the log began"
-    counts_pods = rules.affinity or rules.anti_affinity or rules.spread
-    looks_afar = counts_pods or "InterPodAffinity" in blame_for(context, pod).filters
-    unseen = visibility.partial & (shape.reads if looks_afar else shape.reads - {"Pod", "Node"})
-    return f"{min(unseen)} objects from before the log began may be in the way" if unseen else None
+def may_hide_outage(context: Context, pod: Pod) -> bool:
+    """Whether the scheduler may have a Lease that cannot be seen, so that its silence could be an outage."""
+    visibility = context.visibility
+    is_hidden = visibility.why_blind("Lease") is not None or "Lease" in visibility.partial
+    return is_hidden and not context.sees_lease() and context.setup.holds_lease(pod.rules.scheduler)
+
+
+def passing_doubt(context: Context, rejected: RejectedPod) -> str | None:
+    """Why a miss is only `info` for now: the pod that caused it is terminating, and is about to go."""
+    kind, _, key = rejected.cause.name.partition("/") if rejected.cause else ("", "", "")
+    other = context.state.pods.get(key) if kind == "Pod" else None
+    try:
+        deadline = parse_time(other.deadline) if other and other.deadline else None
+    except ValueError:
+        return None
+    if deadline is None or not context.now - context.setup.grace < deadline <= context.now + _IMMINENT:
+        return None
+    return f"pod {key} is to be gone by {format_clock(deadline)}, and its deletion will have this pod tried again"

@@ -1,9 +1,9 @@
-"""The words of a requeue miss."""
+"""Writes the `requeue-miss` and `unexplained-rejection` findings."""
 
 from streams.detection.accounting import blame_for
 from streams.detection.context import Context
-from streams.detection.fit_follower import Wait
-from streams.detection.journal import Entry, shorten
+from streams.detection.fit_follower import RejectedPod
+from streams.detection.journal import Entry, rejection_entry, shorten
 from streams.detection.known_bugs import known_bug
 from streams.detection.open_findings import Draft
 from streams.fit.policy_extender import readings
@@ -11,89 +11,98 @@ from streams.kinds.pod import Pod
 from streams.policy import enforced_policy
 from streams.timestamps import SECOND, format_clock, format_duration, parse_time
 
+UNEXPLAINED = "unexplained-rejection"
 
-def _waiting_since(pod: Pod, wait: Wait) -> int:
+
+def _waiting_since(pod: Pod, rejected: RejectedPod) -> int:
     try:
-        return min(parse_time(pod.created or pod.first_rejected), wait.first_seen)
+        return min(parse_time(pod.created or pod.first_rejected), rejected.first_seen)
     except ValueError:
-        return wait.first_seen
+        return rejected.first_seen
 
 
-def _rejection_entry(pod: Pod, wait: Wait) -> Entry:
-    message = shorten(pod.rejection or "")
-    if wait.rejected is None:
-        return wait.first_seen, f"The pod was first seen, already rejected: {message}"
-    return wait.rejected, f"The scheduler rejected the pod: {message}"
+def _rejection_entry(pod: Pod, rejected: RejectedPod) -> Entry:
+    if rejected.time is None:
+        return rejected.first_seen, f"The pod was first seen, already rejected: {shorten(pod.rejection or '')}"
+    return rejection_entry(rejected.time, pod)
 
 
-def _flush(context: Context, wait: Wait) -> str:
+def _flush(context: Context, rejected: RejectedPod) -> str:
     soonest, latest = (seconds * SECOND for seconds in context.setup.behaviour.flush_seconds)
-    if wait.rejected is None or wait.rejected + latest < context.now:
+    if rejected.time is None or rejected.time + latest < context.now:
         return f"within {format_duration(latest)} of its last attempt"
-    return f"between {format_clock(wait.rejected + soonest)} and {format_clock(wait.rejected + latest)}"
+    return f"between {format_clock(rejected.time + soonest)} and {format_clock(rejected.time + latest)}"
 
 
-def _advice(context: Context, pod: Pod, wait: Wait) -> str:
+def _advice(context: Context, pod: Pod, rejected: RejectedPod) -> str:
     replace = (
         "delete the pod so that its controller makes a new one" if pod.owner else "delete the pod and create it again"
     )
-    advice = (
-        f"The scheduler's periodic flush should retry it {_flush(context, wait)}. "
+    return (
+        f"The scheduler's periodic flush should retry it {_flush(context, rejected)}. "
         f"To have it tried now, {replace}, or restart the scheduler, which retries every pod."
     )
+
+
+def _upstream(context: Context, pod: Pod, rejected: RejectedPod) -> str:
     blamed, version = blame_for(context, pod).filters, context.setup.behaviour.version
-    if bug := wait.cause and known_bug(pod, wait.cause, blamed, version):
-        return f"{advice} This is the pattern of {bug.reference} ({bug.versions}): {bug.about}."
-    return f"{advice} To report it upstream, `schedaudit export` writes a reproducer."
+    if bug := rejected.cause and known_bug(pod, rejected.cause, blamed, version):
+        return f"This is the pattern of {bug.reference} ({bug.versions}): {bug.about}."
+    return "To report it upstream, `schedaudit export` writes a reproducer."
 
 
-def draft_miss(context: Context, pod: Pod, wait: Wait, node: str, start: int, doubt: str | None) -> Draft:
+def draft_miss(context: Context, pod: Pod, rejected: RejectedPod, node: str, start: int, doubt: str | None) -> Draft:
     """`start` is when the grace period began, and `doubt` what keeps this from being a warning."""
-    assert wait.fits_since is not None
-    now, cause, since = context.now, wait.cause, wait.fits_since
-    evidence = [_rejection_entry(pod, wait), *context.journal.entries(pod.key, _waiting_since(pod, wait))]
+    assert rejected.fits_since is not None
+    now, cause, since = context.now, rejected.cause, rejected.fits_since
+    evidence = [_rejection_entry(pod, rejected), *context.journal.entries(pod.key, _waiting_since(pod, rejected))]
     if cause:
         evidence.append((cause.time, f"{cause.sentence} From then on the pod fits."))
     else:
         evidence.append(
             (since, "The pod fitted as soon as the cluster was in view, so the change behind it was not seen.")
         )
-    if start > max(since, wait.rejected or 0):
-        evidence.append((start, "The grace period began again here, after a gap, an election or a backlog."))
+    if start > max(since, rejected.time or 0):
+        evidence.append((start, "The grace period began again here, after a gap or an election."))
     enforced = enforced_policy(pod)
     policy = context.state.policies.get(enforced[1]) if enforced else None
     if policy and policy.forbids and (values := readings(policy.forbids, node, context.state.metrics)):
         evidence.append((now, f"The policy {policy.key} forbids {policy.forbids}, and on {node} {values}."))
-    waited = format_duration(now - _waiting_since(pod, wait))
+    waited = format_duration(now - _waiting_since(pod, rejected))
     evidence.append((now, f"The pod passes every filter on {node} and is still unbound, after waiting {waited}."))
     if not (context.sees_lease() and context.setup.holds_lease(pod.rules.scheduler)):
         evidence.append((now, "The scheduler's Lease cannot be seen, so an outage was not ruled out."))
-    if doubt:
-        evidence.append((now, f"This is not certain: {doubt}."))
-    fitted = f"{'seems to have' if doubt else 'has'} fitted {node} for {format_duration(now - since)}"
-    why = f", since {cause.clause}," if cause else ""
-    trigger = cause.trigger if cause else ""
+    # The summary is read at any time while the finding is open, so it gives a time and no duration.
+    start_of_fit = f"{format_clock(since)}, when {cause.clause}" if cause else format_clock(since)
+    has_fitted, fitted = ("seems to have fitted",) * 2 if doubt else ("has fitted", "fitted")
+    trigger, upstream = cause.trigger if cause else "", _upstream(context, pod, rejected)
     return Draft(
         "requeue-miss",
-        "info" if doubt else "warning",
-        f"{trigger} again {wait.episodes}" if wait.episodes else trigger,
+        "warning",
+        f"{trigger} again {rejected.episodes}" if rejected.episodes else trigger,
         since,
-        f"Pod {pod.key} {fitted}{why} but the scheduler has left it pending ({waited} in all).",
-        _advice(context, pod, wait),
+        f"Pod {pod.key} {has_fitted} {node} since {start_of_fit}, but the scheduler has left it pending.",
+        f"{_advice(context, pod, rejected)} {upstream}",
         evidence,
         node=node,
         cause=cause.name if cause else None,
-    )
+        recap=f"Pod {pod.key} {fitted} {node} from {start_of_fit}, but the scheduler left it pending.",
+        follow_up=f"The wait is over, and nothing needs doing for this pod. {upstream}",
+    ).doubted(now, doubt)
 
 
-def draft_unexplained(context: Context, pod: Pod, wait: Wait) -> Draft:
+def draft_unexplained(context: Context, pod: Pod, rejected: RejectedPod) -> Draft:
     return Draft(
-        "unexplained-rejection",
+        UNEXPLAINED,
         "info",
         context.version_of(pod),
-        wait.rejected or wait.first_seen,
+        rejected.time or rejected.first_seen,
         f"The model cannot account for the rejection of pod {pod.key}, so the pod is not checked for requeue misses.",
         "If the scheduler has extenders, extra plugins or added affinity, pass its configuration with "
         "--scheduler-config. If it has none, its cache may be out of date, which a restart mends.",
-        [_rejection_entry(pod, wait), (context.now, f"It is not accounted for: {shorten(wait.problem or '')}.")],
+        [
+            _rejection_entry(pod, rejected),
+            (context.now, f"It is not accounted for: {shorten(rejected.problem or '')}."),
+        ],
+        recap=f"The model could not account for a rejection of pod {pod.key}.",
     )

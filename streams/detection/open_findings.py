@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from streams.detection.journal import Entry
 from streams.findings import Evidence, Finding, Severity, finding_id
 from streams.kinds.pod import Pod
-from streams.timestamps import format_time
+from streams.timestamps import format_duration, format_time, parse_time
+
+_NOTHING_TO_DO = "It is over, and nothing needs doing now."
 
 
 class Draft(NamedTuple):
-    """What a detector has to say."""
+    """A finding as a detector writes it, before it has an id and a time of detection."""
 
     kind: str
     severity: Severity
@@ -27,12 +29,28 @@ class Draft(NamedTuple):
     reason: str | None = None
     cause: str | None = None
     workload: str | None = None  # by default the pod's
+    recap: str = ""  # the summary in the past tense, for when the finding has resolved
+    follow_up: str = ""  # the advice for then; for a finding about a past decision, once its pod is gone
+
+    def doubted(self, now: int, doubt: str | None) -> "Draft":
+        """Only `info`, with the doubt in its evidence, if there is one."""
+        if doubt is None:
+            return self
+        return self._replace(severity="info", evidence=[*self.evidence, (now, f"This is not certain: {doubt}.")])
+
+
+class Closing(Struct, array_like=True):
+    """The words that an open finding will have once it has resolved."""
+
+    recap: str = ""
+    follow_up: str = ""
 
 
 class OpenFindings(Struct):
     cluster: str
     open: dict[str, Finding] = {}  # by slot: there is at most one per kind and subject
     changes: list[Finding] = []
+    closings: dict[str, Closing] = {}  # by slot
 
     def get(self, slot: str) -> Finding | None:
         return self.open.get(slot)
@@ -57,13 +75,40 @@ class OpenFindings(Struct):
             muted=muted,
             workload=draft.workload,
         )
+        self.closings[slot_of(draft.kind, subject)] = Closing(draft.recap, draft.follow_up)
         self.changes.append(finding)
 
     def resolve(self, now: int, slot: str, ending: str, more: Iterable[Entry] = ()) -> None:
-        finding = self.open.pop(slot, None)
-        if finding:
-            evidence = finding.evidence + _in_order([*more, (now, ending)])
-            self.changes.append(replace(finding, resolved_at=format_time(now), evidence=evidence))
+        """The fault is over. The summary says for how long it lasted and how it ended."""
+        if finding := self.open.get(slot):
+            closing, lasted = self.closings.get(slot, Closing()), format_duration(now - parse_time(finding.since))
+            if closing.recap:
+                summary = f"{closing.recap} That lasted {lasted}. {ending}"
+            else:
+                summary = f"This ended after {lasted}. {ending} It was reported as: {finding.summary}"
+            self._close(now, slot, summary, closing.follow_up or _NOTHING_TO_DO, [*more, (now, ending)])
+
+    def supersede(self, now: int, slot: str, kind: str) -> None:
+        if finding := self.open.get(slot):
+            ending = f"A firmer finding, {kind}, takes its place."
+            self._close(now, slot, f"{finding.summary} {ending}", f"See the pod's {kind} finding.", [(now, ending)])
+
+    def expire(self, now: int, slot: str, *, is_pod_gone: bool) -> None:
+        """For a finding that has no end to wait for. What it says of a pod that is still there remains true."""
+        if finding := self.open.get(slot):
+            closing = self.closings.get(slot, Closing())
+            is_over = is_pod_gone or closing.recap
+            advice = closing.follow_up if is_over and closing.follow_up else finding.advice
+            ending = "Nothing more has happened, so the finding clears by itself."
+            self._close(now, slot, closing.recap or finding.summary, advice, [(now, ending)])
+
+    def _close(self, now: int, slot: str, summary: str, advice: str, entries: Iterable[Entry]) -> None:
+        finding = self.open.pop(slot)
+        self.closings.pop(slot, None)
+        evidence = finding.evidence + _in_order(entries)
+        self.changes.append(
+            replace(finding, resolved_at=format_time(now), summary=summary, advice=advice, evidence=evidence)
+        )
 
 
 def slot_of(kind: str, subject: str) -> str:

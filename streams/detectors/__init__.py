@@ -9,6 +9,7 @@ from streams.detectors.log_notes import LogNotes
 from streams.detectors.missing_policy import MissingPolicy
 from streams.detectors.policy_verdicts import PolicyVerdicts
 from streams.detectors.requeue_miss import RequeueMiss
+from streams.detectors.scheduler_backlog import SchedulerBacklog
 from streams.detectors.scheduler_down import SchedulerDown
 from streams.detectors.stale_labels import StaleLabels
 
@@ -21,4 +22,5 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     BadPlacement,
     LabelKeys,
     LogNotes,
+    SchedulerBacklog,  # last, so that the others see the queues as they were before a decision
 )

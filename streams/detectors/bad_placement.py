@@ -1,13 +1,17 @@
-"""A pod was given a node on which it fitted in none of the states of the last five seconds."""
+"""A pod was given a node that one filter refused at every moment at which the decision could have been made."""
 
+from collections.abc import Collection, Iterable
 from contextlib import closing
 
 from msgspec import Struct
 
-from streams.detection.accounting import REPORTING_DELAY
+from streams.detection.accounting import REPORTING_DELAY, lost_events
+from streams.detection.causes import Cause, cause_of
 from streams.detection.detector import Decision, Detector
 from streams.detection.journal import Entry, made_by
 from streams.detection.open_findings import Draft
+from streams.detection.past_states import bearing_on, changes_since, is_binding, known_since, unseen
+from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.node_resources_fit import NodeResourcesFit, is_extended
@@ -16,11 +20,11 @@ from streams.kinds.pod import Pod
 from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
-from streams.timestamps import SECOND
+from streams.timestamps import SECOND, format_clock
 from streams.verdicts import Reason
 
-# A live watch can be dead for almost this long before a tick says so.
-_HEALTH_DELAY = 10 * SECOND
+# The change that excuses a decision may be this late in its own watch. A dead watch is noticed within as long.
+_HOLD = 10 * SECOND
 _NO_BEARING = frozenset({METRIC, *NO_BEARING_ON_FIT})
 
 
@@ -34,6 +38,9 @@ class Suspect(Struct):
     is_assumed: bool
     reasons: list[Reason]
     reads: list[str]
+    earliest: int = 0  # when the decision could first have been made
+    cause: Cause | None = None
+    is_liftable: bool = False  # more objects could lift every one of the reasons
 
 
 class Memory(Struct):
@@ -50,59 +57,126 @@ class BadPlacement(Detector[Memory]):
         filters = self._filters(pod)
         if node not in self.state.nodes or not first_objector(filters, self.state.nodes[node]):
             return
-        reads = kinds_read(filters)
         if pod.rules.has_device_claims or pod.rules.unmodelled:
             return
-        if not context.visibility.clear_throughout(reads, context.now - LOOK_BACK):
+        reads, reasons = kinds_read(filters), self._objections(pod, node)
+        earliest = self._earliest(pod, reads) if reasons else None
+        if earliest is None:
             return
-        reasons = self._objections(pod, node)
-        if reasons and not self._fitted_lately(pod, node):
-            suspect = Suspect(pod, node, context.now, decision.actor, decision.is_assumed, reasons, sorted(reads))
-            self.memory.suspects[pod.key] = suspect
-            self.wake_at(context.now + (_HEALTH_DELAY if context.visibility.is_live else REPORTING_DELAY), pod.key)
+        lasting = self._lasting_objectors(pod, node, filters, {reason.plugin for reason in reasons}, earliest)
+        if not lasting:
+            return
+        reasons = [reason for reason in reasons if reason.plugin in lasting]
+        suspect = Suspect(pod, node, context.now, decision.actor, decision.is_assumed, reasons, sorted(reads), earliest)
+        suspect.is_liftable = all(
+            each.more_objects_may_lift(obstacle)
+            for each in self._filters(pod)
+            if each.name in lasting
+            for obstacle in each.obstacles(self.state.nodes[node])
+        )
+        suspect.cause = self._unseen_change(pod, node, filters)
+        self.memory.suspects[pod.key] = suspect
+        self.wake_at(context.now + _HOLD, pod.key)
 
     def on_change(self, change: Change) -> None:
         if not self.memory.suspects:
             return
         # Pods' own changes arrive in order. Only a binding can be overtaken by a later decision's.
-        if change.kind == "Pod" and not (isinstance(change.new, Pod) and change.new.node and _was_unbound(change)):
+        if change.kind == "Pod" and not is_binding(change):
             return
         for key, suspect in list(self.memory.suspects.items()):
             if key != change.key or change.kind not in ("Pod", ASSUMPTION):
                 with self.state.without("Pod", key):
-                    if not self._objections(suspect.pod, suspect.node):
-                        del self.memory.suspects[key]
+                    objectors = {reason.plugin for reason in self._objections(suspect.pod, suspect.node)}
+                suspect.reasons = [reason for reason in suspect.reasons if reason.plugin in objectors]
+                if not suspect.reasons:
+                    del self.memory.suspects[key]
 
     def on_deadline(self, key: str) -> None:
-        suspect, visibility = self.memory.suspects.pop(key, None), self.context.visibility
-        if (
-            suspect is None
-            or key in self.context.failed
-            or not visibility.clear_throughout(suspect.reads, suspect.time - LOOK_BACK)
-        ):
+        suspect, context = self.memory.suspects.pop(key, None), self.context
+        if suspect is None or key in context.failed:
             return
-        self.context.report(self._draft(suspect, self._doubt(suspect)), suspect.pod, lingers=True)
+        if context.visibility.clear_throughout(suspect.reads, suspect.earliest or suspect.time - LOOK_BACK):
+            context.report(self._draft(suspect).doubted(context.now, self._doubt(suspect)), suspect.pod, lingers=True)
+
+    def _earliest(self, pod: Pod, reads: Collection[str]) -> int | None:
+        """From when on the decision could have been made. None if the states since then are not all known."""
+        context, visibility, position = self.context, self.context.visibility, QueuePosition(self.context, pod)
+        known, latest = known_since(context, reads), context.now - LOOK_BACK
+        if known is None:
+            return None
+        # A plugin may hold a decided pod for any length of time, so the queue's progress is only a last resort.
+        if position.ready >= known:
+            earliest = min(position.ready, latest)
+        elif visibility.clear_throughout(reads, max(position.ready, *(visibility.first_seen[kind] for kind in reads))):
+            earliest = min(position.earliest_decision(), latest)
+        else:
+            return None
+        return earliest if earliest >= known else None
+
+    def _lasting_objectors(self, pod: Pod, node: str, filters: Filters, objectors: set[str], earliest: int) -> set[str]:
+        """Each filter is followed alone, since the scheduler's own view mixes states that the watches show apart."""
+        # A working scheduler hears of other kinds a moment later than of pods.
+        margin = REPORTING_DELAY if QueuePosition(self.context, pod).queue.active > earliest else 0
+        changes = [
+            change
+            for change in bearing_on(
+                changes_since(self.context, earliest - margin, kinds_read(filters)), pod, filters, node
+            )
+            if change.time >= earliest or change.kind != "Pod"
+        ]
+        objectors = self._objecting_throughout(pod, node, objectors, changes)
+        if any(each.name in objectors and not (each.static or each.local) for each in filters):
+            # The pods that were bound meanwhile may all have been decided before this one.
+            objectors = self._objecting_throughout(pod, node, objectors, (c for c in changes if not is_binding(c)))
+        return objectors
+
+    def _objecting_throughout(self, pod: Pod, node: str, objectors: set[str], changes: Iterable[Change]) -> set[str]:
+        with closing(self.state.rewind(changes)) as undone:
+            for change in undone:
+                if change.listed:  # it may have happened at any time
+                    return set()
+                if node in self.state.nodes:
+                    then = self.state.pending.get(pod.key, pod)
+                    objectors = {reason.plugin for reason in self._objections(then, node, objectors)}
+                if not objectors:
+                    break
+        return objectors
+
+    def _unseen_change(self, pod: Pod, node: str, filters: Filters) -> Cause | None:
+        """The latest change without which the pod would have fitted."""
+        for change in bearing_on(changes_since(self.context, 0, kinds_read(filters)), pod, filters, node):
+            old = change.old
+            # A scheduler counts the pods that it places itself, whatever its watches miss.
+            is_own_work = isinstance(old, Pod) and not old.node and old.rules.scheduler == pod.rules.scheduler
+            if is_own_work or (change.kind == "Pod" and change.key == pod.key) or change.kind == ASSUMPTION:
+                continue
+            with unseen(self.state, change):
+                if not self._objections(pod, node):
+                    return cause_of(change)
+        return None
 
     def _filters(self, pod: Pod) -> Filters:
         """Taking room that is held for a nominated pod breaks no constraint. Policies have their own detectors."""
         subject = Subject(pod, self.state, self.context.setup, respects_nominees=False)
         return [each for each in filters_for(subject) if not isinstance(each, PolicyExtender)]
 
-    def _objections(self, pod: Pod, name: str) -> list[Reason]:
+    def _objections(self, pod: Pod, name: str, among: Collection[str] | None = None) -> list[Reason]:
         """Only certain ones. The scheduler may have given up an assumed pod unseen, so those are tried both ways."""
-        reasons = self._certain_reasons(pod, name)
+        reasons = self._certain_reasons(pod, name, among)
         if reasons and self.state.assumptions:
             with self.state.without(ASSUMPTION, *self.state.assumptions):
-                return self._certain_reasons(pod, name) and reasons
+                return self._certain_reasons(pod, name, among) and reasons
         return reasons
 
-    def _certain_reasons(self, pod: Pod, name: str) -> list[Reason]:
+    def _certain_reasons(self, pod: Pod, name: str, among: Collection[str] | None) -> list[Reason]:
         node = self.state.nodes.get(name)
         if node is None:
             return [Reason("NodeName", "does not exist")]
         reasons = [
             each.describe(obstacle, node)
             for each in self._filters(pod)
+            if among is None or each.name in among
             for obstacle in each.obstacles(node)
             if not (isinstance(each, NodeResourcesFit) and self._is_unadvertised(obstacle))
         ]
@@ -114,51 +188,37 @@ class BadPlacement(Detector[Memory]):
         """The scheduler may have been told to ignore a resource that no node has."""
         return is_extended(resource) and not any(resource in node.allocatable for node in self.state.nodes.values())
 
-    def _fitted_lately(self, pod: Pod, node: str) -> bool:
-        with closing(self.state.step_back(self.context.now - LOOK_BACK)) as undone:
-            for change in undone:
-                if change.kind not in _NO_BEARING:
-                    then = self.state.pending.get(pod.key, pod)
-                    if change.listed or not self._objections(then, node):
-                        return True
-        return False
-
     def _doubt(self, suspect: Suspect) -> str | None:
-        visibility = self.context.visibility
-        if lossy := visibility.lossy.intersection(suspect.reads):
-            return f"some {min(lossy)} events were lost"
-        if visibility.partial.intersection(suspect.reads) and all(map(_is_excusable, suspect.reasons)):
+        if suspect.is_liftable and self.context.visibility.partial.intersection(suspect.reads):
             return "objects from before the log began may excuse it"
-        return None
+        return lost_events(self.context, suspect.reads)
 
-    def _draft(self, suspect: Suspect, doubt: str | None) -> Draft:
-        pod, node, time = suspect.pod, suspect.node, suspect.time
+    def _draft(self, suspect: Suspect) -> Draft:
+        pod, node, time, cause, first = suspect.pod, suspect.node, suspect.time, suspect.cause, suspect.reasons[0]
         how = "chosen for the pod, as its claim's selected node" if suspect.is_assumed else "given the pod"
         by = made_by(suspect.actor)
         evidence: list[Entry] = [(time, f"Node {node} was {how}{by}. The pod's scheduler is {pod.rules.scheduler}.")]
         evidence += [(time, f"{reason.plugin}: {reason.message}.") for reason in suspect.reasons]
-        evidence.append((self.context.now, "The pod fitted there in no state from 5 s before the decision until now."))
-        if doubt:
-            evidence.append((self.context.now, f"This is not certain: {doubt}."))
-        first = suspect.reasons[0]
+        earliest = format_clock(suspect.earliest or time - LOOK_BACK)
+        evidence.append((self.context.now, f"That held from {earliest}, the earliest it could have been decided."))
+        summary = f"Pod {pod.key} was placed on {node} against {first.plugin} ({first.message})."
+        search = (
+            "Find out what placed it: a second scheduler, a controller that binds pods, or a profile with "
+            f"{first.plugin} disabled, which --scheduler-config makes known."
+        )
+        if cause:
+            evidence.append((cause.time, f"{cause.sentence} Without that change the pod would have fitted."))
+            summary += f" Its scheduler seems not to have seen that {cause.clause}."
+            search += " If it was the usual scheduler, its cache is out of date, which a restart mends."
         return Draft(
             self.name,
-            "info" if doubt else "warning",
+            "warning",
             node,
             time,
-            f"Pod {pod.key} was placed on {node} against {first.plugin} ({first.message}).",
-            f"Delete the pod to have it placed again. Find out what placed it: a second scheduler, a controller "
-            f"that binds pods, or a profile with {first.plugin} disabled, which --scheduler-config makes known.",
+            summary,
+            f"Delete the pod to have it placed again. {search}",
             evidence,
             node=node,
+            cause=cause.name if cause else None,
+            follow_up=f"The pod is gone. {search}",
         )
-
-
-def _was_unbound(change: Change) -> bool:
-    return not (isinstance(change.old, Pod) and change.old.node)
-
-
-def _is_excusable(reason: Reason) -> bool:
-    """Whether more objects could lift the objection, rather than only add to it."""
-    lacks_company = reason.plugin == "InterPodAffinity" and reason.message.startswith("has no pod")
-    return lacks_company or reason.plugin in ("PodTopologySpread", "VolumeBinding", "NodeVolumeLimits")

@@ -1,6 +1,6 @@
 """What the scheduler's log shows by itself. It lacks the cluster's state, so this is only ever `info`."""
 
-from streams.detection.detector import Detector, Nothing
+from streams.detection.detector import Detector, NoMemory
 from streams.detection.journal import shorten
 from streams.detection.open_findings import Draft
 from streams.events import LogNote
@@ -9,9 +9,9 @@ from streams.timestamps import SECOND, format_duration
 _FLUSH_TRIGGER = "UnschedulableTimeout"
 
 
-class LogNotes(Detector[Nothing]):
+class LogNotes(Detector[NoMemory]):
     name = "log-notes"
-    memory_type = Nothing
+    memory_type = NoMemory
 
     def on_log(self, pod: str, note: LogNote) -> None:
         if note.topic == "extender-skipped":

@@ -1,14 +1,14 @@
 """A pod names a policy that does not exist, so nothing holds it to one."""
 
-from streams.detection.detector import Decision, Detector, Nothing
+from streams.detection.detector import Decision, Detector, NoMemory
 from streams.detection.open_findings import Draft
 from streams.kinds.pod import Pod
 from streams.policy import named_policy
 
 
-class MissingPolicy(Detector[Nothing]):
+class MissingPolicy(Detector[NoMemory]):
     name = "missing-policy"
-    memory_type = Nothing
+    memory_type = NoMemory
 
     def on_decision(self, decision: Decision) -> None:
         self.on_rejection(decision.pod)

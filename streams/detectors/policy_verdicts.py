@@ -1,7 +1,7 @@
 """Holds an engine's verdicts against the policy in force: wrong rejections, and bindings it should have stopped."""
 
 from streams.detection.accounting import blame_for
-from streams.detection.detector import Decision, Detector, Nothing
+from streams.detection.detector import Decision, Detector, NoMemory
 from streams.detection.journal import Entry, made_by, shorten
 from streams.detection.open_findings import Draft
 from streams.fit import Subject, filters_for, first_objector
@@ -28,9 +28,9 @@ def _story(key: str, revision: Revision) -> Entry:
     return revision.since, f"From here on the policy {key} {revision.policy}{by}."
 
 
-class PolicyVerdicts(Detector[Nothing]):
+class PolicyVerdicts(Detector[NoMemory]):
     name = "policy-verdicts"
-    memory_type = Nothing
+    memory_type = NoMemory
 
     def on_rejection(self, pod: Pod) -> None:
         named = named_policy(pod)

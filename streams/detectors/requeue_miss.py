@@ -1,18 +1,25 @@
-"""A rejected pod that has since fitted some node for the whole grace period, and is still unbound."""
+"""A rejected pod that has since fitted some node for the whole grace period, and that the scheduler has passed over."""
 
 from collections.abc import Collection, Hashable
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from streams.detection.accounting import Account, Objections, account, account_by_message, is_explained_now
-from streams.detection.backlog import Backlog
+from streams.detection.accounting import (
+    Account,
+    Objections,
+    account,
+    account_by_message,
+    is_explained_now,
+    unseen_obstacle,
+)
+from streams.detection.backlog_report import note_long_wait
 from streams.detection.causes import Cause
 from streams.detection.context import Context
 from streams.detection.detector import Detector, departure
-from streams.detection.fit_follower import FitFollower, Wait
-from streams.detection.miss_doubts import unseen_excuse, was_scheduler_up, watched_since
-from streams.detection.miss_report import draft_miss, draft_unexplained
-from streams.detection.open_findings import slot_of
+from streams.detection.fit_follower import FitFollower, RejectedPod
+from streams.detection.miss_doubts import may_hide_outage, passing_doubt, was_scheduler_up, watched_since
+from streams.detection.miss_report import UNEXPLAINED, draft_miss, draft_unexplained
+from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit.shape import Shape
 from streams.kinds.pod import Pod
@@ -22,15 +29,15 @@ from streams.state.cluster import ASSUMPTION
 from streams.timestamps import SECOND, parse_time
 
 _LOOK_AGAIN = 2 * SECOND
-# The scheduler counts a pod on its node from the decision on, and its rate limit can hold the binding back.
-_BINDING_DELAY = 10 * SECOND
 _SETTLE = "settle freed room"
-_UNEXPLAINED = "unexplained-rejection"
+# The last part of the grace period is the scheduler's to show that it is past the pod. The first is for the backoff.
+_PROOF_TIME = 10 * SECOND
+# Findings that account for a rejection, or for the pod's waiting, better than this detector's would.
+_BETTER_STORIES = ("stale-policy", "stale-cache")
 
 
-class Memory(Struct):
-    waits: dict[str, Wait] = {}
-    backlog: Backlog = field(default_factory=Backlog)
+class Memory(Struct, rename={"rejected": "waits"}):
+    rejected: dict[str, RejectedPod] = {}
 
 
 class RequeueMiss(Detector[Memory]):
@@ -40,8 +47,8 @@ class RequeueMiss(Detector[Memory]):
 
     def __init__(self, context: Context, memory: Memory | None = None) -> None:
         super().__init__(context, memory)
-        self._waits = self.memory.waits
-        self.follower = FitFollower(context, self._waits, self._arm, self._stop_fitting)
+        self._rejected = self.memory.rejected
+        self.follower = FitFollower(context, self._rejected, self._arm, self._stop_fitting)
         self._objections: Objections = {}
         self._node_choices: dict[Hashable, str | None] = {}
 
@@ -50,139 +57,185 @@ class RequeueMiss(Detector[Memory]):
             self._node_choices = {}
         if change.kind in ("Pod", ASSUMPTION):
             self._note_pod(change)
-        if self._waits:
+        if self._rejected:
             self.follower.follow(change)
             self._plan_settling()
 
     def on_rejection(self, pod: Pod) -> None:
-        context, wait, shape = self.context, self._waits.get(pod.key), self.follower.settled_shape(pod.key)
-        if wait is None:
+        context, rejected, shape = self.context, self._rejected.get(pod.key), self.follower.settled_shape(pod.key)
+        if rejected is None:
             return
-        is_repeat, wait.rejected, wait.message = wait.message == pod.rejection, context.now, pod.rejection
+        is_repeat, rejected.time, rejected.message = rejected.message == pod.rejection, context.now, pod.rejection
         if shape is None:
             outcome = account_by_message(context, pod)
         else:
             outcome = account(context, pod, shape, self._objections, is_repeat=is_repeat)
-        if wait.fits_since == wait.first_seen == context.now and outcome.cause:
-            wait.fits_since, wait.cause = outcome.cause.time, outcome.cause
-        self._note_account(pod, wait, outcome)
-        if wait.problem:
+        if rejected.fits_since == rejected.first_seen == context.now and outcome.cause:
+            rejected.fits_since, rejected.cause = outcome.cause.time, outcome.cause
+        rejected.may_be_retried = is_repeat and rejected.fits_since is not None
+        self._note_account(pod, rejected, outcome)
+        if rejected.problem:
             context.resolve(self.name, pod.uid, "The scheduler tried the pod again, and rejected it.")
         self._arm(pod.key)
 
     def before_discontinuity(self) -> None:
-        if self._waits:
+        if self._rejected:
             self.follower.settle()
 
     def on_visible(self, kinds: Collection[str]) -> None:
         if "Pod" in kinds or "Node" in kinds:
             self.follower.start_afresh()
         self.follower.review_all()
-        for key in self._waits:
+        for key in self._rejected:
             self._arm(key)
 
     def on_setup(self) -> None:
         self._node_choices = {}
         self.follower.start_afresh()
-        for key, wait in self._waits.items():
-            if wait.rejected is None:
-                self._note_account(self.state.pods[key], wait, account_by_message(self.context, self.state.pods[key]))
+        for key, rejected in self._rejected.items():
+            if rejected.time is None:
+                pod = self.state.pods[key]
+                self._note_account(pod, rejected, account_by_message(self.context, pod))
         self.on_visible(())
 
     def on_deadline(self, key: str) -> None:
         if key == _SETTLE:
             self.follower.settle_unless_in_flux()
             self._plan_settling()
-        elif key.startswith(f"{_UNEXPLAINED} "):
-            self._account_again(key.removeprefix(f"{_UNEXPLAINED} "), last_time=True)
-        elif key in self._waits and key not in self.context.failed:
-            self._judge(self.state.pods[key], self._waits[key])
+        elif key.startswith(f"{UNEXPLAINED} "):
+            self._account_again(key.removeprefix(f"{UNEXPLAINED} "), last_time=True)
+        elif key in self._rejected and key not in self.context.failed:
+            self._judge(self.state.pods[key], self._rejected[key])
 
     def _plan_settling(self) -> None:
         if (time := self.follower.next_settling) is not None:
             self.wake_at(time, _SETTLE)
 
-    def _judge(self, pod: Pod, wait: Wait) -> None:
-        context, backlog, shape = self.context, self.memory.backlog, self.follower.settled_shape(pod.key)
-        if shape is None or wait.fits_since is None or wait.problem:
+    def _judge(self, pod: Pod, rejected: RejectedPod) -> None:
+        context, grace = self.context, self.context.setup.grace
+        finding = context.finding(self.name, pod.uid)
+        if rejected.fits_since is None or rejected.problem or (finding and finding.severity != "info"):
             return
-        watched = watched_since(context, shape)
-        if watched is None or context.is_open(self.name, pod.uid) or context.is_open("stale-policy", pod.uid):
+        if self._has_better_story(pod):
             return
         elected = context.leadership.elected if context.setup.holds_lease(pod.rules.scheduler) else 0
-        start = max(wait.fits_since, wait.rejected or 0, backlog.cleared_at(context, pod), watched, elected)
-        if context.now < start + context.setup.grace:
-            self.wake_at(start + context.setup.grace, pod.key)
-        elif backlog.is_ahead_of(context, pod, wait.fits_since) or not was_scheduler_up(context, pod, start):
+        start = max(rejected.fits_since, rejected.time or 0, elected)
+        # Thousands of pods may be behind a backlog, so this comes before anything that needs the filters.
+        if context.now >= start + grace and not self._is_passed_over(pod, rejected, start):
             self.wake_at(context.now + _LOOK_AGAIN, pod.key)
-        elif node := self._node_for(shape, wait.cause):
-            context.report(draft_miss(context, pod, wait, node, start, unseen_excuse(context, pod, shape, node)), pod)
-            wait.episodes += 1
+            return
+        shape = self.follower.settled_shape(pod.key)
+        watched = watched_since(context, shape) if shape else None
+        if shape is None or watched is None:
+            return
+        start = max(start, watched)
+        if context.now < start + grace:
+            self.wake_at(start + grace, pod.key)
+        elif not self._is_passed_over(pod, rejected, start):
+            self.wake_at(context.now + _LOOK_AGAIN, pod.key)
+        elif node := self._node_for(shape, rejected.cause):
+            self._report(pod, rejected, shape, node, start)
+
+    def _due(self, start: int) -> int:
+        """By when a requeued pod is back in the active queue."""
+        grace = self.context.setup.grace
+        return start + grace - min(_PROOF_TIME, grace // 2)
+
+    def _is_passed_over(self, pod: Pod, rejected: RejectedPod, start: int) -> bool:
+        context, position, due = self.context, QueuePosition(self.context, pod), self._due(start)
+        fits_since = rejected.fits_since or start
+        if not was_scheduler_up(context, pod, due) or position.is_reported_bound:
+            return False
+        if position.is_overtaken(due) or (position.was_idle(due) and not position.has_untried_ahead(fits_since)):
+            return not context.journal.shows_queued(pod.key)
+        note_long_wait(context, pod, start)
+        return False
+
+    def _report(self, pod: Pod, rejected: RejectedPod, shape: Shape, node: str, start: int) -> None:
+        context, due = self.context, self._due(start)
+        doubt = unseen_obstacle(context, pod, shape, node)
+        if not doubt and rejected.may_be_retried:
+            doubt = "the pod was rejected in the same words as it came to fit, which may have been its requeue"
+        if not doubt:
+            if may_hide_outage(context, pod) and QueuePosition(context, pod).queue.active < due:
+                doubt = "the scheduler has done nothing since, and may be down"
+            if doubt := doubt or passing_doubt(context, rejected):
+                self.wake_at(context.now + _LOOK_AGAIN, pod.key)
+        if not (doubt and context.is_open(self.name, pod.uid)):
+            context.report(draft_miss(context, pod, rejected, node, start, doubt), pod)
+            rejected.episodes += 1
+
+    def _has_better_story(self, pod: Pod) -> bool:
+        return any(self.context.is_open(kind, pod.uid) for kind in _BETTER_STORIES)
 
     def _note_pod(self, change: Change) -> None:
-        key, context = change.key, self.context
+        key, context, old = change.key, self.context, change.old
         pod = self.state.pending.get(key)
-        self.memory.backlog.note(context, key)
-        old = change.old
-        if key in self._waits and isinstance(old, Pod) and (ending := departure(old, self.state.pods.get(key))):
-            self._end_wait(key, ending)
+        if key in self._rejected and isinstance(old, Pod) and (ending := departure(old, self.state.pods.get(key))):
+            self._forget(key, ending)
         if pod and pod.rejection is not None and change.kind == "Pod":
-            is_news = not isinstance(change.old, Pod) or change.old.rejection != pod.rejection
-            wait = self._waits.setdefault(key, Wait(pod.uid, context.now))
-            if is_news and (change.listed or change.old is None):
-                wait.rejected, wait.message = None, pod.rejection
-                self._note_account(pod, wait, account_by_message(context, pod))
+            is_news = not isinstance(old, Pod) or old.rejection != pod.rejection
+            rejected = self._rejected.setdefault(key, RejectedPod(pod.uid, context.now))
+            if is_news and (change.listed or old is None):
+                rejected.time, rejected.message = None, pod.rejection
+                self._note_account(pod, rejected, account_by_message(context, pod))
 
-    def _end_wait(self, key: str, ending: str) -> None:
-        wait = self._waits.pop(key)
+    def _forget(self, key: str, ending: str) -> None:
+        rejected = self._rejected.pop(key)
         self.cancel(key)
         self.follower.forget(key)
-        self._resolve(key, wait, ending)
-        if wait.problem:
-            self.context.resolve(_UNEXPLAINED, wait.uid, ending)
+        self._resolve(key, rejected, ending)
+        if rejected.problem:
+            self.context.resolve(UNEXPLAINED, rejected.uid, ending)
 
-    def _resolve(self, key: str, wait: Wait, ending: str) -> None:
-        if finding := wait.episodes and self.context.findings.get(slot_of(self.name, wait.uid)):
+    def _resolve(self, key: str, rejected: RejectedPod, ending: str) -> None:
+        if finding := rejected.episodes and self.context.finding(self.name, rejected.uid):
             later = self.context.journal.entries(key, parse_time(finding.detected_at) + 1)
-            self.context.resolve(self.name, wait.uid, ending, later)
+            self.context.resolve(self.name, rejected.uid, ending, later)
 
-    def _note_account(self, pod: Pod, wait: Wait, outcome: Account) -> None:
+    def _note_account(self, pod: Pod, rejected: RejectedPod, outcome: Account) -> None:
         context = self.context
-        was_open = not wait.is_final
-        wait.problem, wait.is_final = outcome.problem, outcome.is_final
+        was_open = not rejected.is_final
+        rejected.problem, rejected.is_final = outcome.problem, not outcome.patience
+        rejected.fitted_throughout = outcome.fitted_throughout
         if outcome.problem is None:
-            context.resolve(_UNEXPLAINED, pod.uid, "The scheduler's latest rejection is accounted for.")
-        elif not outcome.is_final:
+            context.resolve(UNEXPLAINED, pod.uid, "The scheduler's latest rejection is accounted for.")
+        elif outcome.patience:
             if not was_open:
-                self.wake_at(context.now + _BINDING_DELAY, f"{_UNEXPLAINED} {pod.key}")
-        elif context.setup.judges(pod.rules.scheduler) and not context.is_open("stale-policy", pod.uid):
-            context.report(draft_unexplained(context, pod, wait), pod)
+                self.wake_at(context.now + outcome.patience, f"{UNEXPLAINED} {pod.key}")
+        elif context.setup.judges(pod.rules.scheduler) and not self._has_better_story(pod):
+            context.report(draft_unexplained(context, pod, rejected), pod)
 
     def _account_again(self, key: str, *, last_time: bool) -> None:
-        wait = self._waits.get(key)
-        if wait is None or wait.is_final:
+        rejected = self._rejected.get(key)
+        if rejected is None or rejected.is_final:
             return
-        pod = self.state.pods[key]
+        context, pod = self.context, self.state.pods[key]
         shape = self.follower.settled_shape(key) if last_time else self.follower.shape_of(key)
-        if shape and is_explained_now(self.context, pod, shape, self._objections):
-            self._note_account(pod, wait, Account())
+        if shape and is_explained_now(context, pod, shape, self._objections):
+            self._note_account(pod, rejected, Account())
         elif last_time:
-            self._note_account(pod, wait, Account(wait.problem))
+            if key in self.state.assumptions or QueuePosition(context, pod).may_lag_since(rejected.time or 0):
+                self.wake_at(context.now + _LOOK_AGAIN, f"{UNEXPLAINED} {key}")
+            else:
+                final = Account(rejected.problem, fitted_throughout=rejected.fitted_throughout)
+                self._note_account(pod, rejected, final)
 
     def _stop_fitting(self, key: str) -> None:
-        context, wait, shape = self.context, self._waits[key], self.follower.shape_of(key)
+        context, rejected, shape = self.context, self._rejected[key], self.follower.shape_of(key)
         # While a watch is blind, what we hold is no ground for closing a finding.
-        if shape and context.is_open(self.name, wait.uid) and watched_since(context, shape) is None:
+        if shape and context.is_open(self.name, rejected.uid) and watched_since(context, shape) is None:
             return
-        fitted_when_rejected = (wait.fits_since or 0) <= (wait.rejected or 0)
-        wait.fits_since = wait.cause = None
+        fitted_when_rejected = (rejected.fits_since or 0) <= (rejected.time or 0)
+        rejected.fits_since = rejected.cause = None
+        rejected.may_be_retried = False
         self.cancel(key)
         if fitted_when_rejected:
             self._account_again(key, last_time=False)
-        self._resolve(key, wait, "The pod no longer fits." if shape else "The pod no longer waits to be tried.")
+        self._resolve(key, rejected, "The pod no longer fits." if shape else "The pod no longer waits to be tried.")
 
     def _arm(self, key: str) -> None:
-        if (since := self._waits[key].fits_since) is not None:
+        if (since := self._rejected[key].fits_since) is not None:
             self.wake_at(since + self.context.setup.grace, key)
 
     def _node_for(self, shape: Shape, cause: Cause | None) -> str | None:

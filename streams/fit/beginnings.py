@@ -23,7 +23,7 @@ class _Trail:
         self.keys: list[str] = []
 
 
-def _nodes_touched(change: Change) -> list[str]:
+def nodes_touched(change: Change) -> list[str]:
     if change.kind in ("Pod", ASSUMPTION):
         records = (change.old, change.new)
         return [
@@ -47,7 +47,7 @@ def beginnings(
         by_shape.setdefault(shape, _Trail(shape.pod, shape, shape.witness or "")).keys.append(key)
     trails, found = list(by_shape.values()), {}
     trail_of = {key: trail for trail in trails for key in trail.keys}
-    touched = {name for change in state.recent if change.time >= since for name in _nodes_touched(change)}
+    touched = {name for change in state.recent if change.time >= since for name in nodes_touched(change)}
     touched.update(assumption.node for assumption in state.assumptions.values())
     with closing(state.step_back(since)) as undone:
         for change in undone:

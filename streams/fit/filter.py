@@ -87,6 +87,10 @@ class Filter(ABC, Generic[Obstacle]):
         """Whether the scheduler takes it for an obstacle that evictions might remove."""
         return self.yields_to_preemption
 
+    def more_objects_may_lift(self, obstacle: Obstacle) -> bool:
+        """Whether objects that have not been seen could remove the obstacle, rather than only add to it."""
+        return False
+
     def pod_selectors(self) -> Iterable[Selector | None]:
         """The pods that matter to it, wherever they are."""
         return ()

@@ -135,6 +135,9 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
             message = f"has a pod in its {key} whose anti-affinity keeps out {wanted}"
         return Reason(self.name, message, fix, holders=clashing)
 
+    def more_objects_may_lift(self, obstacle: tuple[Rule, PodTerm]) -> bool:
+        return obstacle[0] is Rule.AFFINITY
+
     def pod_selectors(self) -> Iterable[Selector | None]:
         return [term.selector for term in (*self.pod.rules.affinity, *self.pod.rules.anti_affinity)]
 

@@ -72,6 +72,9 @@ class NodeVolumeLimits(Filter[Reason]):
                 found.append(self._over_limit(driver, new, used[driver], limits[driver], holders))
         return found
 
+    def more_objects_may_lift(self, obstacle: object) -> bool:
+        return True
+
     def describe(self, obstacle: Reason, node: Node) -> Reason:
         return obstacle
 

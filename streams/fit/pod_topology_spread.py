@@ -117,6 +117,9 @@ class PodTopologySpread(Filter[Balance]):
             or self._skew(balance, node, gone) > balance.spread.max_skew
         ]
 
+    def more_objects_may_lift(self, obstacle: object) -> bool:
+        return True
+
     def describe(self, obstacle: Balance, node: Node) -> Reason:
         key, limit = obstacle.spread.topology_key, obstacle.spread.max_skew
         if key not in node.labels:

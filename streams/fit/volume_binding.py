@@ -101,6 +101,9 @@ class VolumeBinding(Filter[Reason]):
                 return capacity
         return None
 
+    def more_objects_may_lift(self, obstacle: object) -> bool:
+        return True
+
     def describe(self, obstacle: Reason, node: Node) -> Reason:
         return obstacle
 

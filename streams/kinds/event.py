@@ -65,6 +65,12 @@ def subject_of(raw: Raw) -> str | None:
     return subject.key if subject else None
 
 
+def read_scheduled(raw: Raw) -> ObjectReference | None:
+    """The pod that the Event says was bound."""
+    event = _decode_event(raw)
+    return event.involved_object or event.regarding if event.reason == "Scheduled" else None
+
+
 def read_failed_attempt(raw: Raw) -> FailedAttempt | None:
     event = _decode_event(raw)
     pod, stamp = event.subject, event.stamp

@@ -49,6 +49,7 @@ class Pod(Record, frozen=True):
     images: PodImages | None = None
     started: int = 0  # in seconds since 1970, or 0 until the kubelet has taken it
     preempted: bool = False  # the scheduler has marked it as a victim
+    deadline: str = ""  # by when a terminating pod is to be gone
 
     ranking_fields = ("images", "started", "preempted")
 
@@ -253,6 +254,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         images,
         _seconds(status.start_time) if status.start_time else 0,
         preempted,
+        metadata.deletion_timestamp or "",
     )
 
 

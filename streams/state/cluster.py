@@ -1,9 +1,10 @@
 """Every projected object, what each node holds, and the last few seconds of changes, which can be stepped back."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
+from itertools import takewhile
 from operator import or_
 from typing import TYPE_CHECKING, Any, Final
 
@@ -197,12 +198,13 @@ class ClusterState:
                 self.put(kind, key, record)
 
     def step_back(self, to: int) -> Generator[Change, None, None]:
-        """Undoes the changes since `to`, newest first, yielding each once it is undone. Closing it redoes them."""
+        return self.rewind(takewhile(lambda change: change.time >= to, reversed(self.recent)))
+
+    def rewind(self, changes: Iterable[Change]) -> Generator[Change, None, None]:
+        """Undoes the changes, which come newest first, yielding each once it is undone. Closing it redoes them."""
         undone: list[tuple[Change, AnyRecord | None]] = []
         try:
-            for change in reversed(self.recent):
-                if change.time < to:
-                    break
+            for change in changes:
                 undone.append((change, self.tables[change.kind].get(change.key)))
                 self.put(change.kind, change.key, change.old)
                 yield change

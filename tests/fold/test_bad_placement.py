@@ -12,7 +12,7 @@ NO_TAINTS = SchedulerConfig((Profile("default-scheduler", disabled_filters=("Tai
 
 
 def settled(*objects, **options):
-    return Scenario(*objects, **options).wait(10)
+    return Scenario(*objects, **options).wait(11)
 
 
 BAD = {
@@ -47,7 +47,7 @@ BAD = {
 
 @pytest.mark.parametrize(("play", "plugin"), BAD.values(), ids=BAD)
 def test_a_bad_placement_is_found_and_clears_after_five_minutes(play, plugin):
-    played = play().wait(303)
+    played = play().wait(311)
     assert played.alarms() == [("bad-placement", "default/web")]
     finding = played.only("bad-placement")
     assert plugin in finding.summary

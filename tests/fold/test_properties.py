@@ -69,14 +69,14 @@ def test_the_incremental_state_agrees_with_a_naive_recomputation(seed, chance_of
         if state.last_change is before or event.kind == "Lease":
             continue
         setup, fresh = processor.context.setup, rebuilt(state)
-        for key in misses.memory.waits:
+        for key in misses.memory.rejected:
             filters = filters_for(Subject(state.pods[key], fresh, setup))
             fits = any(not first_objector(filters, node) for node in fresh.nodes.values())
             is_waiting = key not in state.assumptions and not state.pods[key].terminating
             fits_since[key] = (fits_since.get(key) or event.time) if fits and is_waiting else None
         if rng.random() < chance_of_settling:
             misses.follower.settle()
-            assert {key: wait.fits_since for key, wait in misses.memory.waits.items()}.items() <= fits_since.items()
+            assert {key: wait.fits_since for key, wait in misses.memory.rejected.items()}.items() <= fits_since.items()
             checked += 1
     for pod in state.pending.values():
         if pod.key not in state.assumptions:

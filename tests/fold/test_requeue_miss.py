@@ -269,7 +269,6 @@ RESTARTS = {
     "a resumed watch": (lambda play: play.cut("Node").wait(3).resume("Node"), 43),
     "an election": (elect, 42),
     "a break in the fit": (lambda play: play.put(N1.tainted()).wait(1).put(N1), 41),
-    "a backlog": (lambda play: play.put(pod("q").spec(priority=1)).wait(25).bind(pod("q").spec(priority=1), "n1"), 65),
 }
 
 
