@@ -24,7 +24,7 @@ from pipeline.store.snapshots import SnapshotWriter
 logger = logging.getLogger(__name__)
 
 
-class Stretch(NamedTuple):
+class LogChunk(NamedTuple):
     """The next part of the log."""
 
     events: EventBuffer
@@ -42,39 +42,39 @@ class Committer:
         self._retention = retention
         self._snapshots = SnapshotWriter(folder)
         self._publisher = publisher_of(folder.store)
-        self._unwritten: deque[Stretch] = deque()
+        self._unwritten: deque[LogChunk] = deque()
         self._damaged: set[str] = set()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
 
-    def write(self, stretch: Stretch) -> Future[None]:
-        return self._thread.submit(self._write, stretch)
+    def write(self, chunk: LogChunk) -> Future[None]:
+        return self._thread.submit(self._write, chunk)
 
-    def commit(self, stretch: Stretch, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> Future[None]:
+    def commit(self, chunk: LogChunk, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> Future[None]:
         """Commits all that was written before too. `fields` are set in the manifest."""
-        return self._thread.submit(self._commit, stretch, changes, fields)
+        return self._thread.submit(self._commit, chunk, changes, fields)
 
-    def _write(self, stretch: Stretch) -> None:
-        self._unwritten.append(stretch)
+    def _write(self, chunk: LogChunk) -> None:
+        self._unwritten.append(chunk)
         with writing(self._folder):
             while self._unwritten:
                 self._add(self._unwritten[0])
                 self._unwritten.popleft()
 
-    def _add(self, stretch: Stretch) -> None:
-        draft, events = self.draft, stretch.events
+    def _add(self, chunk: LogChunk) -> None:
+        draft, events = self.draft, chunk.events
         end_time = max(draft.end_time, events.end_time)
-        has_segment = events.size and not stretch.is_tail
+        has_segment = events.size and not chunk.is_tail
         written = [segments.write_segment(self._folder, events)] if has_segment else []
-        if stretch.state:
-            draft.snapshots.append(self._snapshots.write(stretch.state, events.stop, end_time))
+        if chunk.state:
+            draft.snapshots.append(self._snapshots.write(chunk.state, events.stop, end_time))
         draft.segments += written
         if not draft.stop:
             draft.start_time = events.start_time
         draft.stop, draft.end_time = events.stop, end_time
-        draft.tail = events.mended_text() if stretch.is_tail else ""
+        draft.tail = events.mended_text() if chunk.is_tail else ""
 
-    def _commit(self, stretch: Stretch, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> None:
-        self._write(stretch)
+    def _commit(self, chunk: LogChunk, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> None:
+        self._write(chunk)
         before = self._folder.committed
         for name, value in fields.items():
             setattr(self.draft, name, value)

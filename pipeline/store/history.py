@@ -142,9 +142,9 @@ class History:
         limit: int | None = None,
     ) -> Iterator[Event]:
         """In the log's order, a segment at a time. The bounds are inclusive."""
-        from pipeline.store.log import Selection
+        from pipeline.store.log import EventFilter
 
-        selection = Selection(
+        selection = EventFilter(
             since=since,
             until=until,
             kinds=kinds,

@@ -9,7 +9,7 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.sources.files import FileImport
 from pipeline.store.finding_files import read_findings
-from pipeline.store.log import ClusterLog, Selection
+from pipeline.store.log import ClusterLog, EventFilter
 from pipeline.store.manifest import Manifest
 from pipeline.store.refold import is_outdated, remove_copy
 from pipeline.store.retention import Retention
@@ -44,7 +44,7 @@ def import_files(
         writer.pin(stored.cluster_uid)
         settings = stored.settings.updated(flags)
         epochs = tuple(dict.fromkeys((*stored.epochs, *files.epochs)))
-        earlier = ClusterLog(writer.folder, stored).events(Selection())
+        earlier = ClusterLog(writer.folder, stored).events(EventFilter())
         without_flags = (event for event in earlier if not (event.type == CONFIG and event.name == FLAGS))
         writer.append(with_flags(files.after(without_flags, stored.epochs) if stored.stop else files, settings))
         if not writer.event_count:

@@ -29,7 +29,7 @@ _VERSIONS = (ADDED, MODIFIED)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class EventFilter:
     """Bounds are inclusive, and None selects all."""
 
     first: int = 0
@@ -82,7 +82,7 @@ class ClusterLog:
         self._manifest = manifest
         self._on_damage = on_damage
 
-    def events(self, selection: Selection) -> Iterator[Event]:
+    def events(self, selection: EventFilter) -> Iterator[Event]:
         wanted = [s for s in self._manifest.segments if selection.overlaps(s.stop, s.start_time, s.end_time)]
         for run in segments.runs_of(wanted):
             yield from self._read(run, selection.as_sql(), run[0].start_time)
@@ -103,7 +103,7 @@ class ClusterLog:
         """The last version of each (kind, namespace, name), also from before a cut."""
         files: list[StoredFile] = [self._manifest.cut.carried] if self._manifest.cut else []
         files += [segment for segment in self._manifest.segments if segment.start_time <= until]
-        selection = Selection(until=until, types=OBJECT_TYPES, kinds={kind for kind, _, _ in objects})
+        selection = EventFilter(until=until, types=OBJECT_TYPES, kinds={kind for kind, _, _ in objects})
         found = (
             list(segments.read_latest(self._folder, files, selection.as_sql(), objects)) if files and objects else []
         )
@@ -156,16 +156,16 @@ class ClusterLog:
         processor, first = self.restore(time)
         if not detect:
             processor.stop_detecting()
-        for event in self.events(Selection(first=first, until=time, skip_inert=True)):
+        for event in self.events(EventFilter(first=first, until=time, skip_inert=True)):
             processor.apply(event)
         # Even an inert event moves time on, and so fires the deadlines that are due.
-        last = self._last_event(Selection(first=first, until=time))
+        last = self._last_event(EventFilter(first=first, until=time))
         if last and last.time > processor.time:
             processor.apply(last)
         processor.take_findings()
         return processor
 
-    def _last_event(self, selection: Selection) -> Event | None:
+    def _last_event(self, selection: EventFilter) -> Event | None:
         for logged in reversed(list(read_tail(self._manifest.tail))):
             if selection.matches(*logged):
                 return logged.event

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pipeline.store.checksums import Damaged
 from pipeline.store.finding_files import read_findings
 from pipeline.store.folder import ClusterFolder
-from pipeline.store.log import ClusterLog, Selection
+from pipeline.store.log import ClusterLog, EventFilter
 from pipeline.store.manifest import Manifest
 from pipeline.store.outbox import FindingChange
 from pipeline.store.policy import INERT_WORK
@@ -39,7 +39,7 @@ def recover(folder: ClusterFolder, stored: Manifest) -> Recovered:
         log = ClusterLog(folder.path, stored, _go_on)
         processor, first = log.restore(None)
         recovered = Recovered(stored.copy(), processor)
-        for event in log.events(Selection(first=first)):
+        for event in log.events(EventFilter(first=first)):
             recovered.unsaved_work += 1 if processor.apply(event) == Effect.CHANGED else INERT_WORK
     processor.take_findings()  # they were committed with their events
     damage: list[Damaged] = []

@@ -9,7 +9,7 @@ from typing import Any, Self
 from pipeline.errors import UserError
 from pipeline.store import segments
 from pipeline.store.buffer import EventBuffer
-from pipeline.store.committer import Committer, Stretch, writing
+from pipeline.store.committer import Committer, LogChunk, writing
 from pipeline.store.folder import ClusterFolder, StoreLocked
 from pipeline.store.manifest import Manifest, Origin
 from pipeline.store.outbox import FindingChange, Outbox
@@ -142,7 +142,7 @@ class ClusterWriter:
         for finding in self.processor.take_findings():
             self.new_changes.append(FindingChange(finding, self.quiet or finding.id in self._withdrawn))
 
-    def _seal(self, *, snapshot: bool = False, last: bool = False) -> Stretch:
+    def _seal(self, *, snapshot: bool = False, last: bool = False) -> LogChunk:
         """Takes the buffer for a segment, with a snapshot after it if one is due."""
         policy, buffer, state = self._policy, self._buffer, None
         if policy.unsaved_work and (snapshot or policy.snapshot_due(self._committer.draft, buffer, last)):
@@ -150,10 +150,10 @@ class ClusterWriter:
             policy.note_snapshot(buffer.stop, len(state))
         policy.note_segment()
         self._buffer = EventBuffer(buffer.stop)
-        return Stretch(buffer, state)
+        return LogChunk(buffer, state)
 
-    def _write(self, stretch: Stretch) -> None:
-        self._writes.append(self._committer.write(stretch))
+    def _write(self, chunk: LogChunk) -> None:
+        self._writes.append(self._committer.write(chunk))
         while self._writes and (self._writes[0].done() or len(self._writes) > _MOST_UNWRITTEN):
             self._writes.popleft().result()
 
@@ -163,11 +163,11 @@ class ClusterWriter:
         Appending may go on meanwhile. `finish_commit` must come before the next commit.
         """
         if not last and self.committed and self._policy.stays_in_manifest(self._buffer):
-            stretch = Stretch(self._buffer.copy(), is_tail=True)
+            chunk = LogChunk(self._buffer.copy(), is_tail=True)
         else:
-            stretch = self._seal(last=last)
+            chunk = self._seal(last=last)
         changes, self.new_changes = self.new_changes, []
-        done = self._committer.commit(stretch, changes, fields | {"cluster_uid": self._cluster_uid})
+        done = self._committer.commit(chunk, changes, fields | {"cluster_uid": self._cluster_uid})
         self._commit = done, changes
         self._writes.clear()  # the commit makes up for any that failed
         self._policy.note_commit()
