@@ -1,7 +1,9 @@
 """Records that cannot be used, and topics that lose them."""
 
+import asyncio
 import itertools
 import json
+import re
 
 import pytest
 from aiokafka.admin import NewPartitions
@@ -9,10 +11,12 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from msgspec.structs import replace
 
 from pipeline.errors import UserError
-from pipeline.kafka.client.topics import Topic
+from pipeline.kafka.client.settings import KafkaSettings
+from pipeline.kafka.client.topics import Topic, check_events_topic
 from pipeline.kafka.wire.records import VERSION, EventRecord, Origin, encode
 from streams.events import DELETED
 from streams.timestamps import MINUTE
+from tests.support.broker import HOST
 from tests.support.command import RECORDINGS, eventually
 from tests.support.fleet import headers, recording
 
@@ -180,6 +184,17 @@ def test_a_created_topic_has_its_own_min_insync_replicas(fleet):
     (entry,) = response.to_object()["resources"][0]["config_entries"]
     set_on_the_topic = 1
     assert (entry["config_value"], entry["config_source"]) == ("1", set_on_the_topic)
+
+
+@pytest.mark.parametrize(
+    ("replicas", "in_sync", "advice"), [(1, "1", []), (3, "2", []), (3, "1", ["2"]), (5, "1", ["3"])]
+)
+def test_a_replicated_topic_that_acknowledges_one_copy_is_warned_of(fleet, caplog, replicas, in_sync, advice):
+    fleet.create_events_topic(min_insync_replicas=in_sync, max_message_bytes="8388608")
+    fleet.records("events")  # waits until the broker knows the topic
+    settings = KafkaSettings(((HOST, fleet.broker.ports["PLAINTEXT"]),))
+    asyncio.run(check_events_topic(settings, Topic(fleet.topic("events"), "", 1, replicas)))
+    assert re.findall(r"set min.insync.replicas=(\d)", caplog.text) == advice
 
 
 def test_a_compacted_topic_is_refused(fleet):
