@@ -34,6 +34,8 @@ STARTING: Final = "starting"  # the reason of the gap with which every run of a 
 METRIC: Final = "Metric"  # as the kind of a GAP: the poll of the metric `name` failed; its next sample ends the gap
 
 NO_OBJECT: Final = msgspec.Raw(b"null")
+# As the `object` of a LIST_END: the list probably left objects out, as a dump of some namespaces does.
+PARTIAL_LIST: Final = msgspec.Raw(b'{"partial":true}')
 
 
 class Event(msgspec.Struct, omit_defaults=True, gc=False):
@@ -81,6 +83,10 @@ def with_payload(
     time: int, type: str, payload: msgspec.Struct, kind: str = "", namespace: str = "", name: str = ""
 ) -> Event:
     return Event(time, type, kind, namespace, name, object=msgspec.Raw(msgspec.json.encode(payload)))
+
+
+def ends_partial_list(list_end: Event) -> bool:
+    return b'"partial"' in bytes(list_end.object)
 
 
 def object_key(namespace: str, name: str) -> str:

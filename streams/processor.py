@@ -216,6 +216,8 @@ class Processor:
         ]
         for kind in kinds:
             visibility.end_list(kind, self.time)
+            if events.ends_partial_list(event):
+                visibility.partial.add(kind)
         if doubted:
             self._detectors.tell("on_visible", "", doubted)
 

@@ -57,7 +57,7 @@ class Judge:
             return NodeVerdict(node.key, NO_FIT, tuple(reasons))
         reasons += [reason for reason in (*self._general, *self.blind_spots) if reason not in reasons]
         if self._visibility.may_hide_pods(node.key):
-            reasons.append(Reason(_BLIND_SPOT, "may hold pods from before the log began", doubt="blind"))
+            reasons.append(Reason(_BLIND_SPOT, "may hold pods that the files do not show", doubt="blind"))
         return NodeVerdict(node.key, UNKNOWN if reasons else FITS, tuple(reasons))
 
     def overall(self, nodes: Iterable[NodeVerdict]) -> Verdict:
