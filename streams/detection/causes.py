@@ -19,7 +19,7 @@ class Cause(Struct, frozen=True):
     name: str  # "Kind/name", "Kind/namespace/name" or "Metric/name"
     trigger: str
     what: str  # follows the name in a sentence, such as "was deleted"
-    pattern: str  # one word for the sort of change, by which known bugs are recognised
+    pattern: str  # the sort of change, such as "labels", by which known bugs are recognised
     node: str = ""
     actor: str = ""
 
@@ -27,6 +27,10 @@ class Cause(Struct, frozen=True):
     def clause(self) -> str:
         kind, _, name = self.name.partition("/")
         return f"{kind.lower() if kind in ('Pod', 'Node', 'Namespace', METRIC) else kind} {name} {self.what}"
+
+    def change_for(self, pod: str) -> str:
+        """The kind of change as a waiting pod sees it, such as "Node/labels", or "Pod/own-labels" for its own."""
+        return f"{self.name.partition('/')[0]}/{'own-' * (self.name == f'Pod/{pod}')}{self.pattern}"
 
     @property
     def sentence(self) -> str:
@@ -60,7 +64,7 @@ def _describe(change: Change) -> tuple[str, str]:
     if isinstance(old, Assumption):
         return f"no longer held {old.node or 'a node'} for pod {old.key}", "released"
     if isinstance(new, Assumption):
-        return f"was given {new.node or 'a node'}", "placed"
+        return f"was given {new.node or 'a node'}", "added"
     if isinstance(new, Metric):
         return "changed", "metric"
     if isinstance(old, Pod):
@@ -68,32 +72,36 @@ def _describe(change: Change) -> tuple[str, str]:
     if new is None:
         return "was deleted", "deleted"
     if old is None:
-        return "joined" if isinstance(new, Node) else "was created", "created"
+        return "joined" if isinstance(new, Node) else "was created", "added"
     if isinstance(old, Node) and isinstance(new, Node):
         return _node_change(old, new)
     if isinstance(old, Namespace) and isinstance(new, Namespace):
         return _label_change(old.labels, new.labels), "labels"
     if isinstance(new, Policy):
-        return f"was edited, and now {new}", "edited"
-    return "changed", "edited"
+        return f"was edited, and now {new}", "updated"
+    return "changed", "updated"
 
 
 def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:
     if new is None:
         if old.node:
             return f"was deleted from {old.node}", "deleted"
-        return f"was deleted while nominated for {old.nominated}" if old.nominated else "was deleted", "nomination"
+        return f"was deleted while nominated for {old.nominated}" if old.nominated else "was deleted", "nominee-deleted"
     if new.finished and not old.finished:
         return f"finished on {new.node}", "finished"
     if new.node != old.node:
-        return f"was bound to {new.node}", "nomination" if old.nominated not in ("", new.node) else "placed"
+        return f"was bound to {new.node}", "nominee-bound" if old.nominated not in ("", new.node) else "added"
     if new.terminating and not old.terminating:
         return "began to terminate", "terminating"
     if new.nominated != old.nominated:
         return f"lost its nomination for {old.nominated}" if old.nominated else "was nominated", "nomination"
     if new.labels != old.labels:
-        return _label_change(old.labels, new.labels), "labels"
-    return ("changed its requests", "resized") if new.footprint is not old.footprint else ("changed its spec", "edited")
+        return _label_change(old.labels, new.labels), "nominee-labels" if new.nominated and not new.node else "labels"
+    if new.rules.tolerations != old.rules.tolerations:
+        return "changed its tolerations", "tolerations"
+    return (
+        ("changed its requests", "resized") if new.footprint is not old.footprint else ("changed its spec", "updated")
+    )
 
 
 def _node_change(old: Node, new: Node) -> tuple[str, str]:
@@ -109,8 +117,14 @@ def _node_change(old: Node, new: Node) -> tuple[str, str]:
         for resource, amount in new.allocatable.items()
         if amount != old.allocatable.get(resource)
     ]
-    became_ready = any(taint.key == "node.kubernetes.io/not-ready" for taint in lost)
-    return " and ".join(parts[:3]) or "changed", "ready" if became_ready else "edited"
+    patterns = {
+        "ready": any(taint.key == "node.kubernetes.io/not-ready" for taint in lost),
+        "unschedulable": old.unschedulable != new.unschedulable,
+        "taints": old.taints != new.taints,
+        "labels": old.labels != new.labels,
+        "allocatable": old.allocatable != new.allocatable,
+    }
+    return " and ".join(parts[:3]) or "changed", next((name for name, holds in patterns.items() if holds), "updated")
 
 
 def _label_change(old: Labels, new: Labels) -> str:

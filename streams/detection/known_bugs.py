@@ -24,7 +24,7 @@ def known_bug(pod: Pod, cause: Cause, blamed: frozenset[str], version: Version) 
         if pod.rules.affinity and all(matches(term.selector, pod.labels) for term in pod.rules.affinity):
             about = "the queueing hint ignores the deletion of the last pod of a group that has affinity to itself"
             return KnownBug("kubernetes/kubernetes#141354", about, "with queueing hints, which are on from 1.32")
-    elif (kind, cause.pattern) == ("Pod", "nomination") and version <= (1, 32):
+    elif kind == "Pod" and cause.pattern.startswith("nomin") and version <= (1, 32):
         about = "room held for a nominated pod is given up without a requeue"
         return KnownBug("kubernetes/kubernetes#126700", about, "seen in 1.32")
     elif (kind, cause.pattern) == ("Node", "ready") and version < (1, 32):

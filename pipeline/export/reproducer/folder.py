@@ -4,7 +4,9 @@ import os
 import shlex
 import tempfile
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 import yaml
@@ -13,12 +15,20 @@ from pipeline.errors import UserError
 from pipeline.export.incident import Incident
 from pipeline.export.reproducer.play import Play
 from pipeline.export.reproducer.reduction import reduced
-from pipeline.export.reproducer.scene import Json, no_reproducer, scene_of
+from pipeline.export.reproducer.scene import Json, Scene, no_reproducer, scene_of
 from pipeline.terminal import printable
 from streams.versions import parse_version
 
 SCRIPT = "reproduce.sh"
 REPORT = "REPORT.md"
+
+
+class Account(NamedTuple):
+    """What a report says beside the steps."""
+
+    summary: str
+    remarks: Mapping[str, Sequence[str]]  # lines, under the sentence that introduces them
+    was_played: bool = False  # the steps gave the miss on a real scheduler, whose settings are among the remarks
 
 
 def check_folder(folder: Path) -> None:
@@ -31,12 +41,21 @@ def write_reproducer(folder: Path, incident: Incident) -> Play:
     if scene is None:
         why = "its objects and their changes do not give the miss with a stock scheduler's profile"
         raise no_reproducer(incident.finding, why)
+    finding = incident.finding
+    remarks = {
+        "What schedaudit recorded in the original cluster:": [f"{each.time}  {each.text}" for each in finding.evidence],
+        "Its advice:": [finding.advice],
+    }
+    return write_scene(folder, scene, Account(finding.summary, remarks))
+
+
+def write_scene(folder: Path, scene: Scene, account: Account) -> Play:
     play = Play(scene)
     manifests = {name: _yaml(written) for name, written in play.manifests.items()}
     values = {
         "play": play,
         "scene": scene,
-        "finding": incident.finding,
+        "account": account,
         "manifests": manifests,
         "minor": ".".join(map(str, parse_version(scene.version) or ())),
     }

@@ -1,23 +1,18 @@
-"""A scene's manifests and commands. Commands name objects by file, so that no name can pass for a flag."""
+"""A scene's manifests and operations. These name objects by file, so that no name can pass for a flag."""
 
-import json
 import re
-import shlex
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from pipeline.export.reproducer.manifests import later_status, manifest, priority_class
+from pipeline.export.reproducer.operations import Action, Operation, Sign
 from pipeline.export.reproducer.scene import KINDS, Json, Key, Scene
 from pipeline.terminal import printable
 from streams.versions import NEWEST, parse_version
 
 _BUILT_IN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _NOT_READY = "node.kubernetes.io/not-ready"
-_LONG_GRACE = "--grace-period=3600"
-
-
-class Action(NamedTuple):
-    words: str
-    commands: list[str]
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Play:
@@ -41,6 +36,19 @@ class Play:
         self.pod_file = self._files[scene.pod]
         last = manifest("Pod", self._present[scene.pod], self._version)
         self.proof_file = self.pod_file if last == self.manifests[self.pod_file] else self._file(last)
+        self.signs = [Sign(self.pod_file, ("spec", "nodeName")), *self._signs_on_volumes(last)]
+
+    def _signs_on_volumes(self, pod: Json) -> Iterator[Sign]:
+        """With no controller to bind its claim, a pod that has been given a node is never bound."""
+        volumes = pod["spec"].get("volumes", ())
+        names = [each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each]
+        claims = [Key("PersistentVolumeClaim", f"{self._scene.pod.name.partition('/')[0]}/{name}") for name in names]
+        waiting = [key for key in claims if key in self._present and not self._present[key]["spec"].get("volumeName")]
+        for key, stored in self._present.items() if waiting else ():
+            if key in waiting and _SELECTED_NODE not in stored["metadata"].get("annotations", ()):
+                yield Sign(self._files[key], ("metadata", "annotations", _SELECTED_NODE))
+            elif key.kind == "PersistentVolume" and not stored["spec"].get("claimRef"):
+                yield Sign(self._files[key], ("spec", "claimRef", "name"))
 
     def _place_in_order(self, key: Key) -> tuple[int, bool, str]:
         return KINDS.index(key.kind), "nodeName" not in self._scene.objects[key].get("spec", ()), key.name
@@ -51,13 +59,11 @@ class Play:
         self.manifests[name] = written
         return name
 
-    def _say(self, words: str, key: Key, *commands: str) -> None:
-        self.actions.append(Action(printable(words.format(f"{key.kind} {key.name}")), list(commands)))
+    def _say(self, words: str, key: Key, *operations: Operation) -> None:
+        self.actions.append(Action(printable(words.format(f"{key.kind} {key.name}")), list(operations)))
 
-    def _patch(self, key: Key, patch: Json, subresource: str = "") -> list[str]:
-        flags = f" --subresource={subresource}" if subresource else ""
-        flags += "" if subresource == "resize" else " --type=merge"
-        return [f"k patch -f {self._files[key]}{flags} -p {shlex.quote(json.dumps(patch))}"] if patch else []
+    def _patch(self, key: Key, patch: Json, subresource: str = "") -> list[Operation]:
+        return [Operation("patch", self._files[key], patch, subresource)] if patch else []
 
     def _create(self, key: Key, stored: Json) -> None:
         namespace = Key("Namespace", stored["metadata"].get("namespace", "default"))
@@ -65,63 +71,59 @@ class Play:
             self._create(namespace, {"metadata": {"name": namespace.name}})
         if key.kind == "Pod" and (needed := priority_class(stored)) and needed not in self.manifests.values():
             self._say(
-                "Create {}", Key("PriorityClass", needed["metadata"]["name"]), f"k create -f {self._file(needed)}"
+                "Create {}", Key("PriorityClass", needed["metadata"]["name"]), Operation("create", self._file(needed))
             )
         written = manifest(key.kind, stored, self._version)
         file = self._files[key] = self._file(written)
         self._present[key] = stored
-        commands = [f"k {'apply' if key.kind == 'Namespace' else 'create'} -f {file}"]
+        operations = [Operation("apply" if key.kind == "Namespace" else "create", file)]
         words, taints = "Create {}", written.get("spec", {}).get("taints", [])
         if key.kind == "Node" and not any(taint.get("key") == _NOT_READY for taint in taints):
             words += ", without the not-ready taint that admission adds"
-            commands += self._patch(key, {"spec": {"taints": taints or None}})
+            operations += self._patch(key, {"spec": {"taints": taints or None}})
         if status := later_status(key.kind, stored):
-            commands += self._patch(key, {"status": status}, "status")
+            operations += self._patch(key, {"status": status}, "status")
         if key.kind == "Pod" and "nodeName" not in stored["spec"]:
-            commands.insert(0, "settle")
+            operations.insert(0, Operation("settle"))
             if stored.get("status", {}).get("nominatedNodeName"):
                 words += ", and wait until it is nominated"
-                commands.append(f"await {file} '{{.status.nominatedNodeName}}' nominated")
+                operations.append(Operation("await-nomination", file))
             elif key == self._scene.pod:
                 words += ", and wait until it is rejected"
-                commands.append(
-                    f"await {file} '{{.status.conditions[?(@.reason==\"Unschedulable\")].message}}' rejected"
-                )
-        self._say(words, key, *commands)
+                operations.append(Operation("await-rejection", file))
+        self._say(words, key, *operations)
         if key.kind == "Pod" and "deletionTimestamp" in stored["metadata"]:
             self._terminate(key)
 
     def _terminate(self, key: Key) -> None:
-        self._say("Let {} begin to terminate", key, f"k delete -f {self._files[key]} {_LONG_GRACE} --wait=false")
+        self._say("Let {} begin to terminate", key, Operation("terminate", self._files[key]))
 
     def _delete(self, key: Key) -> None:
         del self._present[key]
-        commands = [
-            f"k delete -f {self._files[key]} --wait=false" + (" --grace-period=0 --force" * (key.kind == "Pod"))
-        ]
+        operations = [Operation("force-delete" if key.kind == "Pod" else "delete", self._files[key])]
         if key.kind.startswith("PersistentVolume"):  # no controller will remove its finalizer
-            commands += self._patch(key, {"metadata": {"finalizers": None}})
-        self._say("Delete {}", key, *commands)
+            operations += self._patch(key, {"metadata": {"finalizers": None}})
+        self._say("Delete {}", key, *operations)
 
     def _update(self, key: Key, new: Json) -> None:
         old, self._present[key] = self._present[key], new
         patch = merge_patch(*(manifest(key.kind, each, self._version) for each in (old, new)))
         status = patch.pop("status", {}) | merge_patch(later_status(key.kind, old), later_status(key.kind, new))
-        commands = []
+        operations = []
         if key.kind == "Pod":
             spec = patch.pop("spec", {})
             if node := spec.pop("nodeName", None):
                 metadata = {"name": new["metadata"]["name"], "namespace": key.name.rpartition("/")[0]}
                 binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}}
-                self._say("Bind {}", key, f"k create -f {self._file(binding)}")
+                self._say("Bind {}", key, Operation("create", self._file(binding)))
             resized = {name: spec.pop(name) for name in ("containers", "initContainers", "resources") if name in spec}
-            commands += self._patch(key, {"spec": resized} if resized else {}, "resize")
+            operations += self._patch(key, {"spec": resized} if resized else {}, "resize")
             patch |= {"spec": spec} if spec else {}
             nominations = [each.get("status", {}).get("nominatedNodeName") for each in (old, new)]
             status |= {"nominatedNodeName": nominations[1]} if nominations[0] != nominations[1] and not node else {}
-        commands += self._patch(key, patch) + self._patch(key, {"status": status} if status else {}, "status")
-        if commands:
-            self._say("Change {}", key, *commands)
+        operations += self._patch(key, patch) + self._patch(key, {"status": status} if status else {}, "status")
+        if operations:
+            self._say("Change {}", key, *operations)
         if key.kind == "Pod" and "deletionTimestamp" in new["metadata"].keys() - old["metadata"].keys():
             self._terminate(key)
 

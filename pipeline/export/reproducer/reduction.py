@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from pipeline.export.reproducer.rehearsal import gives_miss, rejecters
+from pipeline.export.reproducer.rehearsal import Rehearsal, gives_miss
 from pipeline.export.reproducer.scene import Json, Key, Scene
 from streams.fit.messages import blame
 
@@ -24,14 +24,18 @@ _BYSTANDERS_FIELDS = (
 )
 
 
-def reduced(scene: Scene) -> Scene | None:
-    """None where not even the whole scene gives the miss."""
-    holds = partial(gives_miss, allowed=rejecters(scene) | blame(scene.message).filters if rejecters(scene) else set())
+def reduced(scene: Scene, trim_pod: bool = False) -> Scene | None:
+    """None where not even the whole scene gives the miss.
+
+    The waiting pod's own rules may decide what wakes it. So `trim_pod` is for a caller that tries the result for real.
+    """
+    rejecters = Rehearsal(scene).rejecters()
+    holds = partial(gives_miss, allowed=rejecters | blame(scene.message).filters if rejecters else set())
     while (smaller := _with_fewer_steps(_with_fewer_objects(scene, holds), holds)) != scene:
         scene = smaller
     if not holds(scene):
         return None
-    for trim in _trims(scene):
+    for trim in _trims(scene, trim_pod):
         if holds(trimmed := _trimmed(scene, trim)):
             scene = trimmed
     return _with_fewer_objects(scene, holds)
@@ -89,7 +93,7 @@ def _trimmed(scene: Scene, trim: Trim) -> Scene:
     return copy
 
 
-def _trims(scene: Scene) -> Iterator[Trim]:
+def _trims(scene: Scene, trim_pod: bool) -> Iterator[Trim]:
     versions = _versions(scene)
     mentioned = {text for _, written in versions for text in _texts(written | {"metadata": None})}
 
@@ -109,7 +113,8 @@ def _trims(scene: Scene) -> Iterator[Trim]:
         yield lambda _, written: written.get("spec", {}).pop("priority", None)
     for pod in sorted({key for key, _ in versions if key.kind == "Pod"}):
         yield from (partial(drop, pod, "status", field) for field in ("containerStatuses", "initContainerStatuses"))
-        if all("nodeName" in written["spec"] for key, written in versions if key == pod):
+        is_bystander = all("nodeName" in written["spec"] for key, written in versions if key == pod)
+        if is_bystander or (trim_pod and pod == scene.pod):
             yield from (partial(drop, pod, "spec", field) for field in _BYSTANDERS_FIELDS)
 
 

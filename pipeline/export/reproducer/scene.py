@@ -1,6 +1,6 @@
 """A miss as a play: the objects that were there when the pod was last rejected, and the changes up to its cause."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -14,6 +14,7 @@ from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES, POLICY_KINDS
 from streams.processor import Processor
+from streams.settings import Config
 from streams.timestamps import SECOND, parse_time
 
 # In the order in which they can be created.
@@ -41,6 +42,7 @@ class Scene:
     version: str
     objects: dict[Key, Json]  # the pod among them
     steps: list[Step]  # the last is the cause
+    config: Config = field(default_factory=Config)  # of a scheduler that is not a stock one
 
 
 def check_playable(finding: Finding) -> None:
@@ -108,22 +110,26 @@ def _changes(
             continue
         # A pod that only waits takes nothing from another.
         is_idle = isinstance(record, Pod) and not (record.node or record.nominated or record.claims)
-        new = None if record is None or (is_idle and key.name not in named) else _staged(event)
+        new = (
+            None
+            if record is None or (is_idle and key.name not in named)
+            else staged(event.kind, msgspec.json.decode(event.object))
+        )
         held[key] = record, new
         if new != old:
             steps.append(Step(key, new, event.time))
     return steps
 
 
-def _staged(event: Event) -> Json:
+def staged(kind: str, stored: Json) -> Json:
     """The object for a stock scheduler: one that has a single profile and no extender."""
     unasked = {engine.resource for engine in ENGINES}
 
     def rewrite(sort: str, text: str) -> str | None:
         return None if sort in ("image", "scheduler") or (sort == "resource" and text in unasked) else text
 
-    staged: Json = project(msgspec.json.decode(event.object), WATCHED_KINDS[event.kind].schema, rewrite)
-    return staged
+    projected: Json = project(stored, WATCHED_KINDS[kind].schema, rewrite)
+    return projected
 
 
 def _without_passing_ends(steps: list[Step]) -> list[Step]:
