@@ -82,7 +82,7 @@ def clusters_of(worker):
 def test_clusters_move_between_workers_that_join_leave_and_die(broker, tmp_path):
     clusters = {"alpha", "beta", "gamma", "delta", "epsilon"}
     events = list(recording(MISS))
-    parts = iter(events[start : start + 25] for start in range(0, len(events), 25))
+    parts = (events[len(events) * tenth // 10 : len(events) * (tenth + 1) // 10] for tenth in range(10))
 
     with Fleet(broker, tmp_path, partitions=4) as fleet:
 
