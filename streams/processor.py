@@ -12,6 +12,7 @@ from streams.changes import Changes
 from streams.detection.context import Context
 from streams.detection.detector import Detector
 from streams.detector_set import DetectorSet
+from streams.diagnosis.explanation import explain
 from streams.events import Event, Gap, LogNote, MetricSample, Tick, object_key
 from streams.findings import Finding
 from streams.kinds.policy import Metric, check_values
@@ -163,8 +164,7 @@ class Processor:
         return sorted(self.state.pending)
 
     def explain(self, pod: str, nodes: Iterable[str] | None = None) -> Explanation | None:
-        """A pod that has a node is judged as if it were taken off it."""
-        return queries.explain(self.context, pod, nodes)
+        return explain(self.context, pod, nodes)
 
     def verdict(self, pod: str) -> Verdict | None:
         return queries.verdict(self.context, pod)

@@ -3,70 +3,20 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-from msgspec.structs import replace
-
-from streams.detection.accounting import account_by_message
 from streams.detection.context import Context
 from streams.detector_set import DetectorSet
 from streams.detectors.requeue_miss import RequeueMiss
+from streams.diagnosis.explanation import general_doubts
 from streams.events import EVERY_KIND, METRIC
 from streams.fit import Subject, filters_for, first_objector, kinds_read
 from streams.fit.explain import Judge, lifted
-from streams.fit.explain_preemption import with_victims
-from streams.fit.explain_scores import with_scores
 from streams.fit.shape import Shape, shape_key
-from streams.fit.unmodelled import too_new
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
 from streams.state.visibility import metric_kind
-from streams.timestamps import format_time
-from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Doubt, Explanation, Reason, Verdict
+from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Doubt, Verdict
 
 WAITING = "waiting"
-
-
-def _general_doubts(context: Context, pod: Pod) -> list[Reason]:
-    if pod.key in context.failed:
-        return [Reason("Error", "the pod could not be read or judged", doubt="error")]
-    if pod.rules.unmodelled:  # it may change what the known fields mean, so not even a "no" is certain
-        return [Reason("Unmodelled", too_new(pod.rules.unmodelled[0]), doubt="unmodelled")]
-    if not pod.node and not context.setup.judges(pod.rules.scheduler):
-        message = f"the pod is for {pod.rules.scheduler}, whose rules are not known (see --scheduler-name)"
-        return [Reason("OtherScheduler", message, doubt="other-scheduler")]
-    return []
-
-
-def _notes(context: Context, pod: Pod) -> list[str]:
-    notes = [f"It has the scheduling gate {gate}, and is not tried until that goes." for gate in pod.rules.gates]
-    if assumption := context.state.assumptions.get(pod.key):
-        notes.append(
-            f"The scheduler has chosen {assumption.node or 'a node'}, and waits for the claim {assumption.claim}."
-        )
-    if pod.node:
-        notes.append(f"It is bound to {pod.node}.")
-    if pod.nominated:
-        notes.append(f"It is nominated for {pod.nominated}.")
-    if pod.rejection and (problem := account_by_message(context, pod).problem):
-        notes.append(f"The scheduler knows of something that the model does not: {problem}.")
-    if pod.terminating:
-        notes.append("It is terminating.")
-    return notes
-
-
-def explain(context: Context, key: str, names: Iterable[str] | None) -> Explanation | None:
-    pod, nodes = context.state.pods.get(key), context.state.nodes
-    if pod is None:
-        return None
-    with lifted(pod, context.state, context.setup) as subject:
-        judge = Judge(subject, context.visibility, _general_doubts(context, pod))
-        verdicts = tuple(
-            judge.verdict_for(nodes[name]) for name in (sorted(nodes) if names is None else names) if name in nodes
-        )
-        explanation = Explanation(key, format_time(context.now), judge.overall(verdicts), verdicts, pod.rejection)
-        if names is None and not judge.is_unsure_everywhere:  # scores and the choice of victims take every node
-            explanation = with_scores(explanation, subject, pod, context.visibility)
-            explanation = with_victims(explanation, subject, context.visibility)
-    return replace(explanation, notes=tuple(_notes(context, pod)))
 
 
 def verdict(context: Context, key: str) -> Verdict | None:
@@ -77,7 +27,7 @@ def verdict(context: Context, key: str) -> Verdict | None:
 def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict, Doubt | None]:
     """The verdict of `explain`, without putting every reason into words where the answer is plain."""
     visibility, nodes = context.visibility, context.state.nodes
-    doubts = _general_doubts(context, pod)
+    doubts = general_doubts(context, pod)
     if doubts:
         return UNKNOWN, doubts[0].doubt
     with lifted(pod, context.state, context.setup) as subject:
@@ -116,7 +66,7 @@ def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]
     for key, pod in list(context.state.pending.items()):
         rejected = misses.memory.rejected.get(key)
         standing: tuple[str, Doubt | None]
-        if doubts := _general_doubts(context, pod):
+        if doubts := general_doubts(context, pod):
             standing = UNKNOWN, doubts[0].doubt
         elif rejected is None or pod.terminating or pod.rules.gates or key in context.state.assumptions:
             standing = WAITING, None

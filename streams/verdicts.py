@@ -30,10 +30,18 @@ class NodeVerdict(msgspec.Struct, frozen=True, omit_defaults=True):
     scores: dict[str, int] | None = None  # by plugin, with its weight applied, for a node that fits
     victims: tuple[str, ...] = ()  # the pods that preemption would evict to make room here
     despite_preemption: tuple[Reason, ...] = ()  # what would be left with every pod of lower priority gone
+    other_pool: bool = (
+        False  # the pod was not meant for this node, as its selector, a taint or the node's equipment shows
+    )
+
+
+class Remedy(msgspec.Struct, frozen=True):
+    text: str
+    frees: int  # how many pending pods it placed when it was tried on the model
 
 
 class Explanation(msgspec.Struct, frozen=True):
-    pod: str
+    pod: str  # empty in the answer for a workload that has no pod to explain
     at: str
     verdict: Verdict
     nodes: tuple[NodeVerdict, ...]
@@ -43,6 +51,9 @@ class Explanation(msgspec.Struct, frozen=True):
     ranking_is_indicative: bool = False  # the scheduler may have seen other scores, and `ranking` says why
     preemption: str | None = None  # for a pod that fits nowhere: what preemption would do, or why it cannot help
     preemption_node: str | None = None  # the node that it would choose
+    workload: str | None = None
+    diagnosis: str = ""
+    remedies: tuple[Remedy, ...] = ()  # best first
 
 
 class Coverage(msgspec.Struct, frozen=True):

@@ -95,14 +95,14 @@ class PodTopologySpread(Filter[Balance]):
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self._balances = [Balance(subject, spread) for spread in self.pod.rules.spread]
-        self._is_void = not (subject.behaviour.spread_needs_a_domain or self._balances[0].topology.members)
+        self.balances = [Balance(subject, spread) for spread in self.pod.rules.spread]
+        self._is_void = not (subject.behaviour.spread_needs_a_domain or self.balances[0].topology.members)
 
     def obstacles(self, node: Node) -> list[Balance]:
         return self.obstacles_without(node, ())
 
     def minds(self, other: Pod) -> bool:
-        return any(self.state.census.matches(balance.term, other.identity) for balance in self._balances)
+        return any(self.state.census.matches(balance.term, other.identity) for balance in self.balances)
 
     def is_resolvable(self, obstacle: Balance, node: Node) -> bool:
         return obstacle.spread.topology_key in node.labels
@@ -112,7 +112,7 @@ class PodTopologySpread(Filter[Balance]):
             return []
         return [
             balance
-            for balance in self._balances
+            for balance in self.balances
             if balance.spread.topology_key not in node.labels
             or self._skew(balance, node, gone) > balance.spread.max_skew
         ]
@@ -133,10 +133,10 @@ class PodTopologySpread(Filter[Balance]):
         )
 
     def pod_selectors(self) -> Iterable[Selector | None]:
-        return [balance.term.selector for balance in self._balances]
+        return [balance.term.selector for balance in self.balances]
 
     def may_pass(self, names: set[str]) -> set[str]:
-        for balance in () if self._is_void else self._balances:
+        for balance in () if self._is_void else self.balances:
             # Only a domain that holds such pods can be too full.
             crowded = [domain for domain in balance.counts if balance.skew(domain) > balance.spread.max_skew]
             names = self.state.topologies.of(balance.spread.topology_key).outside(crowded, names)

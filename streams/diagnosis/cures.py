@@ -1,0 +1,261 @@
+"""Steps that might take one obstacle out of a pod's way. None is trusted until it has been tried on the model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from streams.diagnosis.obstacles import amount_held, emptiest_domains, free_amount, takers
+from streams.diagnosis.pools import Candidate, Pools, Suitability
+from streams.fit.filter import name_some
+from streams.fit.inter_pod_affinity import InterPodAffinity
+from streams.fit.node_affinity import NodeAffinity
+from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit
+from streams.fit.node_unschedulable import NodeUnschedulable
+from streams.fit.node_volume_limits import NodeVolumeLimits
+from streams.fit.pod_topology_spread import PodTopologySpread
+from streams.fit.taint_toleration import TaintToleration
+from streams.fit.volume_binding import VolumeBinding
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.policy import ENGINES, enforced_policy
+from streams.quantity import format_amount
+from streams.selectors import Requirement
+from streams.simulation import Simulation
+from streams.simulation import pods as edit
+from streams.simulation.nodes import (
+    CORDON_TAINT,
+    HOSTNAME,
+    add_node_like,
+    belongs_to_its_node,
+    is_lifecycle_taint,
+    uncordoned,
+    without_taints,
+)
+from streams.verdicts import Reason
+
+_MOST_PODS_MOVED = 5
+
+
+class Preference(IntEnum):
+    """Best first."""
+
+    UNDO = 0
+    REOPEN = 1
+    CORRECT = 2  # the pod's author very likely meant this
+    ADD_NODE = 3
+    MOVE_PODS = 4
+    EDIT_POD = 5
+    EDIT_NODE = 6
+
+
+class Cure(NamedTuple):
+    text: str  # an imperative, in lower case
+    preference: Preference
+    edit_cluster: Callable[[Simulation], object] | None = None
+    edit_pod: Callable[[Pod], Pod] | None = None  # also applied to the pod's pending replicas
+
+
+def cures_for(pools: Pools, node: Node, reason: Reason) -> list[Cure]:
+    find = _BY_PLUGIN.get(reason.plugin)
+    cures = list(find(pools, node)) if find else []
+    if reason.holders:
+        one_is_enough = reason.plugin == NodeVolumeLimits.name
+        cures += _moving(pools, reason.holders[:1] if one_is_enough else reason.holders, "")
+    return cures
+
+
+def _for_cordon(pools: Pools, node: Node) -> Iterator[Cure]:
+    yield Cure(f"uncordon {node.key}", Preference.REOPEN, _editing_node(node, uncordoned))
+
+
+def _for_taints(pools: Pools, node: Node) -> Iterator[Cure]:
+    taints = [taint for taint in pools.untolerated(node) if not (node.unschedulable and taint == CORDON_TAINT)]
+    if not taints:
+        return
+    names = name_some(dict.fromkeys(map(str, taints)))
+    removal = _editing_node(node, lambda current: without_taints(current, *taints))
+    if all(map(is_lifecycle_taint, taints)):
+        yield Cure(f"bring {node.key} back into service, so that it loses {names}", Preference.REOPEN, removal)
+        return
+    yield Cure(f"add a toleration for {names}", Preference.CORRECT, edit_pod=lambda pod: edit.tolerating(pod, taints))
+    yield Cure(f"remove the taint {names} from {node.key}", Preference.EDIT_NODE, removal)
+
+
+def _for_node_affinity(pools: Pools, node: Node) -> Iterator[Cure]:
+    rules = pools.subject.pod.rules
+    if belongs_to_its_node(pools.subject.pod):
+        return
+    if unmet := [each for each in rules.node_selector if not each.matches(node.labels)]:
+        kept = {each.key: each.values[0] for each in rules.node_selector if each.values and each not in unmet}
+        text = f"correct or remove {name_some(map(str, unmet))} in its nodeSelector"
+        yield Cure(text, Preference.CORRECT, edit_pod=lambda pod: edit.with_spec(pod, nodeSelector=kept))
+    elif rules.node_affinity:
+        text = f"correct or remove {rules.node_affinity.nearest_unmet(node.key, node.labels)} in its node affinity"
+        yield Cure(text, Preference.CORRECT, edit_pod=lambda pod: edit.without_affinity(pod, "nodeAffinity"))
+
+
+def _for_resources(pools: Pools, node: Node) -> Iterator[Cure]:
+    resources, pod = pools.filter(NodeResourcesFit), pools.subject.pod
+    short = resources.obstacles(node) if resources else []
+    if in_the_way := _pods_to_move(pools, node, short):
+        keys = [each.key for each in in_the_way]
+        yield from _moving(pools, keys, f" from {node.key}")
+        highest = max(each.rules.priority for each in in_the_way)
+        if belongs_to_its_node(pod) and highest >= pod.rules.priority:
+            yield Cure(
+                f"give the DaemonSet a priority above {highest}, so that it preempts {name_some(keys)}",
+                Preference.CORRECT,
+                _removing(keys),
+                lambda each: edit.with_spec(each, priority=highest + 1),
+            )
+    if len(short) == 1 and short[0] != POD_SLOTS:
+        resource, free = short[0], free_amount(pools, node, short[0])
+        if 2 * free >= pools.needs[resource]:  # a deeper cut makes it another pod
+            text = f"lower its request to {format_amount(resource, free)} {resource}"
+            yield Cure(text, Preference.EDIT_POD, edit_pod=lambda each: edit.requesting(each, resource, free))
+
+
+def _pods_to_move(pools: Pools, node: Node, resources: Sequence[str]) -> list[Pod]:
+    """Few pods whose room is enough, or none. One replica is never moved for another."""
+    pod = pools.subject.pod
+    chosen: list[Pod] = []
+    for resource in resources:
+        missing = pools.needs.get(resource, 1) - free_amount(pools, node, resource)
+        missing -= sum(amount_held(each, resource) for each in chosen)
+        movable = [each for each in takers(pools, node, resource) if _is_movable(each, pod) and each not in chosen]
+        while missing > 0:
+            if not movable:
+                return []
+            enough = [each for each in movable if amount_held(each, resource) >= missing]
+            cheapest = min(enough, key=lambda each: (each.rules.priority, amount_held(each, resource)), default=None)
+            chosen.append(cheapest or movable[0])
+            movable.remove(chosen[-1])
+            missing -= amount_held(chosen[-1], resource)
+    return chosen if len(chosen) <= _MOST_PODS_MOVED else []
+
+
+def _is_movable(other: Pod, pod: Pod) -> bool:
+    is_replica = bool(pod.owner) and (other.namespace, other.owner) == (pod.namespace, pod.owner)
+    return not (is_replica or belongs_to_its_node(other))
+
+
+def _moving(pools: Pools, keys: Sequence[str], source: str) -> Iterator[Cure]:
+    others = [pools.subject.state.pods.get(key) for key in keys]
+    if len(keys) <= _MOST_PODS_MOVED and all(other and _is_movable(other, pools.subject.pod) for other in others):
+        leaving = all(other and other.terminating for other in others)
+        text = f"wait for {name_some(keys)} to terminate" if leaving else f"remove {name_some(keys)}{source}"
+        yield Cure(text, Preference.REOPEN if leaving else Preference.MOVE_PODS, _removing(keys))
+
+
+def _for_spread(pools: Pools, node: Node) -> Iterator[Cure]:
+    spread = pools.filter(PodTopologySpread)
+    balances = spread.obstacles(node) if spread else []
+    if not balances or balances[0].spread.topology_key not in node.labels:
+        return
+    balance = balances[0]
+    key, domains = balance.spread.topology_key, len(balance.topology.members)
+
+    def setting(name: str, value: object, preference: Preference) -> Cure:
+        text = f"set {name}: {value} on its spread constraint over {key}"
+        return Cure(text, preference, edit_pod=lambda pod: edit.with_spread(pod, key, **{name: value}))
+
+    if domains < balance.spread.min_domains:
+        yield setting("minDomains", domains, Preference.EDIT_POD)
+    if not balance.spread.honours_taints:
+        yield setting("nodeTaintsPolicy", "Honor", Preference.CORRECT)
+    if not balance.spread.honours_affinity:
+        yield setting("nodeAffinityPolicy", "Honor", Preference.CORRECT)
+    yield setting("whenUnsatisfiable", "ScheduleAnyway", Preference.EDIT_POD)
+
+
+def _for_pod_affinity(pools: Pools, node: Node) -> Iterator[Cure]:
+    rules = pools.subject.pod.rules
+    for which, terms in (("podAffinity", rules.affinity), ("podAntiAffinity", rules.anti_affinity)):
+        if terms:
+            yield _preferring(which)
+
+
+def _preferring(which: str) -> Cure:
+    text = f"make its {which} preferred in place of required"
+    return Cure(text, Preference.EDIT_POD, edit_pod=lambda pod: edit.without_affinity(pod, which))
+
+
+def _for_claims(pools: Pools, node: Node) -> Iterator[Cure]:
+    state, pod = pools.subject.state, pools.subject.pod
+    if missing := [key for key in pod.claims if key not in state.claims]:
+        text = f"create the claim {name_some(missing)}"
+    elif missing := [key for key in pod.claims if not state.claims[key].is_bound]:
+        text = f"provide a volume for the claim {name_some(missing)}"
+    else:
+        return
+    others = tuple(key for key in pod.claims if key not in missing)
+    yield Cure(text, Preference.CORRECT, edit_pod=lambda each: replace(each, claims=others))
+
+
+def _for_policy(pools: Pools, node: Node) -> Iterator[Cure]:
+    if enforced := enforced_policy(pools.subject.pod):
+        kind, key = enforced[0].kind, enforced[1]
+        yield Cure(f"relax the policy {key}", Preference.EDIT_NODE, lambda simulation: simulation.put(kind, key, None))
+
+
+def adding_a_node(pools: Pools, model: Candidate) -> Cure | None:
+    """A node like the model, given the labels and the size that the pod asks for."""
+    pod, node = pools.subject.pod, model.node
+    labels = {
+        each.key: each.values[0] for each in _wanted_labels(pools) if each.values and not each.matches(node.labels)
+    }
+    if belongs_to_its_node(pod) or HOSTNAME in labels or model.suitability is Suitability.TAINTED:
+        return None
+    sizes = {resource: pools.needs[resource] for resource in pools.oversized(node)}
+    differences = [f"{key}={value}" for key, value in labels.items()]
+    differences += [f"room for {format_amount(name, amount)} {name}" for name, amount in sizes.items()]
+
+    def add(simulation: Simulation) -> None:
+        new = add_node_like(simulation, node)
+        held = simulation.state.loads.get(new.key)
+        grown = {name: amount + (held.requested.get(name, 0) if held else 0) for name, amount in sizes.items()}
+        simulation.put_node(replace(new, labels=new.labels | labels, allocatable=new.allocatable | grown))
+
+    with_what = f", but with {' and '.join(differences)}" if differences else ""
+    return Cure(f"add a node like {node.key}{with_what}", Preference.ADD_NODE, add)
+
+
+def _wanted_labels(pools: Pools) -> list[Requirement]:
+    """What the pod's selectors, its volumes and its spread ask of a node's labels."""
+    state, pod = pools.subject.state, pools.subject.pod
+    volumes = (state.volumes.get(state.claims[key].volume) for key in pod.claims if key in state.claims)
+    affinities = [pod.rules.node_affinity, *(volume.node_affinity for volume in volumes if volume)]
+    wanted = list(pod.rules.node_selector)
+    for affinity in affinities:
+        wanted += (affinity.terms[0].match_expressions or ()) if affinity and affinity.terms else ()
+    spread = pools.filter(PodTopologySpread)
+    for balance in spread.balances if spread else ():
+        if balance.spread.topology_key != HOSTNAME:
+            wanted.append(Requirement(balance.spread.topology_key, "In", tuple(emptiest_domains(balance))))
+    return [each for each in wanted if each.operator == "In"]
+
+
+def _editing_node(node: Node, change: Callable[[Node], Node]) -> Callable[[Simulation], None]:
+    return lambda simulation: simulation.put_node(change(simulation.state.nodes[node.key]))
+
+
+def _removing(keys: Sequence[str]) -> Callable[[Simulation], None]:
+    def remove(simulation: Simulation) -> None:
+        for key in keys:
+            simulation.remove_pod(key)
+
+    return remove
+
+
+_BY_PLUGIN: dict[str, Callable[[Pools, Node], Iterator[Cure]]] = {
+    NodeUnschedulable.name: _for_cordon,
+    TaintToleration.name: _for_taints,
+    NodeAffinity.name: _for_node_affinity,
+    NodeResourcesFit.name: _for_resources,
+    PodTopologySpread.name: _for_spread,
+    InterPodAffinity.name: _for_pod_affinity,
+    VolumeBinding.name: _for_claims,
+    **dict.fromkeys((engine.plugin for engine in ENGINES), _for_policy),
+}

@@ -1,0 +1,223 @@
+"""Says in a clause or two what keeps a pod off the nodes that it was meant for."""
+
+from collections.abc import Sequence
+
+from streams.diagnosis.culprits import Culprit
+from streams.diagnosis.pools import Candidate, Pools, Suitability, is_about_equipment
+from streams.fit.filter import name_some
+from streams.fit.inter_pod_affinity import InterPodAffinity
+from streams.fit.node_affinity import NodeAffinity
+from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit
+from streams.fit.node_unschedulable import NodeUnschedulable
+from streams.fit.pod_topology_spread import Balance, PodTopologySpread
+from streams.fit.taint_toleration import TaintToleration
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.quantity import format_amount
+from streams.selectors import describe
+from streams.simulation.nodes import belongs_to_its_node
+from streams.timestamps import format_clock
+from streams.verdicts import Reason
+
+_CLAUSES = 2
+_HOLDERS_NAMED = 3
+_CLOSED = (NodeAffinity.name, NodeUnschedulable.name, TaintToleration.name)
+# A reason's message has the node as its subject, except for these plugins.
+_SENTENCE_FORMS = {
+    "NodePorts": "on {node}, {message} by {holders}",
+    "VolumeRestrictions": "{message} by {holders}",
+    "NodeVolumeLimits": "on {node} it {message}{held}",
+}
+
+
+def emptiest_domains(balance: Balance) -> list[str]:
+    return sorted(domain for domain in balance.topology.members if balance.counts.get(domain, 0) == balance.least)
+
+
+def takers(pools: Pools, node: Node, resource: str) -> list[Pod]:
+    """The pods that hold the resource on the node, largest first. Those that every node has come last."""
+    pods = [pod for pod in pools.subject.neighbours(node.key) if amount_held(pod, resource)]
+    return sorted(pods, key=lambda pod: (belongs_to_its_node(pod), -amount_held(pod, resource), pod.key))
+
+
+def amount_held(pod: Pod, resource: str) -> int:
+    return 1 if resource == POD_SLOTS else pod.footprint.requests.get(resource, 0)
+
+
+def free_amount(pools: Pools, node: Node, resource: str) -> int:
+    held = sum(amount_held(pod, resource) for pod in pools.subject.neighbours(node.key))
+    return node.allocatable.get(resource, 0) - held
+
+
+class Obstacles:
+    def __init__(self, pools: Pools, culprit: Culprit | None) -> None:
+        self._pools = pools
+        self._culprit = culprit
+        self._told_culprit = False
+
+    def describe(self) -> str:
+        text = self._wall() or self._nearest_nodes()
+        if self._culprit and not self._told_culprit:
+            cause, others = self._culprit.cause, len(self._culprit.keys) - 1
+            alike = f", like {others} more," if others else ""
+            text += f"; {cause.clause}{alike} at {format_clock(cause.time)}"
+        return text
+
+    def _wall(self) -> str | None:
+        pools = self._pools
+        if not pools.candidates:
+            return "the cluster has no nodes"
+        for wall in pools.walls():
+            if isinstance(wall, InterPodAffinity):
+                wanted = " and ".join(dict.fromkeys(describe(term.selector) for term in wall.pod.rules.affinity))
+                return f"its affinity needs a pod matching {wanted}, and none is running"
+            if reasons := wall.reasons(pools.candidates[0].node):
+                return reasons[0].message
+        return None
+
+    def _nearest_nodes(self) -> str:
+        nearest = self._pools.nearest
+        suitability = nearest[0].suitability
+        if suitability is Suitability.NOT_SELECTED:
+            return self._not_selected(nearest[0])
+        if suitability is Suitability.UNEQUIPPED:
+            return self._unequipped(nearest)
+        if suitability is Suitability.TOO_SMALL:
+            return self._too_small(nearest)
+        if len(nearest) == 1:
+            reasons = _one_per_plugin(nearest[0].reasons)[:_CLAUSES]
+            return "; and ".join(self._clause(reason, nearest) for reason in reasons)
+        return "; and ".join(self._clauses(nearest, _CLAUSES))
+
+    def _clauses(self, candidates: Sequence[Candidate], limit: int, but: str = "") -> list[str]:
+        """Each node counts under its first reason. A constraint on a node with room says more than a full node."""
+        groups: dict[str, list[Candidate]] = {}
+        for each in candidates:
+            if reasons := [reason for reason in _one_per_plugin(each.reasons) if reason.plugin != but]:
+                groups.setdefault(reasons[0].plugin, []).append(each._replace(reasons=tuple(reasons)))
+        if PodTopologySpread.name in groups and self._spread_explains(groups[PodTopologySpread.name][0]):
+            groups = {PodTopologySpread.name: groups[PodTopologySpread.name]}
+        order = sorted(groups, key=lambda plugin: (plugin in _CLOSED, plugin == NodeResourcesFit.name))
+        return [self._clause(groups[plugin][0].reasons[0], groups[plugin]) for plugin in order[:limit]]
+
+    def _clause(self, reason: Reason, group: Sequence[Candidate]) -> str:
+        node = group[0].node
+        if reason.plugin == NodeResourcesFit.name:
+            return self._full(group)
+        if reason.plugin == PodTopologySpread.name and self._spread_explains(group[0]):
+            return self._skewed(node)
+        if reason.plugin in _CLOSED:
+            return self._closed(reason, group)
+        holders = name_some(reason.holders)
+        held = f" ({holders})" if holders else ""
+        form = _SENTENCE_FORMS.get(reason.plugin, "{node} {message}{held}")
+        text = form.format(node=node.key, message=reason.message, holders=holders, held=held)
+        is_same_everywhere = (
+            len(group) > 1 and all(each.reasons[0] == reason for each in group) and "{node}" not in form
+        )
+        return text if is_same_everywhere else text + _likewise(group[1:])
+
+    def _closed(self, reason: Reason, group: Sequence[Candidate]) -> str:
+        if self._culprit:
+            group = sorted(group, key=lambda each: each.node.key not in self._culprit.nodes if self._culprit else 0)
+            reason = next(each for each in group[0].reasons if each.plugin == reason.plugin)
+        node = group[0].node
+        text = f"{node.key} {reason.message}"
+        if reason.plugin == TaintToleration.name:
+            text = f"it does not tolerate the taint {self._pools.untolerated(node)[0]} on {node.key}"
+        if self._culprit and node.key in self._culprit.nodes:
+            self._told_culprit = True
+            text += f", since a change at {format_clock(self._culprit.cause.time)}"
+        return text + _likewise(group[1:])
+
+    def _full(self, group: Sequence[Candidate]) -> str:
+        pools, node = self._pools, group[0].node
+        resources = pools.filter(NodeResourcesFit)
+        assert resources
+        resource = resources.obstacles(node)[0]
+        holders = takers(pools, node, resource)
+        movable = [pod for pod in holders if not belongs_to_its_node(pod)] or holders
+        names = _in_order([pod.key if pod.node else f"{pod.key} (not bound yet)" for pod in movable])
+        if resource == POD_SLOTS:
+            return f"{node.key} is full at {node.allocatable.get(POD_SLOTS, 0)} pods{_likewise(group[1:])}"
+        need = pools.needs[resource]
+        free = format_amount(resource, max(free_amount(pools, node, resource), 0))
+        text = f"it needs {format_amount(resource, need)} {resource}, and {node.key}"
+        if len(group) > 1:
+            text += f", the nearest of {len(group):,} nodes without room,"
+        text += f" has {free} free" + (f" because {names} took the room" if names else "")
+        total = sum(max(free_amount(pools, each.node, resource), 0) for each in group)
+        if total >= need and len(group) > 1 and all(resource in resources.obstacles(each.node) for each in group):
+            text += f" ({format_amount(resource, total)} is free in all, but in pieces)"
+        return text
+
+    def _spread_explains(self, candidate: Candidate) -> bool:
+        spread = self._pools.filter(PodTopologySpread)
+        balances = spread.obstacles(candidate.node) if spread else []
+        return bool(balances) and balances[0].spread.topology_key in candidate.node.labels
+
+    def _skewed(self, node: Node) -> str:
+        spread = self._pools.filter(PodTopologySpread)
+        assert spread
+        balance = spread.obstacles(node)[0]
+        key, domains = balance.spread.topology_key, balance.topology.members
+        rule = f"its spread over {key} (maxSkew {balance.spread.max_skew})"
+        if len(domains) < balance.spread.min_domains:
+            return f"{rule} asks for {balance.spread.min_domains} minDomains, and there are only {len(domains)}"
+        emptiest = emptiest_domains(balance)
+        members = {name for domain in emptiest for name in domains[domain]}
+        there = [each for each in self._pools.candidates if each.node.key in members]
+        there = [each for each in there if each.suitability == there[0].suitability]
+        text = f"{rule} needs the next pod in {name_some(emptiest)}, with {balance.least} so far"
+        why = self._clauses(there, 1, but=spread.name)
+        if why:
+            return f"{text}, but {why[0]}"
+        return (
+            f"{text}, which another of its spread constraints rules out" if there else f"{text}, where no node is left"
+        )
+
+    def _not_selected(self, nearest: Candidate) -> str:
+        affinity = self._pools.subject.pod.rules.node_affinity
+        named = affinity.named_nodes() if affinity else None
+        if named and named.isdisjoint(self._pools.subject.state.nodes):
+            return f"the node {name_some(named)} does not exist"
+        reason = next(each for each in nearest.reasons if each.plugin == NodeAffinity.name)
+        return f"no node is selected, and the nearest, {nearest.node.key}, {reason.message}"
+
+    def _unequipped(self, group: Sequence[Candidate]) -> str:
+        nearest = group[0]
+        if reason := next(filter(is_about_equipment, nearest.reasons), None):
+            return f"{nearest.node.key} {reason.message}{_likewise(group[1:])}"
+        return self._too_small(group)
+
+    def _too_small(self, group: Sequence[Candidate]) -> str:
+        resource = self._pools.oversized(group[0].node)[0]
+        largest = max((each.node for each in group), key=lambda node: node.allocatable.get(resource, 0))
+        need, most = self._pools.needs[resource], largest.allocatable.get(resource, 0)
+        text = f"it needs {format_amount(resource, need)} {resource}"
+        if not most:
+            return f"{text}, which no node that it selects offers"
+        if most >= need:
+            return f"{text}, and no node that large has enough of its other resources too"
+        return f"{text}, and the largest node open to it, {largest.key}, has only {format_amount(resource, most)}"
+
+
+def _one_per_plugin(reasons: Sequence[Reason]) -> list[Reason]:
+    """A cordoned node also has the cordon's taint, which is no second reason."""
+    first: dict[str, Reason] = {}
+    for reason in reasons:
+        first.setdefault(reason.plugin, reason)
+    if NodeUnschedulable.name in first:
+        first.pop(TaintToleration.name, None)
+    return list(first.values())
+
+
+def _likewise(others: Sequence[Candidate]) -> str:
+    names = [each.node.key for each in others]
+    return f" (likewise {name_some(names, 2)})" if names else ""
+
+
+def _in_order(names: Sequence[str]) -> str:
+    if len(names) > _HOLDERS_NAMED:
+        return f"{', '.join(names[:_HOLDERS_NAMED])} and {len(names) - _HOLDERS_NAMED} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
