@@ -1,74 +1,109 @@
-"""Prints explanations. The table groups nodes by reason, and names the nearest misses."""
+"""Prints explanations. The table form leads with the diagnosis, and then groups the nodes by reason."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
 from pipeline.output.formats import Format, json_text, print_rows
-from pipeline.output.tables import print_table, screen_width, styled, wrap
-from pipeline.terminal import printable
+from pipeline.output.tables import print_paragraph, print_table
 from pipeline.wording import counted
 from streams.fit.filter import name_some
 from streams.timestamps import parse_time, to_datetime
 from streams.verdicts import FITS, NO_FIT, Explanation, NodeVerdict, Reason
 
 _NEAREST = 3
-_CSV_COLUMNS = ("pod", "at", "verdict", "node", "node_verdict", "plugin", "message", "fix")
+_CSV_COLUMNS = ("pod", "at", "verdict", "node", "node_verdict", "plugin", "message", "fix", "workload", "diagnosis")
+
+TableRow = tuple[int, str, str, str]
 
 
 def print_explanations(explanations: Iterable[Explanation], output: Format) -> None:
     """One at a time, because every node of every pod can be more than fits in memory."""
     if output == Format.CSV:
         print_rows(_CSV_COLUMNS, (row for each in explanations for row in _csv_rows(each)), output)
-        return
-    count = 0
-    for count, explanation in enumerate(explanations, 1):
-        if output == Format.JSON:
-            sys.stdout.write(("[\n" if count == 1 else ",\n") + indent(json_text(explanation, indent=0), "  "))
-        else:
-            print(end="\n" if count > 1 else "")
+    elif output == Format.JSON:
+        opening = "["
+        for explanation in explanations:
+            sys.stdout.write(f"{opening}\n{indent(json_text(explanation, indent=0), '  ')}")
+            opening = ","
+        print("[]" if opening == "[" else "\n]")
+    else:
+        _print_table_forms(explanations)
+
+
+def _csv_rows(explanation: Explanation) -> Iterator[tuple[str | None, ...]]:
+    about_pod = (explanation.pod, explanation.at, explanation.verdict)
+    conclusion = (explanation.workload, explanation.diagnosis)
+    if not explanation.nodes:
+        yield (*about_pod, "", "", "", "", "", *conclusion)
+    for node in explanation.nodes:
+        for reason in node.reasons or (Reason("", ""),):
+            yield (*about_pod, node.node, node.verdict, reason.plugin, reason.message, reason.fix, *conclusion)
+
+
+def _print_table_forms(explanations: Iterable[Explanation]) -> None:
+    """Replicas with one diagnosis are explained once."""
+    alike: dict[tuple[str | None, str], list[str]] = {}
+    for explanation in explanations:
+        gist = explanation.diagnosis.removeprefix(explanation.pod) if explanation.workload else explanation.pod
+        pods = alike.setdefault((explanation.workload, gist), [])
+        pods.append(explanation.pod)
+        if len(pods) == 1:
+            print(end="\n" if len(alike) > 1 else "")
             _print_table_form(explanation)
-    if output == Format.JSON:
-        print("\n]" if count else "[]")
-    elif not count:
+    repeated = [pods for pods in alike.values() if len(pods) > 1]
+    print(end="\n" if repeated else "")
+    for first, *others in repeated:
+        print_paragraph(f"Pending for the same reason as {first}: {name_some(others)}.")
+    if not alike:
         print("No pod is unbound.")
 
 
-def _csv_rows(explanation: Explanation) -> Iterator[tuple[str, ...]]:
-    for node in explanation.nodes:
-        for reason in node.reasons or (Reason("", ""),):
-            about_pod = (explanation.pod, explanation.at, explanation.verdict)
-            yield (*about_pod, node.node, node.verdict, reason.plugin, reason.message, reason.fix)
-
-
-def _say(text: str, style: str = "", margin: str = "") -> None:
-    for line in wrap(printable(text), (screen_width() or 1 << 20) - len(margin)):
-        print(margin + styled(line, style))
-
-
 def _print_table_form(explanation: Explanation) -> None:
-    nodes = explanation.nodes
-    fitting = [node.node for node in nodes if node.verdict == FITS]
-    total = counted(len(nodes), "node")
-    headlines = {FITS: f"fits {len(fitting):,} of {total}", NO_FIT: f"fits none of {total}"}
-    headline = headlines.get(explanation.verdict, f"cannot be judged on {total}")
-    _say(f"{explanation.pod} {headline} at {to_datetime(parse_time(explanation.at)):%Y-%m-%d %H:%M:%S} UTC", "bold")
-    for note in explanation.notes:
-        _say(note)
+    print_paragraph(explanation.diagnosis, "bold")
+    if not explanation.pod:
+        return
+    if len(explanation.remedies) > 1:
+        print("\nRemedies, each tried on the model:")
+        for remedy in explanation.remedies:
+            print_paragraph(f"{remedy.text} (places {counted(remedy.frees, 'pod')})", margin="  ")
+    print()
+    print_paragraph(_headline(explanation))
+    for note in filter(None, (*explanation.notes, explanation.ranking, explanation.preemption)):
+        print_paragraph(note)
     if explanation.scheduler_message:
-        _say(f"The scheduler last said: {explanation.scheduler_message}", "dim")
-    rows: list[tuple[int, str, str, str]] = [(len(fitting), "", "fits", name_some(fitting))] if fitting else []
-    if nodes:
+        print_paragraph(f"The scheduler last said: {explanation.scheduler_message}", "dim")
+    if explanation.nodes:
         print()
-        print_table(("NODES", "PLUGIN", "REASON", "WHICH"), rows + _by_reason(nodes))
-    nearest = sorted(filter(_can_be_mended, nodes), key=_distance)[:_NEAREST]
-    if nearest and not fitting:
+        print_table(("NODES", "PLUGIN", "REASON", "WHICH"), _rows(explanation.nodes))
+    nearest = sorted(filter(_can_be_mended, explanation.nodes), key=_distance)[:_NEAREST]
+    if nearest and explanation.verdict == NO_FIT:
         print("\nNearest misses:")
         for node in nearest:
-            _say(f"{node.node}: {', and '.join(reason.fix for reason in node.reasons)}", margin="  ")
+            print_paragraph(
+                f"{node.node}: {', and '.join(dict.fromkeys(each.fix for each in node.reasons))}", margin="  "
+            )
 
 
-def _by_reason(nodes: Iterable[NodeVerdict]) -> list[tuple[int, str, str, str]]:
+def _headline(explanation: Explanation) -> str:
+    fitting = sum(node.verdict == FITS for node in explanation.nodes)
+    total = counted(len(explanation.nodes), "node")
+    headlines = {FITS: f"fits {fitting:,} of {total}", NO_FIT: f"fits none of {total}"}
+    headline = headlines.get(explanation.verdict, f"cannot be judged on {total}")
+    return f"{explanation.pod} {headline} at {to_datetime(parse_time(explanation.at)):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _rows(nodes: Sequence[NodeVerdict]) -> list[TableRow]:
+    fitting = [node.node for node in nodes if node.verdict == FITS]
+    other_pools = [node.node for node in nodes if node.other_pool]
+    rows = [(len(fitting), "", "fits", name_some(fitting))] if fitting else []
+    rows += _by_reason(node for node in nodes if not node.other_pool)
+    if other_pools:
+        rows.append((len(other_pools), "", "in pools that it was not meant for", name_some(other_pools)))
+    return rows
+
+
+def _by_reason(nodes: Iterable[NodeVerdict]) -> list[TableRow]:
     """What follows a message's first comma is particular to the node, such as how much is free."""
     groups: dict[tuple[str, str, bool], dict[str, str]] = {}
     for node in nodes:
@@ -84,7 +119,7 @@ def _by_reason(nodes: Iterable[NodeVerdict]) -> list[tuple[int, str, str, str]]:
 
 
 def _can_be_mended(node: NodeVerdict) -> bool:
-    return node.verdict == NO_FIT and all(reason.fix for reason in node.reasons)
+    return node.verdict == NO_FIT and not node.other_pool and all(reason.fix for reason in node.reasons)
 
 
 def _distance(node: NodeVerdict) -> tuple[int, float, str]:

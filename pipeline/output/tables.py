@@ -48,6 +48,11 @@ def wrap(text: str, width: int) -> list[str]:
     return lines
 
 
+def print_paragraph(text: str, style: str = "", margin: str = "") -> None:
+    for line in wrap(printable(text), (screen_width() or sys.maxsize) - len(margin)):
+        print(margin + styled(line, style))
+
+
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Wraps the widest columns to fit. Where that is not enough, each row becomes a block of lines."""
     header = [printable(column) for column in columns]

@@ -129,7 +129,8 @@ class Diagnoser:
 
 
 def _unjudged(explanation: Explanation) -> str:
-    doubts = (reason.message for node in explanation.nodes if node.verdict == UNKNOWN for reason in node.reasons)
+    # What holds for every node, such as a blind watch, comes after the filters' own reasons.
+    doubts = (node.reasons[-1].message for node in explanation.nodes if node.verdict == UNKNOWN)
     text = f"cannot be judged: {next(doubts, 'not every node can be seen')}."
     if explanation.scheduler_message:
         text += f" The scheduler last said: {_first_sentence(explanation.scheduler_message)}"

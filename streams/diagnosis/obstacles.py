@@ -18,9 +18,9 @@ from streams.selectors import describe
 from streams.simulation.nodes import belongs_to_its_node
 from streams.timestamps import format_clock
 from streams.verdicts import Reason
+from streams.wording import abridged
 
 _CLAUSES = 2
-_HOLDERS_NAMED = 3
 _CLOSED = (NodeAffinity.name, NodeUnschedulable.name, TaintToleration.name)
 # A reason's message has the node as its subject, except for these plugins.
 _SENTENCE_FORMS = {
@@ -168,7 +168,7 @@ class Obstacles:
         members = {name for domain in emptiest for name in domains[domain]}
         there = [each for each in self._pools.candidates if each.node.key in members]
         there = [each for each in there if each.suitability == there[0].suitability]
-        text = f"{rule} needs the next pod in {name_some(emptiest)}, with {balance.least} so far"
+        text = f"{rule} needs the next pod in the emptiest domain, {name_some(emptiest)}"
         why = self._clauses(there, 1, but=spread.name)
         if why:
             return f"{text}, but {why[0]}"
@@ -218,6 +218,4 @@ def _likewise(others: Sequence[Candidate]) -> str:
 
 
 def _in_order(names: Sequence[str]) -> str:
-    if len(names) > _HOLDERS_NAMED:
-        return f"{', '.join(names[:_HOLDERS_NAMED])} and {len(names) - _HOLDERS_NAMED} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    return " and ".join(names) if len(names) == 2 else abridged(names)

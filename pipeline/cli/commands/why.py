@@ -8,7 +8,8 @@ from pipeline.output.formats import Format
 
 def command(
     pod: Annotated[
-        str | None, Argument(metavar="[NS/POD]", help="The pod. A bound one is judged at its binding.")
+        str | None,
+        Argument(metavar="[NS/POD|KIND/NS/NAME]", help="A pod or a workload. A bound pod is judged at its binding."),
     ] = None,
     every_pod: Annotated[bool, Option("--all", help="Every unbound pod.")] = False,
     at: Annotated[str | None, Option("--at", metavar="TIME", help="RFC 3339, or how long ago, such as 15m.")] = None,
@@ -18,20 +19,20 @@ def command(
     output: options.Output = Format.TABLE,
     kubernetes_version: options.KubernetesVersion = None,
 ) -> None:
-    """Say where a pod fits, and why not elsewhere."""
+    """Say why a pod or a workload waits, what would help, and where it fits."""
     from pipeline.cli.why_text import print_explanations
     from pipeline.errors import UserError
-    from pipeline.explaining import Inquiry
+    from pipeline.explaining.inquiry import Inquiry
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.history import History
     from pipeline.values import moment
 
     if every_pod == (pod is not None):
-        raise UserError("why takes either one pod, as NAMESPACE/NAME, or --all")
+        raise UserError("why takes either one pod, as NAMESPACE/NAME, a workload, as KIND/NAMESPACE/NAME, or --all")
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
     history = History(store)
     inquiry = Inquiry(history, history.choose_cluster(cluster), time, config)
     if pod is None:
         print_explanations(inquiry.unbound_pods(namespace), output)
     else:
-        print_explanations([inquiry.one_pod(pod if "/" in pod else f"{namespace or 'default'}/{pod}")], output)
+        print_explanations(inquiry.pod_or_workload(pod, namespace), output)

@@ -1,0 +1,1 @@
+"""The answers of `why` and `what-if`, from the history."""

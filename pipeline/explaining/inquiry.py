@@ -1,0 +1,125 @@
+"""Answers `why` from the history: finds the moment to judge, restores the state then, and asks it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+
+from msgspec.structs import replace
+
+from pipeline.errors import UserError
+from pipeline.explaining.pod_life import PodLife, read_life
+from pipeline.store.history import History
+from streams import events
+from streams.diagnosis.diagnoser import Diagnoser
+from streams.diagnosis.workloads import diagnose_workload, find_workload, pods_of
+from streams.findings import Finding
+from streams.processor import Processor
+from streams.settings import Config
+from streams.state.workloads import workload_of
+from streams.timestamps import format_time, parse_time
+from streams.verdicts import UNKNOWN, Explanation
+
+
+class Inquiry:
+    """Questions about one cluster at one time, which is by default the end of its history."""
+
+    def __init__(self, history: History, cluster: str, time: int | None, config: Config) -> None:
+        self.history = history
+        self.cluster = cluster
+        self._time = time
+        self._config = config
+        self._start, self._end = history.span(cluster)
+        if time is not None and time < self._start:
+            begins = format_time(self._start)
+            raise UserError(f"the history of {cluster} begins at {begins}, after {format_time(time)}")
+        # Past the end of the history, the answer is for its end, and says so.
+        self.moment = self._end if time is None else min(time, self._end)
+
+    @cached_property
+    def processor(self) -> Processor:
+        return self._processor_at(self._time)
+
+    @cached_property
+    def open_findings(self) -> list[Finding]:
+        found = self.history.findings(self.cluster, since=self.moment, until=self.moment)
+        return [each for each in found if _is_open(each, self.moment)]
+
+    @cached_property
+    def diagnoser(self) -> Diagnoser:
+        return Diagnoser(self.processor.context, self.open_findings)
+
+    def unbound_pods(self, namespace: str | None) -> Iterator[Explanation]:
+        for key in self.processor.unbound_pods():
+            if namespace in (None, key.partition("/")[0]):
+                yield self._pending(key)
+
+    def pod_or_workload(self, name: str, namespace: str | None) -> Iterator[Explanation]:
+        """Takes POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME."""
+        first, *rest = name.split("/", 2)
+        if len(rest) == 2:
+            return self.workload(first, rest[0], rest[1])
+        key = name if rest else f"{namespace or 'default'}/{name}"
+        is_no_pod = rest and read_life(self.history, self.cluster, key, self._time) is None
+        if is_no_pod and find_workload(self.processor.context, first, namespace or "default", rest[0]):
+            return self.workload(first, namespace or "default", rest[0])
+        return iter([self.one_pod(key)])
+
+    def one_pod(self, key: str) -> Explanation:
+        life = read_life(self.history, self.cluster, key, self._time)
+        time = self._time_to_judge(life) if life else self._time
+        processor = self.processor if time == self._time else self._processor_at(time)
+        if time == self._time and key in processor.state.pending:
+            return self._pending(key)
+        explanation = processor.explain(key)
+        if explanation is None or life is None:
+            when = "" if self._time is None else f" at {format_time(self._time)}"
+            raise UserError(f"the history of {self.cluster} has no pod {key}{when}")
+        return replace(
+            explanation,
+            at=format_time(self.moment if time is None else min(time, self._end)),
+            workload=workload_of(processor.state, processor.state.pods[key]),
+            diagnosis=life.fate(self.history.findings(self.cluster, pod=key, until=self.moment)),
+        )
+
+    def workload(self, kind: str, namespace: str, name: str) -> Iterator[Explanation]:
+        """An answer for each pending pod. One without a pod leads where pods are missing, or none is pending."""
+        context = self.processor.context
+        workload = find_workload(context, kind, namespace, name)
+        if workload is None:
+            raise UserError(f"{self.cluster} has no workload {kind}/{namespace}/{name} at {format_time(self.moment)}")
+        pods = pods_of(context.state, workload)
+        about_workload = []
+        if text := diagnose_workload(context, workload, pods):
+            about_workload = [Explanation("", format_time(self.moment), UNKNOWN, (), workload=workload, diagnosis=text)]
+        return chain(about_workload, (self._pending(pod.key) for pod in pods if pod.is_pending))
+
+    def _pending(self, key: str) -> Explanation:
+        explanation, state = self.processor.explain(key), self.processor.state
+        assert explanation
+        diagnosis = self.diagnoser.diagnose(explanation)
+        return replace(
+            explanation,
+            at=format_time(self.moment),
+            workload=workload_of(state, state.pods[key]),
+            diagnosis=diagnosis.text,
+            remedies=diagnosis.remedies,
+            nodes=tuple(replace(node, other_pool=node.node in diagnosis.other_pools) for node in explanation.nodes),
+        )
+
+    def _time_to_judge(self, life: PodLife) -> int | None:
+        """Unless a time is asked at which the pod exists: its binding, or just before it was deleted."""
+        if life.deleted is None and (self._time is not None or not life.is_binding_seen):
+            return self._time
+        ends = [time for time in (life.bound, life.deleted and life.deleted - 1) if time is not None]
+        return max(min(ends), self._start)
+
+    def _processor_at(self, time: int | None) -> Processor:
+        processor = self.history.processor_at(self.cluster, time, detect=False)
+        if self._config != Config():
+            processor.apply(events.with_payload(processor.time, events.CONFIG, self._config))
+        return processor
+
+
+def _is_open(finding: Finding, time: int) -> bool:
+    has_ended = finding.resolved_at is not None and parse_time(finding.resolved_at) <= time
+    return parse_time(finding.detected_at) <= time and not has_ended

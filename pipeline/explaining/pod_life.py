@@ -1,0 +1,106 @@
+"""What the history holds of one pod's life, and the sentence that says what became of it."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from pipeline.store.history import History
+from streams import events
+from streams.findings import Finding
+from streams.kinds.pod import Pod, read_pod
+from streams.kinds.record import UNREADABLE
+from streams.timestamps import SECOND, format_clock, format_duration
+from streams.wording import truncated
+
+_LONGEST_MESSAGE = 200
+
+
+class _Status(msgspec.Struct):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _Outcome(msgspec.Struct):
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+@dataclass
+class PodLife:
+    pod: Pod  # its last version
+    status: _Status
+    created: int | None  # None where it was there before the history began
+    bound: int | None = None  # when it was first seen with a node
+    is_binding_seen: bool = False
+    preempted: int | None = None
+    finished: int | None = None
+    deleted: int | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.pod.is_pending and self.deleted is None
+
+    def fate(self, findings: Iterable[Finding]) -> str:
+        """For a pod that is not pending. `findings` are those about it."""
+        warnings = {each.kind: each for each in findings if each.severity != "info" and each.pod_uid == self.pod.uid}
+        if refusal := warnings.get("kubelet-rejection"):
+            return refusal.summary
+        *steps, last = filter(None, (self._binding(), self._ending(), self._deletion()))
+        text = f"{self.pod.key} {', '.join(steps)}, and {last}." if steps else f"{self.pod.key} {last}."
+        return " ".join([text, *(each.summary for each in warnings.values())][:2])
+
+    def _binding(self) -> str:
+        if self.bound is None:
+            return "never got a node"
+        if not self.is_binding_seen:
+            return f"was already bound to {self.pod.node} at {format_clock(self.bound)}"
+        waited = self.bound - (self.created or self.bound)
+        wait = f" after waiting {format_duration(waited)}" if waited >= SECOND else ""
+        return f"was bound to {self.pod.node} at {format_clock(self.bound)}{wait}"
+
+    def _ending(self) -> str:
+        status = self.status
+        if self.preempted is not None:
+            return f"was preempted at {format_clock(self.preempted)}"
+        if self.finished is not None and status.reason:
+            return f"failed with {status.reason} ({truncated(status.message, _LONGEST_MESSAGE).rstrip('.')})"
+        if self.finished is not None and not self.pod.terminating:
+            return f"{'completed' if status.phase == 'Succeeded' else 'failed'} at {format_clock(self.finished)}"
+        return "is being deleted" if self.pod.terminating and self.deleted is None else ""
+
+    def _deletion(self) -> str:
+        return "" if self.deleted is None else f"was deleted at {format_clock(self.deleted)}"
+
+
+def read_life(history: History, cluster: str, key: str, until: int | None) -> PodLife | None:
+    """Of the last pod that had the name by then."""
+    namespace, _, name = key.partition("/")
+    life = None
+    for event in history.events(
+        cluster, until=until, kinds=["Pod"], types=events.OBJECT_TYPES, namespace=namespace, name=name
+    ):
+        if life and life.pod.uid != event.uid:
+            life = None
+        with suppress(*UNREADABLE):
+            life = _with_version(life, key, event)
+        if life and event.type == events.DELETED:
+            life.deleted = event.time
+    return life
+
+
+def _with_version(life: PodLife | None, key: str, event: events.Event) -> PodLife:
+    pod, status = read_pod(key, event.uid, event.object), msgspec.json.decode(event.object, type=_Outcome).status
+    was_unbound = life is not None and life.bound is None
+    life = life or PodLife(pod, status, event.time if event.type == events.ADDED else None)
+    if pod.node or life.bound is None:  # an audit log's record of a deletion may lack the spec
+        life.pod, life.status = pod, status
+    if pod.node and life.bound is None:
+        life.bound = event.time
+        life.is_binding_seen = event.type == events.ADDED or (was_unbound and event.type != events.LISTED)
+    if pod.preempted and life.preempted is None:
+        life.preempted = event.time
+    if pod.finished and life.finished is None:
+        life.finished = event.time
+    return life
