@@ -2,25 +2,27 @@
 
 import re
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, Final
 
 import msgspec
 from msgspec import Raw
 
-from pipeline.sources.redact import redact_field, redact_metadata, redact_pod_spec
+from pipeline.sources.redact import redact_object
 from streams.events import Event
 from streams.kinds.event import KEPT_REASONS
 from streams.kinds.registry import WATCHED_KINDS
 
 MAX_OBJECT_BYTES: Final = 16 << 20  # etcd takes 1.5 MiB
 MAX_DEPTH: Final = 200
+MAX_ENTRIES: Final = 250_000  # each costs over a hundred bytes once it is decoded
+TOO_MANY_ENTRIES: Final = f"an object has more than {MAX_ENTRIES:,} entries"
 
 _NULL = Raw(b"null")
 _NEITHER_BRACKET_NOR_BREAK = bytes(set(range(256)) - set(b"{[\r\n"))
 _STRING_OR_SCALARS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^"\[\]{}]++')
+_ENTRY = re.compile(rb'(?:[^",]++|"(?:[^"\\]++|\\.?)*+"?)*+,?', re.DOTALL)
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-_decode_spec = msgspec.json.Decoder(dict[str, Raw] | None).decode
 _decode_text = msgspec.json.Decoder(str | None).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -33,6 +35,13 @@ class LimitError(ValueError):
     """An object is larger or deeper than any that a cluster produces."""
 
 
+def has_too_many_entries(text: bytes | Raw, limit: int = MAX_ENTRIES) -> bool:
+    """Counts the commas outside strings, without decoding."""
+    if len(text) <= 2 * limit or bytes(text).count(b",") <= limit:
+        return False
+    return next(islice(_ENTRY.finditer(bytes(text)), limit, None), None) is not None
+
+
 def object_event(
     time: int, type: str, raw: bytes | Raw, kind: str = "", actor: str = "", *, any_lease: bool = False
 ) -> Event | None:
@@ -42,6 +51,8 @@ def object_event(
     """
     if len(raw) > MAX_OBJECT_BYTES:
         raise LimitError(f"an object is larger than {MAX_OBJECT_BYTES >> 20} MiB")
+    if has_too_many_entries(raw):
+        raise LimitError(TOO_MANY_ENTRIES)
     try:
         return fields_event(time, type, _decode_fields(raw), kind, actor, any_lease=any_lease)
     except RecursionError:
@@ -77,12 +88,7 @@ def fields_event(
     kept: dict[str, Any] = {**fields} if own_kind else {"kind": kind, **fields} | {"kind": kind}
     kept["metadata"] = metadata
     try:
-        redact_metadata(metadata)
-        if kind == "Pod":
-            if (spec := fields.get("spec")) is not None:
-                kept["spec"] = redact_pod_spec(spec if isinstance(spec, dict) else _decode_spec(_raw(spec)))
-        elif (field := watched.template_field) and field in fields:
-            kept[field] = redact_field(field, _raw(fields[field]))
+        redact_object(kind, kept)
         text = _one_line(_encode(kept))
     except RecursionError:
         raise LimitError(f"an object is nested deeper than {MAX_DEPTH} levels") from None

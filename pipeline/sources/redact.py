@@ -1,138 +1,202 @@
-"""Drops what may be secret from the parts of an object. Everything else is kept, known or not.
+"""Drops what may be secret from an object. Everything else is kept, known or not.
 
-Parts stay raw JSON unless they can hold a secret, and the updates and replicas of a pod share one redaction.
+The rules go by a field's name and its parent's, at any depth. So they hold for a pod template wherever a kind keeps
+one, and a new kind needs no rule of its own. Parts stay raw JSON unless they can hold a secret, and the updates and
+replicas of a pod share one redaction.
 """
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 from msgspec import Raw
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
-_SECRET_PARTS = frozenset({"env", "lifecycle", *_PROBES})
+_CONTAINER_PARTS = frozenset({"env", "lifecycle", "securityContext", *_PROBES})
+
+# The fields that are dropped, under the name of their parent. No filter reads one of them.
+_DROPPED: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(_CONTAINER_LISTS, ("command", "args")),
+    "env": ("value",),
+    "exec": ("command",),
+    "httpGet": ("httpHeaders", "path"),
+    "windowsOptions": ("gmsaCredentialSpec",),
+    "metadata": ("managedFields",),
+    "csi": ("volumeAttributes",),
+    "flexVolume": ("options",),
+    "spec": ("mountOptions",),
+    "inlineVolumeSpec": ("mountOptions",),
+    "opaque": ("parameters",),  # a device driver's configuration
+    "devices": ("data",),  # what a device driver reports in a claim's status
+    # A container's last output, and errors that quote a command line or mount options.
+    **dict.fromkeys(("terminated", "waiting", "attachError", "detachError"), ("message",)),
+}
+_DROPPED_ANYWHERE = ("attachmentMetadata",)
+# Text that scheduling needs or people ask for, from which only credentials are cut.
+_SCRUBBED = frozenset({"message", "note", "repository", "diskURI"})
+# Maps whose keys users choose, so that a key there is no field.
+_USER_MAPS = frozenset({"labels", "matchLabels", "nodeSelector", "nodeLabels", "attributes", "capacity", "counters"})
+_HARMLESS_PARAMETERS = frozenset(
+    {"type", "fstype", "csi.storage.k8s.io/fstype", "zone", "zones", "replication-type", "skuname", "encrypted"}
+)
+# Every field above that lies outside a container. A part with none of these words needs no decoding.
+_TELLTALE = re.compile(
+    rb'ontainers"|"(?:annotations|managedFields|volumeAttributes|flexVolume|mountOptions|opaque|data|diskURI'
+    rb'|repository|gmsaCredentialSpec|attachmentMetadata|message)"|\\u00[4-7]'
+)
+REDACTED_FIELDS: Final = frozenset({"annotations", "parameters", *_DROPPED_ANYWHERE}.union(*_DROPPED.values()))
+
+_SECRET_WORD = r"(?:passw(?:or)?d|passphrase|secret|token|credentials?|(?:api|access|account|private)[-_]?key)"
 # Appliers keep a copy of the object, at times compressed, so that only the annotation's name tells.
-_COPY_NAME = re.compile(r"last-?(?:applied|handled)|/applied$|/original(?:-diff)?$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    rf"last-?(?:applied|handled)|/applied$|/original(?:-diff)?$|change-cause$|(?:{_SECRET_WORD}|command)[^/]*$",
+    re.IGNORECASE,
+)
 _COPY_TEXT = re.compile(
     r"""(?:^|["'{,])[ -]*(?:apiVersion|containers|initContainers|env|args|command|httpHeaders)\\*["']?\s?:"""
     r"""|/(?:env|args|command)\b[^"]{0,40}"\s?,\s?"value\"""",
     re.MULTILINE,
 )
+_SECRET_TEXT = re.compile(
+    rf"""{_SECRET_WORD}\w{{0,40}}\\*["']?\s?[:=]|\bbearer \S|PRIVATE KEY-----|\beyJ[\w-]{{10,200}}\.eyJ"""
+    r"|\b(?:kubectl|oc|helm) .{0,400}=",
+    re.IGNORECASE,
+)
+# A URL's user and query, and a value that is assigned to a telling name.
+_CREDENTIALS = re.compile(
+    rf"""(?P<scheme>://)[^\s/@"']{{1,400}}@|(?P<address>://[^\s?"']{{1,400}})\?[^\s"']*"""
+    rf"""|(?P<name>{_SECRET_WORD}\w{{0,40}}=)(?:"[^"]*"|[^\s,"']+)""",
+    re.IGNORECASE,
+)
 _CACHED_BYTES = 16_384
 
 _decode = msgspec.json.Decoder().decode
 _decode_containers = msgspec.json.Decoder(list[dict[str, Raw]]).decode
+_decode_spec = msgspec.json.Decoder(dict[str, Raw] | None).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def redact_metadata(metadata: dict[str, Raw]) -> None:
+def redact_object(kind: str, fields: dict[str, Any]) -> None:
+    """Alters an object's top-level fields. Each is raw JSON or split into raw parts, as `metadata` must be."""
+    _redact_metadata(fields["metadata"])
+    fields.pop("mountOptions", None)
+    for name, value in fields.items():
+        if name in ("kind", "apiVersion", "metadata"):
+            continue
+        if kind == "Pod" and name == "spec":
+            fields[name] = _pod_spec(value if isinstance(value, dict) else _decode_spec(_text(value)))
+            continue
+        text = _text(value)
+        if name == "parameters":
+            fields[name] = _harmless_parameters(_decode(text))
+        elif kind == "ControllerRevision" and name == "data":
+            fields[name] = _redacted(name, _encode(_pod_template_only(_decode(text))))
+        elif _may_hold_secret(kind, name, text):
+            fields[name] = _redacted(name, text)
+
+
+def _text(value: Any) -> bytes:
+    return bytes(value) if isinstance(value, Raw) else _encode(value)
+
+
+def _may_hold_secret(kind: str, name: str, text: bytes) -> bool:
+    # Most events bring one of these, in which only a message can. Plain searches are quicker than a pattern.
+    if name in _SCRUBBED or (name == "status" and kind in ("Pod", "Node")):
+        if name == "status" and b'"message"' not in text:
+            return False
+        return b"=" in text or b"://" in text or b'"terminated"' in text or b'"waiting"' in text
+    return bool(_TELLTALE.search(text))
+
+
+def _redact_metadata(metadata: dict[str, Raw]) -> None:
     metadata.pop("managedFields", None)
     if "annotations" in metadata:
-        text = bytes(metadata["annotations"])
-        kept = (_cached_annotations if len(text) <= _CACHED_BYTES else _annotations)(text)
-        if kept is None:
+        metadata["annotations"] = _redacted("annotations", bytes(metadata["annotations"]))
+        if bytes(metadata["annotations"]) == b"{}":
             del metadata["annotations"]
-        else:
-            metadata["annotations"] = kept
 
 
-def redact_pod_spec(fields: dict[str, Raw] | None) -> dict[str, Raw] | None:
-    if fields:
+def _pod_spec(spec: dict[str, Raw] | None) -> dict[str, Raw] | None:
+    if spec:
         for name in _CONTAINER_LISTS:
-            if name in fields:
-                fields[name] = _redact_containers(name, fields[name])
-        if "volumes" in fields and b'"annotations"' in bytes(fields["volumes"]):  # an ephemeral volume's template
-            fields["volumes"] = redact_field("volumes", fields["volumes"])
-    return fields
+            if name in spec:
+                spec[name] = _containers(name, spec[name])
+        for name in ("volumes", "securityContext"):
+            if name in spec and _TELLTALE.search(text := bytes(spec[name])):
+                spec[name] = _redacted(name, text)
+    return spec
 
 
-def _redact_containers(name: str, value: Raw) -> Raw:
+def _containers(name: str, value: Raw) -> Raw:
     """Each pod mounts a token volume of its own, so replicas share only a container's parts, not the whole."""
     try:
         containers = _decode_containers(value)
     except msgspec.ValidationError:
-        return redact_field(name, value)
+        return _redacted(name, bytes(value))
     for container in containers:
-        container.pop("command", None)
-        container.pop("args", None)
-        for part in _SECRET_PARTS.intersection(container):
-            text = bytes(container[part])
-            container[part] = (_cached_part if len(text) <= _CACHED_BYTES else _part)(part, text)
+        for field in _DROPPED[name]:
+            container.pop(field, None)
+        for part in _CONTAINER_PARTS.intersection(container):
+            container[part] = _redacted(part, bytes(container[part]))
     return Raw(_encode(containers))
 
 
-def _part(name: str, text: bytes) -> Raw:
-    container = {name: _decode(text)}
-    _redact_container(container)
-    return Raw(_encode(container[name]))
+def _harmless_parameters(parameters: Any) -> dict[str, Any]:
+    if not isinstance(parameters, dict):
+        return {}
+    return {name: value for name, value in parameters.items() if name.lower() in _HARMLESS_PARAMETERS}
 
 
-def redact_field(name: str, value: Raw) -> Raw:
-    """Redacts containers and metadata at any depth, as in a template or a revision."""
-    text = bytes(value)
-    return (_cached_field if len(text) <= _CACHED_BYTES else _field)(name, text)
+def _pod_template_only(data: Any) -> Any:
+    """Operators keep anything in a revision, such as a virtual machine with its cloud-init script."""
+    try:
+        template = data["spec"]["template"]
+        return {"spec": {"template": template}} if "containers" in template["spec"] else None
+    except (LookupError, TypeError):
+        return None
 
 
-def _field(name: str, text: bytes) -> Raw:
-    value = _decode(text)
-    _redact_within(name, value)
-    return Raw(_encode(value))
+def _redacted(name: str, text: bytes) -> Raw:
+    return (_redact_json_cached if len(text) <= _CACHED_BYTES else _redact_json)(name, text)
 
 
-def _annotations(text: bytes) -> Raw | None:
-    kept = _without_copies(_decode(text))
-    return Raw(_encode(kept)) if kept else None
+def _redact_json(name: str, text: bytes) -> Raw:
+    return Raw(_encode(_redact(name, _decode(text))))
 
 
-_cached_part = lru_cache(maxsize=4096)(_part)
-_cached_field = lru_cache(maxsize=2048)(_field)
-_cached_annotations = lru_cache(maxsize=2048)(_annotations)
+_redact_json_cached = lru_cache(maxsize=8192)(_redact_json)
 
 
-def _without_copies(annotations: Any) -> dict[str, Any]:
+def _redact(name: str, value: Any) -> Any:
+    """A list stands for its items, so that a file with the wrong shape is still redacted."""
+    if name == "annotations":
+        return _harmless_annotations(value)
+    if isinstance(value, str):
+        return _without_credentials(value) if name in _SCRUBBED else value
+    if isinstance(value, list):
+        return [_redact(name, item) for item in value]
+    if not isinstance(value, dict) or name in _USER_MAPS:
+        return value
+    dropped = _DROPPED.get(name, ()) + _DROPPED_ANYWHERE
+    return {field: _redact(field, inner) for field, inner in value.items() if field not in dropped}
+
+
+def _harmless_annotations(annotations: Any) -> dict[str, Any]:
     if not isinstance(annotations, dict):
         return {}
     return {
-        name: text
+        name: _without_credentials(text) if isinstance(text, str) else text
         for name, text in annotations.items()
-        if not (_COPY_NAME.search(name) or _COPY_TEXT.search(str(text)))
+        if not (_SECRET_NAME.search(name) or _COPY_TEXT.search(str(text)) or _SECRET_TEXT.search(str(text)))
     }
 
 
-def _redact_within(name: str, value: Any) -> None:
-    if name in _CONTAINER_LISTS:
-        for container in _mappings(value):
-            _redact_container(container)
-        return
-    for mapping in _mappings(value):
-        if name == "metadata":
-            mapping.pop("managedFields", None)
-            if kept := _without_copies(mapping.pop("annotations", None)):
-                mapping["annotations"] = kept
-        else:
-            for inner_name, inner in mapping.items():
-                _redact_within(inner_name, inner)
-
-
-def _redact_container(container: dict[str, Any]) -> None:
-    container.pop("command", None)
-    container.pop("args", None)
-    for variable in _mappings(container.get("env")):
-        variable.pop("value", None)
-    handlers = [container[probe] for probe in _PROBES if probe in container]
-    for lifecycle in _mappings(container.get("lifecycle")):
-        handlers += lifecycle.values()
-    for handler in _mappings(handlers):
-        for action in _mappings(handler.get("exec")):
-            action.pop("command", None)
-        for action in _mappings(handler.get("httpGet")):
-            action.pop("httpHeaders", None)
-
-
-def _mappings(value: Any) -> list[dict[str, Any]]:
-    """The value itself, or those in a list, so that a file with the wrong shape is still redacted."""
-    if isinstance(value, dict):
-        return [value]
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+def _without_credentials(text: str) -> str:
+    if "=" not in text and "://" not in text:
+        return text
+    for _ in range(2):  # a URL may have both a user and a query
+        text = _CREDENTIALS.sub(lambda found: found["scheme"] or found["address"] or f"{found['name']}***", text)
+    return text

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import jsonpatch
+
+from pipeline.sources.redact import REDACTED_FIELDS
+
 # The lists that a strategic merge patch merges by a key, in the kinds that are kept.
 _MERGE_KEYS = {
     "conditions": "type",
@@ -22,8 +26,8 @@ _MERGE_KEYS = {
     "volumeMounts": "mountPath",
     "ports": "containerPort",
 }
-_REDACTED = frozenset({"command", "args", "httpHeaders", "managedFields", "annotations"})
 _ORDER, _REMOVAL = "$setElementOrder/", "$deleteFromPrimitiveList/"
+_MISFITS = (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException)
 
 
 def patched(target: dict[str, Any], patch: Any) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def patched(target: dict[str, Any], patch: Any) -> dict[str, Any]:
         if isinstance(patch, dict):
             merged: dict[str, Any] = _merged(target, patch)
             return merged
-    except (LookupError, TypeError, AttributeError):
+    except (LookupError, TypeError, AttributeError, *_MISFITS):
         pass
     raise ValueError("a patch does not fit its object")
 
@@ -81,39 +85,13 @@ def _merged_list(items: list[Any], changes: list[Any], key: str) -> list[Any]:
 
 def _operate(document: dict[str, Any], operation: dict[str, Any]) -> None:
     """RFC 6902. The request succeeded, so its tests held, and what it names and we lack was redacted."""
-    verb, steps = operation["op"], _steps(operation["path"])
-    if verb == "test":
+    path = operation["path"]
+    if operation["op"] == "test":
         return
+    if path.startswith("/metadata/annotations/"):
+        document["metadata"].setdefault("annotations", {})
     try:
-        if verb in ("move", "copy"):
-            parent, step = _locate(document, _steps(operation["from"]))
-            value = parent.pop(step) if verb == "move" else parent[step]
-        else:
-            value = operation.get("value")
-        if steps[:2] == ["metadata", "annotations"]:
-            document["metadata"].setdefault("annotations", {})
-        parent, step = _locate(document, steps)
-        if verb == "remove":
-            parent.pop(step) if isinstance(parent, list) else parent.pop(step, None)
-        elif isinstance(parent, list) and verb != "replace":
-            parent.insert(step, value)
-        else:
-            parent[step] = value
-    except LookupError:
-        if _REDACTED.isdisjoint(steps):
+        jsonpatch.apply_patch(document, [operation], in_place=True)
+    except _MISFITS:
+        if REDACTED_FIELDS.isdisjoint(path.split("/")):
             raise
-
-
-def _steps(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
-
-
-def _locate(document: Any, steps: list[str]) -> tuple[Any, Any]:
-    def index(parent: Any, step: str) -> Any:
-        if isinstance(parent, list):
-            return len(parent) if step == "-" else int(step)
-        return step
-
-    for step in steps[:-1]:
-        document = document[index(document, step)]
-    return document, index(document, steps[-1])
