@@ -268,7 +268,7 @@ def test_a_missing_rotated_file_is_a_gap(save, caplog):
     assert body(gap)["lost"]
     assert resumed.time - gap.time > 5 * SECOND
     assert not warnings(events)
-    assert "no audit log shows" in caplog.text
+    assert "no line shows" in caplog.text
 
 
 def milliseconds(entry):

@@ -46,7 +46,7 @@ def test_the_apis_own_list_names_the_kind_once(save, render, sort_keys):
 
 def test_files_of_different_objects_are_one_dump(save):
     other = obj("Pod", "db", namespace="shop")
-    apart = read(save(listing(POD)), save(listing(NODE)), save(listing(other)))
+    apart = read(save(listing(other, POD)), save(listing(NODE)))
     assert content(apart) == content(read(save(listing(other, NODE, POD))))
 
 
@@ -59,11 +59,6 @@ def test_files_of_the_same_objects_are_two_moments(save):
 def test_a_folders_manifests_are_no_objects(save):
     save("kind: Pod\nmetadata:\n  name: planned\n", "folder/pod.yaml")
     assert [event.name for event in read(save(listing(POD), "folder/deep/dump").parents[1]) if event.name] == ["web"]
-
-
-def test_one_namespaces_pods_get_a_warning(save, caplog):
-    read(save(listing(NODE, POD)))
-    assert "--all-namespaces" in caplog.text
 
 
 @pytest.mark.parametrize("render", [lambda value: json.dumps(value, indent=2), json.dumps, yaml.safe_dump])

@@ -133,7 +133,7 @@ REFUSED = {
     "plain text": lambda: "Dear diary\n",
     "kubectl's table": lambda: "NAME   READY   STATUS\nweb    0/1     Pending\n",
     "kubectl describe": lambda: "Name:         web\nNamespace:    default\n",
-    "zip archive": zipped,
+    "no recording, audit log": zipped,
     "binary data": lambda: bytes(range(256)),
     "compressed twice": lambda: gzip.compress(gzip.compress(FIRST_LINE.encode())),
     "HTML": lambda: "<!doctype html>",

@@ -1,6 +1,6 @@
 """The files that people have after an incident, as events.
 
-content (bytes) -> framing (records) -> detect (format) -> a reader per format -> merge and overlap (one story).
+archives and content (bytes) -> framing (records) -> detect (format) -> a reader per format -> merge and overlap.
 """
 
 from collections.abc import Sequence

@@ -50,6 +50,10 @@ class ListFinder:
     def unsettled(self) -> bool:
         return bool(self._burst or self._blind)
 
+    def hole(self, time: int, gap: Gap) -> None:
+        """Lines are missing before this time. A kind that was blind anyway loses nothing more."""
+        self.other(time, Damage(gap, tuple(kind for kind in WATCHED_KINDS if kind not in self._blind)))
+
     def take_ready(self) -> list[Event | Damage]:
         if self._added is not None:
             if self._burst:

@@ -15,20 +15,22 @@ from pipeline.sources.files.framing.json_documents import ARRAY_START, MAY_WRAP,
 from pipeline.sources.files.framing.lines import csv_records, line_records
 from pipeline.sources.files.framing.record import WRAPPER_KEYS, FramingLimitError, InputRecord
 from pipeline.sources.files.framing.yaml_documents import starts_yaml, yaml_records
+from pipeline.sources.files.kindless import kind_by_fields
+from pipeline.sources.objects import MAX_ENTRIES, TOO_MANY_ENTRIES, has_too_many_entries
 
 INCIDENT_FORMAT = "schedaudit-incident"
 
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
 _SAMPLE_RECORDS = 500
+_USUAL_ENTRY_BYTES = 20
 _CSV_HEADER = re.compile(rb'(?=.*[,;\t])(?:.*[,;\t])? ?"?(?i:@?message|log_s|ObjectRef)"? ?(?:[,;\t]|$)')
+_RECORD_END = re.compile(rb'(?m)":.*\}\r?$')
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR", "POLLED")
 _LOOKS = (
     (rb"\A\s*\Z", "it is empty"),
-    (rb"\APK\x03\x04", "it looks like a zip archive; unpack it and give the folder"),
-    (rb"(?s)\A.{257}ustar", "it looks like a tar archive; unpack it and give the folder"),
-    (rb"\A(?:BZh|.{1,3}7zXZ)", "it looks like bzip2 or xz; decompress it, or use gzip or zstd"),
-    (rb"\A\x1f", "it looks compressed twice; decompress it once"),
+    (rb"\A(?:7z\xbc\xaf|Rar!)", "it looks like a 7z or RAR archive; unpack it and give the folder"),
+    (rb"\A(?:\x1f|BZh|.{1,3}7zXZ)", "it looks compressed twice; decompress it once"),
     (rb"\APAR1", "it looks like Parquet"),
     (rb"[\0-\x08]", "it looks like binary data"),
     (rb"(?m)^(?:NAMESPACE|NAME|LAST SEEN) {2,}[A-Z]", "it looks like kubectl's table; save it with -o yaml or -o json"),
@@ -36,6 +38,7 @@ _LOOKS = (
     (rb"(?i)\A\s*<", "it looks like HTML or XML"),
     (rb'(?m)^"?kind"?: "?Config\b', "it looks like a kubeconfig"),
     (rb"KubeSchedulerConfiguration", "it looks like a scheduler's configuration; give that as --scheduler-config"),
+    (rb'(?s)\A(?!.*\bkind"?:).*\bmetadata"?:', "its objects lack `kind`, and their fields do not tell it"),
     (rb"\A\s*[{\[]", "it looks like JSON, with no watch event, audit event, log line or Kubernetes object in it"),
     (rb"(?m)\A(?:---|\w+:\s)", "it looks like YAML, with no Kubernetes object in it"),
     (rb"\A[^\n,]{1,40}(?:,[^\n,]{1,40})+\n", "it looks like CSV, with no log line in a message column"),
@@ -67,17 +70,22 @@ class Detected:
     framing: Framing
     offset: int  # of the data, below any warnings or prompts
     first_line: int
+    starts_cut: bool = False  # the end of a record lies above the data
 
     @property
     def epoch(self) -> str:
         return f"{self.format}-{self.source.digest[:20]}"
 
     def records(self, advance: Callable[[int], None] | None = None) -> Iterator[InputRecord]:
+        is_log = self.format in (InputFormat.AUDIT_LOG, InputFormat.SCHEDULER_LOG)
         records = self.framing(_from_offset(self.source.chunks(advance), self.offset), self.first_line)
         try:
-            yield from (
-                unwrapped(records) if self.format in (InputFormat.AUDIT_LOG, InputFormat.SCHEDULER_LOG) else records
-            )
+            for record in unwrapped(records) if is_log else records:
+                # An audit event may hold a whole list, which is never decoded.
+                limit = max(MAX_ENTRIES, len(record.data) // _USUAL_ENTRY_BYTES) if is_log else MAX_ENTRIES
+                if has_too_many_entries(record.data, limit):
+                    raise FramingLimitError(record.line, TOO_MANY_ENTRIES)
+                yield record
         except FramingLimitError as error:
             raise UserError(f"{self.source.name}:{error.line}: {error}") from None
 
@@ -99,7 +107,8 @@ def detect(source: Input) -> list[Detected]:
                     break
         if found:
             formats = found if set(found) == {InputFormat.AUDIT_LOG, InputFormat.SCHEDULER_LOG} else list(found)[-1:]
-            return [Detected(source, format, *layout) for format in formats]
+            starts_cut = bool(_RECORD_END.search(head, 0, layout[1]))
+            return [Detected(source, format, *layout, starts_cut) for format in formats]
     looks = next(text for pattern, text in _LOOKS if re.search(pattern, head[:8192]))
     if layout and layout[0] is json_records:
         first = next(Detected(source, InputFormat.DUMP, *layout).records(), None)
@@ -183,7 +192,7 @@ def _format_of(record: InputRecord) -> InputFormat | None:
         return InputFormat.SCHEDULER_LOG
     if (record.ends_list or "items" in fields) and text("kind").endswith("List"):
         return InputFormat.DUMP
-    if "metadata" in fields and ("kind" in fields or record.list_kind is not None):
+    if "metadata" in fields and ("kind" in fields or record.list_kind is not None or kind_by_fields(record.data)):
         return InputFormat.DUMP
     return None
 

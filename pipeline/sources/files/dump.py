@@ -1,4 +1,4 @@
-"""Dumps: `kubectl get -o yaml` or `json`, the API's own lists, and `kubectl cluster-info dump`."""
+"""Dumps: `kubectl get -o yaml` or `json`, the API's own lists, `kubectl cluster-info dump` and support bundles."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,9 @@ from typing import NamedTuple
 import msgspec
 
 from pipeline.sources.files.detect import Detected, InputFormat
+from pipeline.sources.files.dump_scope import DumpScope, partial_namespaces
 from pipeline.sources.files.framing.record import InputRecord
+from pipeline.sources.files.kindless import kind_by_fields
 from pipeline.sources.files.known import Key, key_of
 from pipeline.sources.files.marks import Damage
 from pipeline.sources.files.recording import salvage
@@ -17,12 +19,16 @@ from pipeline.sources.files.report import UNREADABLE, BadLines, ReadReport
 from pipeline.sources.files.sort_buffer import SortBuffer
 from pipeline.sources.files.times import newest_time
 from pipeline.sources.objects import object_event
-from streams.events import LIST_BEGIN, LIST_END, LISTED, PARTIAL, Event
+from pipeline.wording import counted
+from streams.events import LIST_BEGIN, LIST_END, LISTED, NO_OBJECT, PARTIAL, PARTIAL_LIST, Event
+from streams.fit.filter import name_some
 from streams.kinds.registry import WATCHED_KINDS
+from streams.missing_input import command_for
 from streams.timestamps import SECOND
 
 _BLIND_IF_ABSENT = frozenset(name for name, kind in WATCHED_KINDS.items() if kind.blind_if_not_dumped)
 _SMALL_FILE_BYTES = 4 << 20
+_CLUSTER_INFO_END = b"Cluster info dumped to"
 _DECODER = msgspec.json.Decoder(list[Event])
 
 
@@ -35,6 +41,7 @@ class Version(NamedTuple):
 
 class _Head(msgspec.Struct):
     kind: str | None = None
+    metadata: msgspec.Raw = msgspec.Raw()
     items: msgspec.Raw = msgspec.Raw()
 
 
@@ -46,6 +53,7 @@ class DumpFile:
     kinds: set[str] = field(default_factory=set)  # that it is a dump of
     cut_kinds: set[str] = field(default_factory=set)  # of which objects may be missing
     damage: list[Damage] = field(default_factory=list)
+    scope: DumpScope = field(default_factory=DumpScope)
     newest: int = 0
     has_list: bool = False
     is_cut: bool = False
@@ -62,6 +70,7 @@ class DumpFile:
             is_bound = event.kind == "Pod" and b'"nodeName"' in bytes(event.object)
             self.versions[key_of(event)] = Version(event.uid, event.resource_version, newest, is_bound)
             self.kinds.add(event.kind)
+            self.scope.add(event)
         return event.kind if event else ""
 
 
@@ -70,12 +79,17 @@ def read_dump_file(file: Detected, records: Iterable[InputRecord], report: ReadR
     bad_lines = BadLines(file.source, report)
     unnamed: list[InputRecord] = []  # items whose kind only the end of their list tells
     last_kind = ""
+    unknown = 0  # objects whose kind nothing tells
     in_list = False
 
-    def read(record: InputRecord, list_kind: str) -> None:
-        nonlocal last_kind
+    def read(record: InputRecord, list_kind: str, lacks_kind: bool) -> None:
+        nonlocal last_kind, unknown
+        kind = list_kind.removesuffix("List")
+        if lacks_kind and not kind and not (kind := kind_by_fields(record.data)):
+            unknown += 1
+            return
         try:
-            last_kind = dump.add(record.data, list_kind.removesuffix("List"), file.source.in_folder) or last_kind
+            last_kind = dump.add(record.data, kind, file.source.in_folder) or last_kind
         except UNREADABLE as error:
             if not bad_lines.note(record, error):
                 dump.is_cut = True
@@ -83,19 +97,29 @@ def read_dump_file(file: Detected, records: Iterable[InputRecord], report: ReadR
                 dump.damage.append(damage)
 
     for record in records:
+        if record.data.startswith(_CLUSTER_INFO_END):
+            continue
         head = _head_of(record)
+        lacks_kind = bool(head and not head.kind and b'"name"' in bytes(head.metadata))
         if head and (record.ends_list or bytes(head.items) == b"null"):
             for item in unnamed:
-                read(item, head.kind or "")
+                read(item, head.kind or "", lacks_kind=True)
+            dump.scope.end_list(head.kind or "")
             dump.kinds |= {(head.kind or "").removesuffix("List")}.intersection(WATCHED_KINDS)
             unnamed, in_list, dump.has_list = [], False, True
-        elif head and record.list_kind == "" and not head.kind:
+        elif lacks_kind and record.list_kind == "":
             unnamed.append(record)
         else:
             in_list |= record.list_kind is not None
-            read(record, record.list_kind or "")
+            read(record, record.list_kind or "", lacks_kind)
     dump.is_cut |= in_list or bool(unnamed) or file.source.cut_off
     bad_lines.finish("objects may be missing")
+    if not _is_one_object(dump):
+        dump.scope.end_list()
+    if not dump.versions:  # the empty lists of several namespaces are the same bytes
+        dump.scope.pod_lists *= 1 + file.source.twins
+    if unknown and not file.source.in_folder:
+        report.warn(f"{file.source.name}: skipped {counted(unknown, 'object')} with no `kind` and no telling fields")
     if dump.is_cut:
         dump.cut_kinds = {last_kind} - {""}
         report.warn(f"{file.source.name} is cut off, so objects may be missing from its end")
@@ -120,6 +144,7 @@ class Dump:
     at: int | None
     time: int = 0
     left_out: set[Key] = field(default_factory=set)
+    lacks_pods: bool = False  # it was probably taken of some namespaces only
 
     @property
     def epoch(self) -> str:
@@ -145,14 +170,25 @@ class Dump:
                 yield msgspec.structs.replace(event, time=self.time, object=event.object.copy())
         for file in self.files:
             yield from file.damage
-        yield from (Event(self.time, LIST_END, kind) for kind in whole)
+        for kind in whole:
+            yield Event(
+                self.time, LIST_END, kind, object=PARTIAL_LIST if kind == "Pod" and self.lacks_pods else NO_OBJECT
+            )
+
+    def is_other_moment(self, file: DumpFile) -> bool:
+        """A bundle may hold an object twice, such as an Event under both its groups. It has one list of a pod."""
+        return any(
+            key[0] in ("Pod", "Node") or self.versions[key] != file.versions[key]
+            for key in file.versions
+            if key in self.versions
+        )
 
 
 def group_dumps(files: list[DumpFile], at: int | None, report: ReadReport) -> list[Dump]:
     """Files that share an object are different moments. A file of one bare object is no list, and joins any."""
     dumps: list[Dump] = []
     for file in sorted(files, key=lambda file: (_is_one_object(file), file.newest, file.digest)):
-        fitting = (dump for dump in reversed(dumps) if dump.versions.keys().isdisjoint(file.versions.keys()))
+        fitting = (dump for dump in reversed(dumps) if not dump.is_other_moment(file))
         dump = next(fitting, dumps[-1] if dumps and _is_one_object(file) else None)
         if dump is None:
             dumps.append(dump := Dump([], {}, at))
@@ -165,12 +201,13 @@ def group_dumps(files: list[DumpFile], at: int | None, report: ReadReport) -> li
         if at is None and not dump.time:
             report.warn("a dump has no timestamps, so it is dated 1970; --at gives its time")
         dump.time = (dump.time or SECOND) if at is None else at
-        namespaces = {namespace for kind, namespace, _ in dump.versions if kind == "Pod"}
-        if len(namespaces) == 1 and "Node" in dump.kinds and "Namespace" not in dump.kinds:
-            report.warn(
-                f"the dump's pods are all in the namespace {min(namespaces)}; "
-                "unless it was taken with --all-namespaces, its nodes look emptier than they are"
-            )
+        if namespaces := partial_namespaces([file.scope for file in dump.files]):
+            dump.lacks_pods = True
+            if "Node" in dump.kinds:
+                report.warn(
+                    f"the dump is probably partial: it shows pods only in {name_some(namespaces)}, so nodes look "
+                    f"emptier than they are and no pod is said to fit; {command_for(['Pod'])} supplies the rest"
+                )
     return dumps
 
 

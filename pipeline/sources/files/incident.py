@@ -47,6 +47,14 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+class _Stamp(msgspec.Struct):
+    time: int
+
+
+def event_time(data: bytes) -> int:
+    return checked(msgspec.json.decode(data, type=_Stamp).time)
+
+
 def write_incident(path: Path | str, header: IncidentHeader, events: Iterable[Event]) -> None:
     """Replaces the file whole or not at all. The same events give the same bytes."""
     path = Path(path)
@@ -74,8 +82,7 @@ def read_header(file: Detected) -> IncidentHeader:
 
 
 def read_incident(records: Iterator[InputRecord], bad_lines: BadLines) -> Iterator[Event]:
-    """Events keep their own epochs and numbers, on which the fold's view of a live source depends."""
-    next(records)
+    """Takes the lines below the header. Events keep their epochs and numbers, by which the fold knows a restart."""
     interruptions = Interruptions()
     time = 0
     for record in records:
@@ -87,7 +94,7 @@ def read_incident(records: Iterator[InputRecord], bad_lines: BadLines) -> Iterat
             continue
         if event is None:
             continue
-        event.time = max(time, event.time)
+        event.time = max(time, record.time or event.time)
         if interruptions.pending:
             yield from interruptions.begin(time) + interruptions.end(event.time)
         time = event.time
@@ -110,6 +117,8 @@ def _checked(event: Event) -> Event | None:
         return kept
     if event.type in _PAYLOADS:
         event.object = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(event.object, type=_PAYLOADS[event.type])))
+    elif event.type == events.LIST_END and events.ends_partial_list(event):
+        event.object = events.PARTIAL_LIST
     elif event.type in _BARE_MARKS:
         event.object = events.NO_OBJECT
     else:

@@ -1,4 +1,4 @@
-"""Makes one story of sources that overlap in time or leave holes between them.
+"""Reconciles sources that overlap in time or leave holes between them.
 
 The fold believes each event. So a version is passed on only if it is the newest, a kind is blind only while no source
 sees it, and a source that ends before the others leaves a gap.
@@ -24,6 +24,7 @@ from streams.events import (
     RESUMED,
     Event,
     Gap,
+    ends_partial_list,
     with_payload,
 )
 from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
@@ -149,7 +150,8 @@ class Overlap:
         if listing and listing[0] == source:
             del self._listing[kind]
             if mark.type == LIST_END:
-                self._complete.add(kind)
+                if not ends_partial_list(mark):
+                    self._complete.add(kind)
                 return [*self._unlisted(kind, source, listing[1], mark.time), mark]
         if was_visible:
             return []

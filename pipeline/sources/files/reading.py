@@ -1,29 +1,42 @@
 """Hands each file to its reader, and the readers' events to the merge."""
 
 import hashlib
+import heapq
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
+from operator import attrgetter
 
 from pipeline.errors import UserError
+from pipeline.sources.files.archives import unpacked
 from pipeline.sources.files.audit.starting_state import align
 from pipeline.sources.files.audit.writes import AuditLog
 from pipeline.sources.files.content import Input, find_inputs
 from pipeline.sources.files.detect import Detected, InputFormat, UnknownFormatError, detect
 from pipeline.sources.files.dump import Dump, group_dumps, read_dump_file
 from pipeline.sources.files.framing.record import InputRecord
-from pipeline.sources.files.incident import read_header, read_incident
+from pipeline.sources.files.holes import HoleFinder
+from pipeline.sources.files.incident import event_time, read_header, read_incident
 from pipeline.sources.files.kubectl_watch import read_kubectl_watch
 from pipeline.sources.files.marks import numbered
 from pipeline.sources.files.merge import merged
 from pipeline.sources.files.options import ReadOptions
-from pipeline.sources.files.recording import read_recording
+from pipeline.sources.files.recording import line_time, read_recording
 from pipeline.sources.files.report import BadLines, ReadReport
 from pipeline.sources.files.scheduler_log.log import SchedulerLog
+from pipeline.sources.files.scheduler_log.logged_pods import DUMP_NEEDED, logged_pods
+from pipeline.sources.files.scratch import ScratchFile
+from pipeline.sources.files.time_order import TimeOrder
+from pipeline.wording import counted
 from streams.events import Event
+from streams.missing_input import command_for
+from streams.timestamps import MINUTE
 
 _STREAMED = (InputFormat.INCIDENT, InputFormat.RECORDING, InputFormat.KUBECTL_WATCH)
 _EARLIER_SAMPLE = 20_000
+_PODS_NAMED = 10
+_COLLECTING = 10 * MINUTE  # by which a bundle's logs may outlast the newest timestamp in its objects
 
 
 class FileImport:
@@ -34,7 +47,8 @@ class FileImport:
         self._report = ReadReport()
         self._advance: Callable[[int], None] | None = None
         with ExitStack() as cleanup:
-            self._files = self._recognize(find_inputs(paths, cleanup), paths)
+            scratch = ScratchFile(cleanup)
+            self._files = self._recognize(unpacked(find_inputs(paths, scratch), scratch), paths)
             clusters = {read_header(file).cluster for file in self._of(InputFormat.INCIDENT)}
             self._cleanup = cleanup.pop_all()
         self.cluster: str | None = clusters.pop() if len(clusters) == 1 else None  # that an exported incident names
@@ -54,7 +68,7 @@ class FileImport:
     def __next__(self) -> Event:
         return next(iter(self))
 
-    def _recognize(self, inputs: list[Input], paths: Sequence[str]) -> list[Detected]:
+    def _recognize(self, inputs: Iterable[Input], paths: Sequence[str]) -> list[Detected]:
         files: list[Detected] = []
         skipped = []
         for source in inputs:
@@ -68,8 +82,14 @@ class FileImport:
             raise UserError(f"no recording, audit log, scheduler log or kubectl output is in {', '.join(paths)}")
         if skipped:
             self._report.warn(f"skipped {len(skipped)} of a folder's files as of no known format, such as {skipped[0]}")
+        distinct: dict[str, Detected] = {}
+        for file in files:
+            if distinct.setdefault(file.epoch, file) is not file:
+                distinct[file.epoch].source.twins += 1
+            elif file.starts_cut:
+                self._report.warn(f"{file.source.name}: the first line is cut off, and is left out")
         # The order in which files are named must not change the events.
-        return sorted({file.epoch: file for file in files}.values(), key=lambda file: file.epoch)
+        return sorted(distinct.values(), key=lambda file: file.epoch)
 
     def _of(self, *formats: InputFormat) -> list[Detected]:
         return [file for file in self._files if file.format in formats]
@@ -107,6 +127,11 @@ class FileImport:
         logs = self._scheduler_logs()
         for log in logs:
             log.date(self._options, sample)
+        if not (audit_log.span or first_earlier or self._of(*_STREAMED)):
+            _date_by_logs(dumps, logs)
+            self._say_what_is_missing(dumps, logs)
+        elif audit_log.span and not (dumps or first_earlier or self._of(*_STREAMED) or "Node" in audit_log.kinds_shown):
+            report.note(_lacking("Node"))
 
         streams: list[Iterable[Event] | AuditLog] = [chain(first_earlier, earlier)] if first_earlier else []
         streams += [audit_log] if audit_log.span else []
@@ -120,12 +145,36 @@ class FileImport:
         return file.records(self._advance)
 
     def _streamed(self, file: Detected, records: Iterator[InputRecord], report: ReadReport) -> Iterator[Event]:
-        bad_lines = BadLines(file.source, report)
+        name, bad_lines = file.source.name, BadLines(file.source, report)
         if file.format is InputFormat.INCIDENT:
-            return read_incident(records, bad_lines)
-        if file.format is InputFormat.RECORDING:
-            return numbered(read_recording(records, bad_lines), file.epoch)
-        return numbered(read_kubectl_watch(records, bad_lines, self._options.at), file.epoch)
+            order = TimeOrder(event_time)
+            deque(order.scan(file.records()), maxlen=0)
+            yield from read_incident(order.in_order(islice(records, 1, None), name, report), bad_lines)
+        elif file.format is InputFormat.RECORDING:
+            order, finder = TimeOrder(line_time), HoleFinder()
+            for time, record in order.scan(file.records()):
+                finder.add(time, record.data)
+            finder.disregard(order.strays)
+            holes = list(finder.holes())
+            for hole in holes:
+                report.warn(f"in {name}, {hole.gap.message}; that counts as a gap")
+            yield from numbered(read_recording(order.in_order(records, name, report), holes, bad_lines), file.epoch)
+        else:
+            yield from numbered(read_kubectl_watch(records, bad_lines, self._options.at), file.epoch)
+
+    def _say_what_is_missing(self, dumps: list[Dump], logs: list[SchedulerLog]) -> None:
+        """For files that hold no changes to objects."""
+        if dumps:
+            for kind in sorted({"Node", "Pod"}.difference(*(dump.kinds for dump in dumps))):
+                self._report.note(_lacking(kind))
+        elif logs:
+            events = heapq.merge(*(log.events() for log in logs), key=attrgetter("time"))
+            waiting = {key: pod for key, pod in logged_pods(events).items() if not pod.node}
+            for key, pod in islice(waiting.items(), _PODS_NAMED):
+                self._report.note(f"{key} {pod.outcome}: {pod.message}")
+            if len(waiting) > _PODS_NAMED:
+                self._report.note(f"and so on for {counted(len(waiting) - _PODS_NAMED, 'other pod')}")
+            self._report.note(DUMP_NEEDED)
 
     def _audit_log(self) -> AuditLog:
         log = AuditLog(self._cleanup)
@@ -151,3 +200,14 @@ class FileImport:
             elif not (file.source.in_folder or is_also_audit_log):
                 raise UserError(f"{file.source.name} looks like a log, but not like kube-scheduler's")
         return logs
+
+
+def _lacking(kind: str) -> str:
+    return f"the files hold no {kind}, so no pod can be judged; audit them with the output of: {command_for([kind])}"
+
+
+def _date_by_logs(dumps: list[Dump], logs: list[SchedulerLog]) -> None:
+    """A bundle's objects and logs are collected together, so the objects are no older than its logs' last line."""
+    end = max((log.end for log in logs if log.file.source.in_folder), default=0)
+    if len(dumps) == 1 and dumps[0].at is None and dumps[0].time < end <= dumps[0].time + _COLLECTING:
+        dumps[0].time = end

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Raw
 
 from pipeline.sources.files.bursts import ListFinder
 from pipeline.sources.files.framing.record import InputRecord
+from pipeline.sources.files.holes import Hole
 from pipeline.sources.files.marks import Damage, damage, time_passed
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import read_time
@@ -20,6 +21,7 @@ CHANGES = frozenset({ADDED, MODIFIED, DELETED})
 _ERROR_REASONS = {401: "unauthorized", 403: "forbidden", 410: "expired"}
 # The line's or the object's own kind, not that of an owner: it stands before the metadata.
 _OWN_KIND = re.compile(rb'(?:"object"\s*:\s*|\A\s*)\{\s*(?:"apiVersion"\s*:\s*"[^"]*",\s*)?"kind"\s*:\s*"(\w+)"')
+_LEADING_TIME = re.compile(rb'\{"time": ?"([^"\\]+)"')
 _YAML_KIND = re.compile(rb"^(?:- |  )?kind: (\w+)$", re.MULTILINE)
 _RECORD_LIKE = re.compile(rb'\A\s*\{|"\s*:\s*["{\[\d]|[}\]]{2}|\0|^[ -]*(?:metadata|kind|apiVersion):', re.MULTILINE)
 
@@ -29,6 +31,10 @@ class _RecordedLine(msgspec.Struct, gc=False):
     type: str
     object: dict[str, Split]
     kind: str | None = None
+
+
+class _Stamp(msgspec.Struct):
+    time: str
 
 
 class _Named(msgspec.Struct):
@@ -46,14 +52,27 @@ class _MetricValue(msgspec.Struct):
 _decode_line = msgspec.json.Decoder(_RecordedLine).decode
 
 
-def read_recording(records: Iterable[InputRecord], bad_lines: BadLines) -> Iterator[Event | Damage]:
+def line_time(data: bytes) -> int:
+    """Without decoding the object, where the time comes first."""
+    leading = _LEADING_TIME.match(data) if data.endswith(b"}") else None
+    return read_time(leading[1].decode() if leading else msgspec.json.decode(data, type=_Stamp).time)
+
+
+def read_recording(
+    records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines
+) -> Iterator[Event | Damage]:
+    """The records are in order of time."""
+    holes_ahead = sorted(holes, reverse=True)
     bursts: ListFinder | None = None
     unsettled = True
     time = told = 0  # of the last line, and of the last event
     for record in records:
         try:
             line = _decode_line(record.data)
-            time = max(time, read_time(line.time))
+            time = max(time, record.time or read_time(line.time))
+            if bursts and holes_ahead and time >= holes_ahead[-1].end:
+                _cross(bursts, holes_ahead.pop(), line, told)
+                unsettled = True
             if not unsettled and line.type in CHANGES:
                 if event := fields_event(time, line.type, line.object):
                     told = time
@@ -107,12 +126,24 @@ def _last_time(items: list[Event | Damage], otherwise: int) -> int:
     return next((item.time for item in reversed(items) if isinstance(item, Event)), otherwise)
 
 
+def _cross(bursts: ListFinder, hole: Hole, line: _RecordedLine, told: int) -> None:
+    if told < hole.start:
+        bursts.other(hole.start, time_passed(hole.start))
+    if line.type == ADDED and 0 < _created(line) < hole.start:  # a second recording begins, with lists of its own
+        bursts.error(hole.start, "", hole.gap)
+    else:
+        bursts.hole(hole.start, hole.gap)
+
+
+def _created(line: _RecordedLine) -> int:
+    created = text_of(parts_of(line.object.get("metadata", {})).get("creationTimestamp"))
+    return read_time(created) if created else 0
+
+
 def _take(bursts: ListFinder, time: int, line: _RecordedLine) -> None:
     kind = text_of(line.object.get("kind")) or line.kind or ""
     if line.type == ADDED:
-        created = text_of(parts_of(line.object.get("metadata", {})).get("creationTimestamp"))
-        event = fields_event(time, ADDED, line.object, kind)
-        bursts.added(time, kind, read_time(created) if created else 0, event)
+        bursts.added(time, kind, _created(line), fields_event(time, ADDED, line.object, kind))
     elif line.type in CHANGES:
         bursts.changed(time, kind, False, fields_event(time, line.type, line.object, kind))
     elif line.type == "BOOKMARK":

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from pipeline.errors import UserError
 from pipeline.sources.files.content import Input
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _LINES_NAMED = 5
+MAX_BAD_LINES: Final = 20_000
 
 # What a record that is malformed in any way can raise while it is decoded.
 UNREADABLE = (ValueError, OverflowError, RecursionError)
@@ -25,10 +26,15 @@ class ReadReport:
     def __init__(self, *, silent: bool = False) -> None:
         self._silent = silent
         self._warnings: list[str] = []
+        self._notes: list[str] = []
         self._progress: Progress | None = None
 
     def warn(self, text: str) -> None:
         self._warnings.append(text)
+
+    def note(self, text: str) -> None:
+        """For what is no fault of a file, such as the command that would add to it."""
+        self._notes.append(text)
 
     def task(self, description: str, total: int) -> Callable[[int], None] | None:
         """Returns the function that advances a new bar, or None where there is no terminal."""
@@ -50,6 +56,8 @@ class ReadReport:
     def log_warnings(self) -> None:
         for text in dict.fromkeys(self._warnings):
             _log.warning("warning: %s", printable(text))
+        for text in self._notes:
+            _log.info("note: %s", printable(text))
 
 
 class BadLines:
@@ -71,6 +79,11 @@ class BadLines:
             self._cut_at = record.line
             return False
         self._count += 1
+        if self._count > MAX_BAD_LINES:
+            raise UserError(
+                f"{self._source.name} has more than {MAX_BAD_LINES:,} unreadable lines, the first at line "
+                f"{self._first[0][0]}; it is damaged, or mixed with other output"
+            )
         if len(self._first) < _LINES_NAMED:
             self._first.append((record.line, str(error)[:120]))
         return True

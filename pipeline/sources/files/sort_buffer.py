@@ -1,15 +1,15 @@
 """Holds what must be seen whole before it is used, sorted by time, in bounded memory."""
 
 import heapq
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from operator import attrgetter
-from typing import IO, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import msgspec
 import zstandard
+
+from pipeline.sources.files.scratch import Extent, ScratchFile
 
 MEMORY_BYTES = 32 << 20
 _BLOCK_ITEMS = 128
@@ -28,11 +28,10 @@ class SortBuffer(Generic[T]):
 
     def __init__(self, decoder: msgspec.json.Decoder[list[T]], cleanup: ExitStack) -> None:
         self._decoder = decoder
-        self._cleanup = cleanup
+        self._scratch = ScratchFile(cleanup)
         self._held: list[T] = []
         self.held_bytes = 0
-        self._file: IO[bytes] | None = None
-        self._runs: list[list[tuple[int, int]]] = []  # each block's offset and length
+        self._runs: list[list[Extent]] = []  # each is sorted, and is a list of blocks
         self._count = 0
 
     def __len__(self) -> int:
@@ -46,16 +45,12 @@ class SortBuffer(Generic[T]):
             self.spill()
 
     def spill(self) -> None:
-        if self._file is None:
-            self._file = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         compress = zstandard.ZstdCompressor(level=1).compress
         self._held.sort(key=_BY_TIME)
         blocks = []
         for start in range(0, len(self._held), _BLOCK_ITEMS):
             block = compress(msgspec.json.encode(self._held[start : start + _BLOCK_ITEMS]))
-            blocks.append((self._file.tell(), len(block)))
-            self._file.write(block)
-        self._file.flush()
+            blocks.append(self._scratch.append([block]))
         self._runs.append(blocks)
         self._held, self.held_bytes = [], 0
 
@@ -65,7 +60,6 @@ class SortBuffer(Generic[T]):
             return iter(self._held)
         return heapq.merge(*map(self._read, self._runs), self._held, key=_BY_TIME)
 
-    def _read(self, blocks: list[tuple[int, int]]) -> Iterator[T]:
-        assert self._file
-        for offset, length in blocks:
-            yield from self._decoder.decode(zstandard.decompress(os.pread(self._file.fileno(), length, offset)))
+    def _read(self, blocks: list[Extent]) -> Iterator[T]:
+        for block in blocks:
+            yield from self._decoder.decode(zstandard.decompress(block.read()))

@@ -4,9 +4,11 @@ All files become one log: each API server of a cluster writes a part of it, and 
 """
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import pairwise
 
 import msgspec
 from msgspec import Raw
@@ -14,17 +16,25 @@ from msgspec import Raw
 from pipeline.sources.files.audit.dialects import AuditEvent, decode_audit_event
 from pipeline.sources.files.detect import Detected
 from pipeline.sources.files.framing.record import InputRecord
+from pipeline.sources.files.holes import Hole, HoleFinder
 from pipeline.sources.files.known import Key
 from pipeline.sources.files.marks import Damage, damage
 from pipeline.sources.files.overlap import HANDOVER
 from pipeline.sources.files.recording import looks_like_record
 from pipeline.sources.files.report import UNREADABLE, BadLines, ReadReport
 from pipeline.sources.files.sort_buffer import SortBuffer
+from pipeline.sources.files.time_order import LineTimes, Stray
 from pipeline.sources.files.times import read_time
-from pipeline.sources.objects import is_scheduler_lease, object_event
-from streams.events import MODIFIED, NO_OBJECT, Event, Gap
+from pipeline.sources.objects import (
+    TOO_MANY_ENTRIES,
+    LimitError,
+    has_too_many_entries,
+    is_scheduler_lease,
+    object_event,
+)
+from streams.events import MODIFIED, NO_OBJECT, Event
 from streams.kinds.registry import WATCHED_KINDS
-from streams.timestamps import MINUTE, SECOND, format_duration, format_time
+from streams.timestamps import MINUTE, SECOND
 
 _KINDS = {(group, kind.plural): name for name, kind in WATCHED_KINDS.items() for group in kind.groups}
 _KINDS["", "bindings"] = "Pod"
@@ -75,6 +85,7 @@ class _Body(msgspec.Struct):
     metadata: _NameAndUid | None = None
 
 
+_DECODER = msgspec.json.Decoder(list[Write])
 _decode_body = msgspec.json.Decoder(_Body | str | None).decode
 _decode_patch = msgspec.json.Decoder(dict[str, dict[str, Raw]]).decode
 
@@ -84,12 +95,14 @@ class _Span:
     epoch: str
     first: int
     last: int
-    longest_silence: int = 0
+    longest_silence: int
 
 
 class AuditLog:
     def __init__(self, cleanup: ExitStack) -> None:
-        self._writes = SortBuffer(msgspec.json.Decoder(list[Write]), cleanup)
+        self._cleanup = cleanup
+        self._writes = SortBuffer(_DECODER, cleanup)
+        self._hole_finder = HoleFinder()
         self._spans: list[_Span] = []
         self.from_birth = False  # it shows kube-system's creation, so no object is older than the log
         self.kinds_shown: set[str] = set()  # of which it holds a whole object
@@ -106,8 +119,8 @@ class AuditLog:
     def read(self, file: Detected, records: Iterable[InputRecord], report: ReadReport) -> None:
         bad_lines = BadLines(file.source, report)
         epoch = file.epoch
-        span: _Span | None = None
-        previous = 0
+        times = LineTimes()
+        stamps = array("q")
         damaged: list[Damage] = []
         for record in records:
             if record.ends_list or (record.wrapped and not record.data.startswith(b"{")):
@@ -125,33 +138,52 @@ class AuditLog:
                 continue
             if damaged:
                 for one in damaged:
-                    self._writes.add(Write(min(previous or time, time), epoch, DAMAGE, damage=one), 0)
+                    self._writes.add(Write(min(stamps[-1], time) if stamps else time, epoch, DAMAGE, damage=one), 0)
                 damaged = []
-            if span is None:
-                self._spans.append(span := _Span(epoch, time, time))
-            else:
-                span.first, span.last = min(span.first, time), max(span.last, time)
-                span.longest_silence = max(span.longest_silence, abs(time - previous))
-            previous = time
+            stamps.append(time)
+            times.add(record.line, time)
+            self._hole_finder.add(time, record.data)
             if write:
                 self.from_birth |= write.verb == "create" and write.key == ("Namespace", "", "kube-system")
                 if write.result:
                     self.kinds_shown.add(write.kind)
                 self._writes.add(write, len(record.data))
         bad_lines.finish()
+        # Requests are logged as they end, and exports come in any order. So only a wild time is known to be wrong.
+        if strays := [stray for stray in times.strays() if stray.is_wild]:
+            for stray in strays:
+                report.warn(stray.warning(file.source.name))
+            self._hole_finder.disregard(strays)
+            self._redate(epoch, strays)
+            stamps = array("q", (_corrected(time, strays) for time in stamps))
+        if stamps:
+            silence = max((abs(later - earlier) for earlier, later in pairwise(stamps)), default=0)
+            self._spans.append(_Span(epoch, min(stamps), max(stamps), silence))
+
+    def _redate(self, epoch: str, strays: list[Stray]) -> None:
+        writes, self._writes = self._writes, SortBuffer(_DECODER, self._cleanup)
+        for write in writes:
+            if write.epoch == epoch:
+                write.time = _corrected(write.time, strays)
+                for event in filter(None, (write.result, *(write.members or ()))):
+                    event.time = write.time
+            self._writes.add(write, len(write.request) + len(write.result.object if write.result else b""))
 
     def mark_holes(self, report: ReadReport) -> None:
-        """Call once, after the last file. A silence between two files is a hole if neither has one as long."""
+        """Call once, after the last file."""
+        for hole in sorted({*self._holes_between_files(), *self._hole_finder.holes()}):
+            report.warn(f"in the audit log, {hole.gap.message}; that counts as a gap")
+            epoch = next(span.epoch for span in self._spans if span.first <= hole.start <= span.last)
+            self._writes.add(Write(hole.start, epoch, DAMAGE, damage=hole.damage), 0)
+
+    def _holes_between_files(self) -> Iterator[Hole]:
+        """A silence between two files is a hole if neither has one as long."""
         reached: _Span | None = None
         for span in sorted(self._spans, key=lambda span: span.first):
             if reached:
                 usual = min(MINUTE, max(span.longest_silence, reached.longest_silence))
                 if span.first - reached.last > max(HANDOVER, usual):
-                    text = f"no audit log shows the {format_duration(span.first - reached.last)}"
-                    text += f" after {format_time(reached.last)}"
-                    report.warn(f"{text}; that counts as a gap")
-                    hole = Damage(Gap("missing", text, lost=True))
-                    self._writes.add(Write(reached.last, reached.epoch, DAMAGE, damage=hole), 0)
+                    yield Hole(reached.last, span.first)
             if not reached or span.last > reached.last:
                 reached = span
 
@@ -171,6 +203,10 @@ class AuditLog:
                 simultaneous.add(identity)
                 yield write
         yield Write(last.last, last.epoch, END)
+
+
+def _corrected(time: int, strays: list[Stray]) -> int:
+    return next((stray.time for stray in strays if stray.run.earliest <= time <= stray.run.latest), time)
 
 
 def _time_of(event: AuditEvent, record: InputRecord) -> int:
@@ -204,6 +240,8 @@ def _write_of(event: AuditEvent, time: int, epoch: str) -> Write | None:
     write.created = bool(event.responseStatus and event.responseStatus.code == 201)
     write.has_selector = event.verb == "deletecollection" and bool(_SELECTOR.search(event.requestURI))
 
+    if has_too_many_entries(event.requestObject):
+        raise LimitError(TOO_MANY_ENTRIES)
     write.is_heartbeat = (kind, subresource, event.verb) == ("Node", "status", "patch") and _is_heartbeat(event)
 
     response = event.responseObject

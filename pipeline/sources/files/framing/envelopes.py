@@ -39,6 +39,8 @@ class _Envelope(msgspec.Struct):
     insights_time: int | float | str | None = msgspec.field(name="@timestamp", default=None)
     time: int | float | str | None = None
     TimeGenerated: str | None = None
+    journal_message: Raw = msgspec.field(name="MESSAGE", default=_ABSENT)
+    journal_time: str = msgspec.field(name="__REALTIME_TIMESTAMP", default="")  # in microseconds
 
 
 class _Cell(msgspec.Struct):
@@ -111,6 +113,9 @@ def _open_envelope(record: InputRecord) -> bool:
         return False
     if outer.kind or outer.msg:
         return False
+    if outer.journal_time:
+        _open_journal_entry(record, outer)
+        return True
     contents = [outer.message, outer.insights_message, outer.log, outer.log_s, outer.Message, outer.textPayload]
     for inner in (outer.properties, outer.jsonPayload):
         if isinstance(inner, _Inner):
@@ -122,6 +127,14 @@ def _open_envelope(record: InputRecord) -> bool:
     record.time = _time_or_none(outer.timestamp or outer.insights_time or outer.time or outer.TimeGenerated)
     record.wrapped = True
     return True
+
+
+def _open_journal_entry(record: InputRecord, entry: _Envelope) -> None:
+    """`journalctl -o json` gives a message that is not printable as an array of bytes, and a long one as null."""
+    message = msgspec.json.decode(entry.journal_message or b"null", type=str | list[int] | None)
+    record.data = without_colour(message.encode() if isinstance(message, str) else bytes(message or ()))
+    record.time = checked(int(entry.journal_time))
+    record.wrapped = True
 
 
 def _time_or_none(stamp: int | float | str | None) -> int | None:

@@ -13,7 +13,7 @@ from pipeline.sources.files.framing.record import (
     FramingLimitError,
     InputRecord,
 )
-from pipeline.sources.objects import MAX_DEPTH
+from pipeline.sources.objects import MAX_DEPTH, MAX_ENTRIES, TOO_MANY_ENTRIES
 
 ARRAY_START = re.compile(rb"\[\s*(?:[{\]]|\Z)")
 MAY_WRAP = re.compile(rb'"(?:%b)"\s*:\s*\[' % "|".join(WRAPPER_KEYS).encode())
@@ -66,6 +66,7 @@ class _JsonSplitter:
             return
         fields: dict[str, msgspec.Raw] = {}
         wrapped = None
+        entries = 0
         self._at += 1
         while self._peek(_SEPARATORS) != b"}":
             key = self._value()
@@ -79,6 +80,9 @@ class _JsonSplitter:
                 yield from self._elements(kind if name == "items" else None)
             else:
                 fields[name] = msgspec.Raw(self._value())
+            entries += 1
+            if entries > MAX_ENTRIES:
+                raise FramingLimitError(self._line, TOO_MANY_ENTRIES)
         self._at += 1
         if wrapped is None:
             yield self._record()

@@ -22,7 +22,7 @@ from pipeline.sources.files.framing.record import (
     FramingLimitError,
     InputRecord,
 )
-from pipeline.sources.objects import MAX_DEPTH, MAX_OBJECT_BYTES
+from pipeline.sources.objects import MAX_DEPTH, MAX_ENTRIES, MAX_OBJECT_BYTES, TOO_MANY_ENTRIES
 
 _ALIAS_EXPANSION = 20  # times the text read, after the first MAX_OBJECT_BYTES
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -60,7 +60,9 @@ class _Builder:
         stack = [_Open([], None, 0)]
         size = 0
         event: Any
-        for event in yaml.parse(text, _LOADER):
+        for count, event in enumerate(yaml.parse(text, _LOADER)):
+            if count > 2 * MAX_ENTRIES:  # a key and a value each
+                raise FramingLimitError(line, TOO_MANY_ENTRIES)
             kind = type(event)
             value: Any
             if kind is yaml.ScalarEvent:
@@ -154,6 +156,8 @@ class _YamlSplitter:
             self._size += len(text)
             if self._size > MAX_RECORD_BYTES:
                 raise FramingLimitError(line.line)
+            if len(self._fields) + len(self._item) > MAX_ENTRIES:
+                raise FramingLimitError(line.line, TOO_MANY_ENTRIES)
         yield from self._end_document(is_last=True)
 
     def _field(self, line: InputRecord) -> Iterator[InputRecord]:

@@ -15,8 +15,9 @@ from pipeline.sources.files.report import BadLines, ReadReport
 from pipeline.sources.files.scheduler_log import dating
 from pipeline.sources.files.scheduler_log.notes import Note, NoteReader
 from pipeline.sources.files.sort_buffer import SortBuffer
+from pipeline.sources.files.time_order import LineTimes
 from streams.events import LOG, Event, with_payload
-from streams.timestamps import to_datetime
+from streams.timestamps import format_time, to_datetime
 
 _DECODER = msgspec.json.Decoder(list[Note])
 
@@ -25,11 +26,13 @@ class SchedulerLog:
     def __init__(self, file: Detected, records: Iterable[InputRecord], report: ReadReport, cleanup: ExitStack) -> None:
         self.file = file
         self._report = report
+        self._wild: set[int] = set()  # places among the dated notes
+        self.end = 0  # the time of its last note, once it is dated
         self._dated = SortBuffer(_DECODER, cleanup)
         self._undated = SortBuffer(_DECODER, cleanup)
-        reader = NoteReader()
         # Other components' logs look the same from their first lines, and their bad lines are not worth a word.
         quiet = file.source.in_folder
+        reader = NoteReader(file.source.name, may_be_foreign=quiet)
         for note in reader.read(records, BadLines(file.source, ReadReport(silent=True) if quiet else report)):
             (self._undated if note.wall else self._dated).add(note, len(note.note.text))
         self.is_schedulers = reader.is_schedulers
@@ -38,6 +41,21 @@ class SchedulerLog:
 
     def date(self, options: ReadOptions, others: Callable[[], Iterable[Event]]) -> None:
         """Call once, before `events`. `others` gives the events of the other files, of which it reads a part."""
+        self._date_notes(options, others)
+        times = LineTimes()
+        for place, note in enumerate(self._dated):
+            times.add(place, note.time)
+        for run in (stray.run for stray in times.strays()):
+            self._wild.update(range(run.line, run.last_line + 1))
+            self._report.warn(
+                f"{self.file.source.name}: a line dated {format_time(run.first)} is far from all others; it is left out"
+            )
+        self.end = max((note.time for note in self._notes()), default=0)
+
+    def _notes(self) -> Iterator[Note]:
+        return (note for place, note in enumerate(self._dated) if place not in self._wild)
+
+    def _date_notes(self, options: ReadOptions, others: Callable[[], Iterable[Event]]) -> None:
         wall = next((note.wall for note in self._undated), None)
         if wall is None:
             return
@@ -65,5 +83,5 @@ class SchedulerLog:
                 self._dated.add(msgspec.structs.replace(note, time=time, wall=None), len(note.note.text))
 
     def events(self) -> Iterator[Event]:
-        events = (with_payload(note.time, LOG, note.note, "", note.namespace, note.name) for note in self._dated)
+        events = (with_payload(note.time, LOG, note.note, "", note.namespace, note.name) for note in self._notes())
         return numbered(events, self.file.epoch)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from pipeline.errors import UserError
 from pipeline.sources.files.framing.record import InputRecord
-from pipeline.sources.files.report import UNREADABLE, BadLines
+from pipeline.sources.files.report import MAX_BAD_LINES, UNREADABLE, BadLines
 from pipeline.sources.files.scheduler_log.lines import (
     ATTEMPT,
     BOUND,
@@ -28,7 +29,11 @@ _TOPICS: dict[str, LogTopic] = {
     EXTENDER_SKIPPED: "extender-skipped",
 }
 _NO_NODES = "no nodes available to schedule pods"
-_SCHEDULERS_OWN = re.compile(r"schedul|node_tree")
+# Many programs have a scheduler.go or a scheduled_*.go, and the controller manager a folder named scheduler.
+_SCHEDULERS_FILES = re.compile(
+    r"(?:^|/)(?:schedule_one|scheduling_queue|generic_scheduler|node_tree)\.go$|^scheduler/scheduler\.go$"
+)
+_LINES_TO_TELL = 10_000  # a scheduler names itself or a pod long before this
 _NOT_A_PLUGIN = re.compile(r"queue|eventhandlers|schedule|cache|nominator|preemption\.go")
 # An extender's address may hold a password or a token.
 _URL = re.compile(r"""\b[a-z][a-z+]{1,9}://[^\s"']*[^\s"',:]""")
@@ -44,7 +49,9 @@ class Note(msgspec.Struct, array_like=True):
 
 
 class NoteReader:
-    def __init__(self) -> None:
+    def __init__(self, name: str, may_be_foreign: bool) -> None:
+        self._may_be_foreign = may_be_foreign
+        self._name = name
         self.is_schedulers = False  # whether any line shows that the log is a scheduler's
         self._attempting = ""
         self._previous = Line("", {})  # the last line that named a pod
@@ -52,9 +59,16 @@ class NoteReader:
 
     def read(self, records: Iterable[InputRecord], bad_lines: BadLines) -> Iterator[Note]:
         last_move: tuple[str, str, LogNote] | None = None
-        for record in records:
+        last_log_line = 0
+        for count, record in enumerate(records):
+            if not (self.is_schedulers or record.wrapped) and count >= _LINES_TO_TELL and self._may_be_foreign:
+                return
+            if count - last_log_line > 10 * MAX_BAD_LINES and not record.wrapped:  # a trace of goroutines is shorter
+                raise UserError(f"{self._name}:{record.line}: the last {10 * MAX_BAD_LINES:,} lines are no log lines")
             try:
                 line = parse_line(record)
+                if line:
+                    last_log_line = count
                 if line and (note := self._note(line)):
                     if record.is_last and record.data.count(b'"') % 2:
                         raise ValueError("the line ends inside a value")
@@ -71,7 +85,7 @@ class NoteReader:
         topic = _TOPICS.get(line.message)
         if not self.is_schedulers:
             self.is_schedulers = bool(
-                topic or _SCHEDULERS_OWN.search(line.file) or "Kubernetes Scheduler" in line.message
+                topic or _SCHEDULERS_FILES.search(line.file) or line.message.startswith("Starting Kubernetes Scheduler")
             )
         pod = _text(line, "pod")
         previous = self._previous
