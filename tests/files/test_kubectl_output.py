@@ -47,7 +47,7 @@ def test_the_apis_own_list_names_the_kind_once(save, render, sort_keys):
 def test_files_of_different_objects_are_one_dump(save):
     other = obj("Pod", "db", namespace="shop")
     apart = read(save(listing(other, POD)), save(listing(NODE)))
-    assert content(apart) == content(read(save(listing(other, NODE, POD))))
+    assert content(apart) == content(read(save(listing(NODE, other, POD))))
 
 
 def test_files_of_the_same_objects_are_two_moments(save):
