@@ -6,15 +6,16 @@ from msgspec import Struct
 
 from streams.detection.context import Context
 from streams.detection.journal import Entry, made_by
+from streams.fit import Filters, Subject, filters_for
 from streams.fit.policy_extender import readings
+from streams.fit.unmodelled import Unmodelled
 from streams.kinds.node import Node
 from streams.kinds.policy import Condition, Policy
 from streams.policy import ENGINES
-from streams.policy.engine import PolicyEngine
 from streams.state.indexes import MultiMap
 
 
-class Mark(Struct, frozen=True):
+class PolicyLabel(Struct, frozen=True):
     """A policy's label on one node."""
 
     value: str
@@ -23,12 +24,12 @@ class Mark(Struct, frozen=True):
     first_seen: int
 
 
-class Leftover(NamedTuple):
+class LeftoverLabel(NamedTuple):
     """A label that no live policy accounts for."""
 
     node: str
     key: str
-    mark: Mark
+    mark: PolicyLabel
     policy: str | None  # the key of the policy that set it, if that was ever seen
     since: int
     what: str  # what became of the policy, such as "was deleted"
@@ -41,17 +42,18 @@ class Leftover(NamedTuple):
         return f"{self.key}={self.mark.value}"
 
 
-def marks_on(node: Node, known: dict[str, Mark], now: int) -> dict[str, Mark]:
+def marks_on(node: Node, known: dict[str, PolicyLabel], now: int) -> dict[str, PolicyLabel]:
     return {
-        key: known[key] if key in known and known[key].value == value else Mark(value, name, engine.kind, now)
+        key: known[key] if key in known and known[key].value == value else PolicyLabel(value, name, engine.kind, now)
         for key, value in node.labels.items()
         for engine in ENGINES
         if (name := engine.policy_behind(key, value))
     }
 
 
-def engine_of(mark: Mark) -> PolicyEngine:
-    return next(engine for engine in ENGINES if engine.kind == mark.kind)
+def modelled_filters(subject: Subject) -> Filters:
+    """Leaves out the doubt about unknown extenders, one of which is the policy's engine."""
+    return [each for each in filters_for(subject) if not isinstance(each, Unmodelled)]
 
 
 def _conditions(policy: Policy, key: str, value: str) -> list[Condition]:
@@ -59,7 +61,7 @@ def _conditions(policy: Policy, key: str, value: str) -> list[Condition]:
 
 
 class LabelAudit:
-    """Judges labels at one moment."""
+    """Holds policies' labels against the policies' history, at one moment."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -67,7 +69,13 @@ class LabelAudit:
         for key in sorted(context.history.revisions):
             self._namesakes.add(key.rpartition("/")[2], key)
 
-    def leftover(self, node: str, key: str, mark: Mark) -> Leftover | None:
+    def may_become_leftover(self, node: str, key: str, mark: PolicyLabel) -> bool:
+        """Whether no live policy is seen to call for the label just now, though it may yet be removed in time."""
+        policies = (self._context.state.policies.get(each) for each in self._namesakes.get(mark.policy_name, ()))
+        live = (condition for policy in policies if policy for condition in _conditions(policy, key, mark.value))
+        return all(condition.holds(node, self._context.state.metrics) is False for condition in live)
+
+    def leftover(self, node: str, key: str, mark: PolicyLabel) -> LeftoverLabel | None:
         """None while a live policy accounts for the label, or has not had the grace period to remove it."""
         context, history = self._context, self._context.history
         since = context.now - context.setup.grace
@@ -98,7 +106,7 @@ class LabelAudit:
             else:
                 continue
             story = (revision.since, f"The policy {policy} {what}{made_by(revision.actor)}.{detail}")
-            return Leftover(node, key, mark, policy, revision.since, what, story, revision.version, certain)
+            return LeftoverLabel(node, key, mark, policy, revision.since, what, story, revision.version, certain)
         if mark.first_seen > since:
             return None
         if live:
@@ -106,7 +114,7 @@ class LabelAudit:
                 context.now,
                 f"No rule of the policy {mark.policy_name} has held for {node} during the grace period.",
             )
-            return Leftover(
+            return LeftoverLabel(
                 node, key, mark, next(iter(latest)), mark.first_seen, "no longer calls for it", story, key, False
             )
         what = "does not set it" if latest else "does not exist"
@@ -115,4 +123,4 @@ class LabelAudit:
             f"The label {key}={mark.value} was first seen on {node}, with no policy that sets it.",
         )
         certain = certain and mark.kind not in context.visibility.partial
-        return Leftover(node, key, mark, next(iter(latest), None), mark.first_seen, what, story, key, certain)
+        return LeftoverLabel(node, key, mark, next(iter(latest), None), mark.first_seen, what, story, key, certain)

@@ -1,9 +1,12 @@
-"""A pod names a policy that does not exist, so nothing holds it to one."""
+"""A pod names a policy that does not exist."""
 
+from streams.detection.accounting import blame_for
 from streams.detection.detector import Decision, Detector, NoMemory
 from streams.detection.open_findings import Draft
+from streams.fit.policy_extender import PolicyExtender
 from streams.kinds.pod import Pod
 from streams.policy import named_policy
+from streams.policy.engine import PolicyEngine
 
 
 class MissingPolicy(Detector[NoMemory]):
@@ -23,6 +26,8 @@ class MissingPolicy(Detector[NoMemory]):
             deletion is None and engine.kind in context.visibility.partial
         ):
             return
+        if self._still_acts(pod, engine, key):
+            return
         evidence = [(deletion.since, f"The policy {key} was deleted.")] if deletion else []
         draft = Draft(
             self.name,
@@ -31,7 +36,16 @@ class MissingPolicy(Detector[NoMemory]):
             context.now,
             f"Pod {pod.key} names the policy {key}, which does not exist.",
             "Create the policy in the pod's own namespace, or take its name off the pod's template.",
-            [*evidence, (context.now, f"The scheduler tried the pod, and {engine.plugin} had no policy to apply.")],
+            [*evidence, (context.now, "The scheduler tried the pod, and the cluster had no such policy.")],
             policy=key,
         )
         context.report(draft, pod, lingers=True)
+
+    def _still_acts(self, pod: Pod, engine: PolicyEngine, key: str) -> bool:
+        """Whether the policy has rejected the pod, or has left labels that the pod heeds. Other findings say so."""
+        name, heeded = key.rpartition("/")[2], pod.rules.node_label_keys()
+        return PolicyExtender.name in blame_for(self.context, pod).filters or any(
+            label in node.labels and engine.policy_behind(label, node.labels[label]) == name
+            for label in heeded
+            for node in self.state.nodes.values()
+        )

@@ -2,9 +2,11 @@
 
 from streams.detection.accounting import blame_for
 from streams.detection.detector import Decision, Detector, NoMemory
-from streams.detection.journal import Entry, made_by, shorten
+from streams.detection.journal import Entry, made_by, rejection_entry
 from streams.detection.open_findings import Draft
-from streams.fit import Subject, filters_for, first_objector
+from streams.detection.policy_labels import modelled_filters
+from streams.detection.policy_timing import outcomes, settled_since, was_in_view
+from streams.fit import Subject, first_objector
 from streams.fit.filter import name_some
 from streams.fit.policy_extender import PolicyExtender, readings
 from streams.kinds.pod import Pod
@@ -12,7 +14,6 @@ from streams.kinds.policy import Policy
 from streams.policy import enforced_policy, named_policy
 from streams.policy.engine import PolicyEngine
 from streams.policy.history import Revision
-from streams.state.visibility import metric_kind
 from streams.timestamps import MINUTE, format_duration
 
 _STALE = "stale-policy"
@@ -28,6 +29,10 @@ def _story(key: str, revision: Revision) -> Entry:
     return revision.since, f"From here on the policy {key} {revision.policy}{by}."
 
 
+def _follow_up(engine: PolicyEngine) -> str:
+    return f"This pod needs nothing more. Unless {engine.plugin} has been restarted, it may still apply the old rules."
+
+
 class PolicyVerdicts(Detector[NoMemory]):
     name = "policy-verdicts"
     memory_type = NoMemory
@@ -37,85 +42,75 @@ class PolicyVerdicts(Detector[NoMemory]):
         if named is None or PolicyExtender.name not in blame_for(self.context, pod).filters:
             return
         context, (engine, key) = self.context, named
-        if not self._is_settled(engine, key):
+        since = settled_since(context, pod)
+        if not self._is_settled(engine, key, since):
             return
         latest = context.history.latest(key)
         if latest is None or latest.policy is None:
-            self._report_ghost(pod, engine, key, latest)
+            self._report_absent_policy(pod, engine, key, latest)
             return
         for earlier in context.history.earlier(key):
-            if nodes := self._only_forbidden_before(pod, earlier, latest.policy):
+            if nodes := self._only_forbidden_before(pod, earlier, latest.policy, since):
                 self._report_old_rejection(pod, engine, latest, earlier, nodes)
                 return
 
     def on_decision(self, decision: Decision) -> None:
         enforced = enforced_policy(decision.pod)
-        if enforced is None or not self._is_settled(*enforced):
+        if enforced is None:
             return
         context, node, (engine, key) = self.context, decision.node, enforced
-        latest = context.history.latest(key)
-        if latest is None or latest.policy is None or self._outcomes(latest.policy, node) != {True}:
+        latest, since = context.history.latest(key), settled_since(context, decision.pod)
+        if latest is None or latest.policy is None or not self._is_settled(engine, key, since):
+            return
+        if outcomes(context, latest.policy.forbids, node, since) != {True}:
             return
         skip = context.journal.skipped_extender(decision.pod.key, context.now)
         earlier = context.history.earlier(key)[:1]
         is_recent = context.now - latest.since <= _RECENT_EDIT and not skip
-        allowed_before = earlier[0] if earlier and is_recent and self._outcomes(earlier[0], node) == {False} else None
+        was_allowed = earlier and is_recent and outcomes(context, earlier[0].forbids, node, since) == {False}
+        allowed_before = earlier[0] if was_allowed else None
         context.report(self._draft_binding(decision, engine, latest, allowed_before, skip), decision.pod, lingers=True)
 
-    def _is_settled(self, engine: PolicyEngine, key: str) -> bool:
-        """Whether the policy has been in view, and unchanged, for the grace period."""
-        since = self.context.now - self.context.setup.grace
+    def _is_settled(self, engine: PolicyEngine, key: str, since: int) -> bool:
+        """Whether the policy has been in view, and unchanged, since then."""
         latest = self.context.history.latest(key)
-        in_view = (
-            self.context.visibility.clear_throughout((engine.kind,), since)
-            and engine.kind not in self.context.visibility.lossy
-        )
-        return in_view and (latest is None or latest.since <= since)
+        return was_in_view(self.context, engine.kind, since) and (latest is None or latest.since <= since)
 
-    def _outcomes(self, policy: Policy, node: str) -> set[bool | None]:
-        now = self.context.now
-        since = now - self.context.setup.grace
-        metrics = map(metric_kind, policy.forbids.metrics if policy.forbids else ())
-        if not self.context.visibility.clear_throughout(metrics, since):
-            return {None}
-        return self.context.history.outcomes(policy.forbids, node, since, now)
-
-    def _only_forbidden_before(self, pod: Pod, earlier: Policy, current: Policy) -> list[str]:
+    def _only_forbidden_before(self, pod: Pod, earlier: Policy, current: Policy, since: int) -> list[str]:
+        context = self.context
         if earlier.forbids is None:
             return []
-        filters = [
-            each for each in filters_for(Subject(pod, self.state, self.context.setup)) if each.name != "Unmodelled"
-        ]
+        filters = modelled_filters(Subject(pod, self.state, self.context.setup))
         allowed = (name for name, node in sorted(self.state.nodes.items()) if not first_objector(filters, node))
         if current.forbids is None:  # then it takes no metric to know that no node violates it
-            return [name for name in allowed if self._outcomes(earlier, name) != {False}]
+            return [name for name in allowed if outcomes(context, earlier.forbids, name, since) != {False}]
         return [
             name
             for name in allowed
-            if True in self._outcomes(earlier, name) and self._outcomes(current, name) == {False}
+            if True in outcomes(context, earlier.forbids, name, since) and outcomes(context, current.forbids, name, since) == {False}
         ]
 
-    def _rejection(self, pod: Pod) -> Entry:
-        return self.context.now, f"The scheduler rejected the pod: {shorten(pod.rejection or '')}"
-
-    def _report_ghost(self, pod: Pod, engine: PolicyEngine, key: str, latest: Revision | None) -> None:
+    def _report_absent_policy(self, pod: Pod, engine: PolicyEngine, key: str, latest: Revision | None) -> None:
         context = self.context
         since = latest.since if latest else context.visibility.first_seen[engine.kind]
         story = _story(key, latest) if latest else (since, f"No policy {key} has been seen from here on.")
         mistyped = [name for policy in context.history.earlier(key)[:1] for name in policy.unknown_strategies]
         hint = f" Its unknown strategy {mistyped[0]} may be what keeps it cached." if mistyped else ""
         fate = f"was deleted {format_duration(context.now - since)} earlier" if latest else "does not exist"
+        summary = f"{engine.plugin} rejected pod {pod.key} under the policy {key}, which {fate}."
         draft = Draft(
             _STALE,
             "warning" if latest or engine.kind not in context.visibility.partial else "info",
             f"{key} {latest.version if latest else ''} pending",
             since,
-            f"{engine.plugin} rejected pod {pod.key} under the policy {key}, which {fate}.",
+            summary,
             f"Restart {engine.plugin} to clear its cache, then delete the pod or wait for the scheduler's flush.{hint}",
-            [story, self._rejection(pod)],
+            [story, rejection_entry(context.now, pod)],
             policy=key,
             reason="rejected",
             cause=f"{engine.kind}/{key}",
+            recap=summary,
+            follow_up=_follow_up(engine),
         )
         context.report(draft, pod)
 
@@ -126,23 +121,28 @@ class PolicyVerdicts(Detector[NoMemory]):
         now, key = self.context.now, earlier.key
         values = readings(earlier.forbids, nodes[0], self.state.metrics)
         measured = f"On {nodes[0]} {values}, which" if values else f"Rejecting {nodes[0]} is something that"
+        summary = (
+            f"{engine.plugin} kept pod {pod.key} off {name_some(nodes)} by a rule that the policy {key} "
+            f"lost {format_duration(now - latest.since)} earlier ({earlier.forbids})."
+        )
         draft = Draft(
             _STALE,
             "warning",
             f"{key} {latest.version} pending",
             latest.since,
-            f"{engine.plugin} kept pod {pod.key} off {name_some(nodes)} by a rule that the policy {key} "
-            f"lost {format_duration(now - latest.since)} earlier ({earlier.forbids}).",
+            summary,
             f"Restart {engine.plugin} so that it loads the current policy, then delete the pod or wait for the flush.",
             [
                 _story(key, latest),
-                self._rejection(pod),
+                rejection_entry(now, pod),
                 (now, f"{measured} only the earlier rule, {earlier.forbids}, forbids."),
             ],
             node=nodes[0],
             policy=key,
             reason="rejected",
             cause=f"{engine.kind}/{key}",
+            recap=summary,
+            follow_up=_follow_up(engine),
         )
         self.context.report(draft, pod)
 
@@ -188,9 +188,13 @@ class PolicyVerdicts(Detector[NoMemory]):
                 key,
                 "let-onto",
                 f"{engine.kind}/{key}",
+                follow_up=_follow_up(engine),
             )
-        advice = (
+        check = (
             f"Check that {engine.plugin} is running and that its metrics are fresh: the scheduler skips an ignorable "
-            "extender that fails. Then delete the pod to have it placed again."
+            "extender that fails."
         )
-        return Draft(_BYPASS, "warning", f"{key} {node}", now, f"{summary}.", advice, evidence, node, key)
+        advice = f"{check} Then delete the pod to have it placed again."
+        return Draft(
+            _BYPASS, "warning", f"{key} {node}", now, f"{summary}.", advice, evidence, node, key, follow_up=check
+        )

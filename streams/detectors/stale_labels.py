@@ -1,21 +1,24 @@
 """A policy's node labels outlive it, and go on steering pods through their own node affinity."""
 
 from collections.abc import Collection
+from itertools import groupby
+from operator import itemgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from streams.detection.detector import Decision, Detector, departure
 from streams.detection.journal import Entry, shorten
-from streams.detection.open_findings import Draft, slot_of
-from streams.detection.policy_labels import LabelAudit, Leftover, Mark, engine_of, marks_on
+from streams.detection.open_findings import Draft
+from streams.detection.policy_labels import LabelAudit, LeftoverLabel, PolicyLabel, marks_on, modelled_filters
+from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
-from streams.fit import Subject, filters_for, first_objector
+from streams.fit import Subject, first_objector
 from streams.fit.filter import name_some
 from streams.fit.node_affinity import pod_accepts
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
-from streams.policy import POLICY_KINDS, named_policy
+from streams.policy import ENGINE_BY_KIND, POLICY_KINDS, named_policy
 from streams.state import Change
 from streams.timestamps import SECOND, format_duration
 
@@ -23,10 +26,25 @@ _KIND = "stale-policy"
 _ORPHAN = "orphaned-label"
 
 
+NodeLabel = tuple[str, str, PolicyLabel]  # the node, the label's key, and the label
+
+
+class Steering(Struct):
+    """Policies' labels made a difference to where a pod could go."""
+
+    pod: Pod
+    labels: list[NodeLabel]
+    let_onto: bool  # else they kept it off their nodes
+    node: str  # that it was given; empty if it is pending
+    time: int
+    earliest: int  # when the decision could first have been made
+
+
 class Memory(Struct):
-    marks: dict[str, dict[str, Mark]] = {}  # by node and label key
+    marks: dict[str, dict[str, PolicyLabel]] = {}  # by node and label key
     orphans: list[str] = []  # label keys with an open finding
     reviewed: int = 0
+    placements: list[Steering] = []  # by labels that may yet be removed within the grace period
 
 
 class StaleLabels(Detector[Memory]):
@@ -40,7 +58,7 @@ class StaleLabels(Detector[Memory]):
             old = change.old
             was_pending = isinstance(old, Pod) and old.rejection is not None
             if was_pending and isinstance(old, Pod) and (ending := departure(old, self.state.pods.get(change.key))):
-                finding = context.findings.get(slot_of(_KIND, old.uid))
+                finding = context.finding(_KIND, old.uid)
                 if finding and finding.reason in ("kept-pending", "rejected"):
                     context.resolve(_KIND, old.uid, ending)
         elif change.kind == "Node":
@@ -63,22 +81,29 @@ class StaleLabels(Detector[Memory]):
             self.wake_at(self.context.now + self.context.setup.grace, "")
 
     def on_decision(self, decision: Decision) -> None:
-        if self.memory.marks:
-            self._judge(decision.pod, self._leftovers(decision.pod.rules.node_label_keys()), decision)
+        context, pod = self.context, decision.pod
+        labels = self._labels(pod.rules.node_label_keys()) if self.memory.marks else []
+        if not labels or self._judge(pod, self._leftovers(labels), decision.node):
+            return
+        audit = LabelAudit(context)
+        if steering := self._steering(pod, [each for each in labels if audit.may_become_leftover(*each)], decision.node):
+            self.memory.placements.append(steering)
+            self.wake_at(context.now + context.setup.grace, "placements")
 
     def on_rejection(self, pod: Pod) -> None:
         if self.memory.marks:
-            self._judge(pod, self._leftovers(pod.rules.node_label_keys()), None)
+            self._judge(pod, self._leftovers(self._labels(pod.rules.node_label_keys())), "")
 
     def on_deadline(self, key: str) -> None:
-        """Labels that have just become leftovers may be holding pods that were rejected earlier."""
+        """Labels that have just become leftovers may be holding pods, or have steered some that were placed."""
         self.memory.reviewed = self.context.now
-        leftovers = self._leftovers(None)
+        leftovers = self._leftovers(self._labels(None))
         keys = {each.key for each in leftovers}
         for pod in sorted(self.state.pending.values(), key=lambda pod: pod.key) if keys else ():
             waits = pod.rejection is not None and not pod.terminating and pod.key not in self.state.assumptions
             if waits and (used := keys & pod.rules.node_label_keys()):
-                self._judge(pod, [each for each in leftovers if each.key in used], None)
+                self._judge(pod, [each for each in leftovers if each.key in used], "")
+        self._review_placements(leftovers)
         if self.context.visibility.clear_throughout(
             ("Node", *POLICY_KINDS), self.context.now - self.context.setup.grace
         ):
@@ -94,42 +119,64 @@ class StaleLabels(Detector[Memory]):
             self.memory.orphans.remove(label)
             self.context.resolve(_ORPHAN, label, "The label is gone, or a policy accounts for it again.")
 
-    def _leftovers(self, keys: set[str] | None) -> list[Leftover]:
-        if keys is not None and not keys:
-            return []
-        marks = [
+    def _labels(self, keys: set[str] | None) -> list[NodeLabel]:
+        """Policies' labels with those keys, or with any."""
+        labels = (
             (node, key, mark)
-            for node, on_node in self.memory.marks.items()
+            for node, on_node in (self.memory.marks.items() if keys is None or keys else ())
             for key, mark in on_node.items()
             if keys is None or key in keys
-        ]
-        audit = LabelAudit(self.context) if marks else None
-        return [
-            found for each in sorted(marks, key=lambda each: each[:2]) if audit and (found := audit.leftover(*each))
+        )
+        return sorted(labels, key=lambda each: each[:2])
+
+    def _leftovers(self, labels: list[NodeLabel]) -> list[LeftoverLabel]:
+        audit = LabelAudit(self.context) if labels else None
+        return [found for each in labels if audit and (found := audit.leftover(*each))]
+
+    def _review_placements(self, leftovers: list[LeftoverLabel]) -> None:
+        oldest = self.context.now - self.context.setup.grace
+        self.memory.placements = [
+            each for each in self.memory.placements if not self._report(each, leftovers) and each.time > oldest
         ]
 
-    def _judge(self, pod: Pod, leftovers: list[Leftover], decision: Decision | None) -> None:
+    def _judge(self, pod: Pod, leftovers: list[LeftoverLabel], node: str) -> bool:
+        steering = self._steering(pod, [(each.node, each.key, each.mark) for each in leftovers], node)
+        return steering is not None and self._report(steering, leftovers)
+
+    def _steering(self, pod: Pod, labels: list[NodeLabel], given: str) -> Steering | None:
         context = self.context
-        if not leftovers or context.visibility.why_blind("Pod"):
-            return
-        filters = [each for each in filters_for(Subject(pod, self.state, context.setup)) if each.name != "Unmodelled"]
-        kept_off, let_onto = [], []
-        for leftover in leftovers:
-            node = self.state.nodes[leftover.node]
-            stale_keys = {each.key for each in leftovers if each.node == node.key}
-            clean = replace(node, labels={key: value for key, value in node.labels.items() if key not in stale_keys})
-            if decision and decision.node == node.key:
+        if not labels or context.visibility.why_blind("Pod"):
+            return None
+        filters = modelled_filters(Subject(pod, self.state, context.setup))
+        kept_off: list[NodeLabel] = []
+        let_onto: list[NodeLabel] = []
+        for name, group in groupby(labels, key=itemgetter(0)):
+            node, on_node = self.state.nodes[name], list(group)
+            keys = {key for _, key, _ in on_node}
+            clean = replace(node, labels={key: value for key, value in node.labels.items() if key not in keys})
+            if name == given:
                 if pod_accepts(pod.rules, node) and not pod_accepts(pod.rules, clean):
-                    let_onto.append(leftover)
+                    let_onto += on_node
             elif not pod_accepts(pod.rules, node) and not first_objector(filters, clean):
-                kept_off.append(leftover)
-        if acting := let_onto or kept_off:
-            acting = [each for each in acting if each.is_certain] or acting
-            acting = [each for each in acting if each.key == acting[0].key]
-            context.report(self._draft(pod, acting, decision, bool(let_onto)), pod, lingers=decision is not None)
+                kept_off += on_node
+        if not (let_onto or kept_off):
+            return None
+        earliest = QueuePosition(context, pod).earliest_decision() if given else context.now
+        return Steering(pod, let_onto or kept_off, bool(let_onto), given, context.now, earliest)
 
-    def _draft(self, pod: Pod, acting: list[Leftover], decision: Decision | None, let_onto: bool) -> Draft:
-        now, first = self.context.now, acting[0]
+    def _report(self, steering: Steering, leftovers: list[LeftoverLabel]) -> bool:
+        """Only nodes count whose labels were all without a policy already when the pod was decided."""
+        stale = {(each.node, each.key, each.mark): each for each in leftovers if each.since <= steering.earliest}
+        excused = {label[0] for label in steering.labels if label not in stale}
+        acting = [stale[label] for label in steering.labels if label[0] not in excused]
+        acting = [each for each in acting if each.is_certain] or acting
+        if acting:
+            draft = self._draft(steering, [each for each in acting if each.key == acting[0].key])
+            self.context.report(draft, steering.pod, lingers=bool(steering.node))
+        return bool(acting)
+
+    def _draft(self, steering: Steering, acting: list[LeftoverLabel]) -> Draft:
+        now, first, pod, let_onto, given = self.context.now, acting[0], steering.pod, steering.let_onto, steering.node
         named = named_policy(pod)
         own = (
             named[1]
@@ -138,43 +185,37 @@ class StaleLabels(Detector[Memory]):
         )
         policy = own or first.policy or f"{pod.namespace}/{first.mark.policy_name}"
         nodes = name_some(each.node for each in acting)
-        effect = (
-            f"was let onto {nodes}" if let_onto else f"was kept off {nodes}" if decision else f"is kept off {nodes}"
-        )
+        effect = f"let onto {nodes}" if let_onto else f"kept off {nodes}"
+        by_label = f"by the label {first.label}, though the policy {policy} {first.what}."
+        affinity = "needs that label" if let_onto else "avoids that label, and it would fit there without it"
         evidence: list[Entry] = [
             first.story,
             (now, f"The label {first.label} is still on {nodes}, {format_duration(now - first.since)} later."),
-            (
-                now,
-                f"The pod's node affinity {'needs' if let_onto else 'avoids'} that label"
-                + ("." if let_onto else ", and it would fit there without it."),
-            ),
-            (
-                now,
-                f"The pod was given {decision.node}."
-                if decision
-                else f"The scheduler says: {shorten(pod.rejection or '')}",
-            ),
+            (steering.time, f"The pod's node affinity {affinity}."),
+            (steering.time, f"The pod was given {given}.")
+            if given
+            else (now, f"The scheduler says: {shorten(pod.rejection or '')}"),
         ]
-        if skip := self.context.journal.skipped_extender(pod.key, now):
+        if skip := self.context.journal.skipped_extender(pod.key, steering.time):
             side_effect = "That is a side effect, not the cause: the labels steer the pod without the extender."
             evidence.append((skip[0], f"Scheduler log: it skipped the extender ({skip[1]}). {side_effect}"))
         return Draft(
             _KIND,
             "warning" if first.is_certain else "info",
-            f"{policy} {first.trigger} {'placed' if decision else 'pending'}",
+            f"{policy} {first.trigger} {'placed' if given else 'pending'}",
             first.since,
-            f"Pod {pod.key} {effect} by the label {first.label}, though the policy {policy} {first.what}.",
-            _advice(first)
-            + (" Pods that were already placed stay where they are until they are deleted." if decision else ""),
+            f"Pod {pod.key} {'was' if given else 'is'} {effect} {by_label}",
+            f"{_advice(first)} Placed pods stay where they are until they are deleted." if given else _advice(first),
             evidence,
             node=first.node,
             policy=policy,
-            reason="let-onto" if let_onto else "kept-off" if decision else "kept-pending",
+            reason="let-onto" if let_onto else "kept-off" if given else "kept-pending",
             cause=f"{first.mark.kind}/{policy}",
+            recap="" if given else f"Pod {pod.key} was {effect} {by_label}",
+            follow_up=f"This pod needs nothing more, but the label may steer others. {_advice(first)}",
         )
 
-    def _draft_orphan(self, leftovers: list[Leftover]) -> Draft:
+    def _draft_orphan(self, leftovers: list[LeftoverLabel]) -> Draft:
         first, nodes = leftovers[0], name_some(each.node for each in leftovers)
         name = first.policy or first.mark.policy_name
         return Draft(
@@ -190,9 +231,11 @@ class StaleLabels(Detector[Memory]):
             ],
             node=first.node,
             policy=first.policy,
+            recap=f"The label {first.label} stayed on {nodes}, though the policy {name} {first.what}.",
         )
 
 
-def _advice(leftover: Leftover) -> str:
+def _advice(leftover: LeftoverLabel) -> str:
     removal = f"Remove the label with `kubectl label nodes -l {leftover.label} {leftover.key}-`."
-    return f"{removal} If it comes back, restart {engine_of(leftover.mark).plugin}, which is still applying old rules."
+    plugin = ENGINE_BY_KIND[leftover.mark.kind].plugin
+    return f"{removal} If it comes back, restart {plugin}, which is still applying old rules."

@@ -1,0 +1,135 @@
+"""A pod has had no attempt for a minute, though its scheduler holds the Lease and is not backed up."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from streams.detection.accounting import lost_events
+from streams.detection.backlog_report import note_long_wait
+from streams.detection.detector import Detector, departure
+from streams.detection.miss_doubts import was_scheduler_up
+from streams.detection.open_findings import Draft
+from streams.detection.scheduler_queues import QueuePosition
+from streams.fit import Subject, filters_for, first_objector
+from streams.kinds.pod import Pod
+from streams.state import Change
+from streams.state.cluster import ASSUMPTION
+from streams.timestamps import MINUTE, SECOND, format_clock, format_duration
+
+_LIMIT = MINUTE
+_LOOK_AGAIN = 5 * SECOND
+# The scheduler's own watch may bring the pod this much later than ours.
+_WATCH_DELAY = 10 * SECOND
+# One attempt can take as long as a webhook's or an extender's timeout, which is 30 s at most.
+_LONGEST_ATTEMPT = 35 * SECOND
+# Gang plugins hold such a pod, with no sign of it, until the rest of its group is there.
+_GANG_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
+
+
+class Memory(Struct):
+    reported: dict[str, str] = {}  # uids by pod
+    is_armed: bool = False
+
+
+class NeverTried(Detector[Memory]):
+    name = "never-tried"
+    memory_type = Memory
+    kinds = ("Pod", ASSUMPTION)
+
+    def on_change(self, change: Change) -> None:
+        key, pod = change.key, self.state.pending.get(change.key)
+        if key in self.memory.reported:
+            if isinstance(change.old, Pod) and (ending := departure(change.old, self.state.pods.get(key))):
+                self._resolve(key, ending)
+            elif pod and pod.terminating:
+                self._resolve(key, "The pod was deleted.")
+            elif pod and (pod.rejection is not None or pod.nominated or key in self.state.assumptions):
+                self._resolve(key, "The scheduler tried the pod.")
+        elif pod and pod.rejection is None and not self.memory.is_armed:
+            self._look_at(self.context.now + _LIMIT)
+
+    def on_report(self, pod: Pod, is_bound: bool) -> None:
+        self._resolve(pod.key, "The scheduler tried the pod.")
+
+    def on_visible(self, kinds: Collection[str]) -> None:
+        if not self.memory.is_armed:
+            self._look_at(self.context.now + _LIMIT)
+
+    def on_deadline(self, key: str) -> None:
+        now, waiting = self.context.now, []
+        self.memory.is_armed = False
+        for queue in list(self.context.queues.queues.values()):
+            for untried, (since, _) in list(queue.untried.items()):
+                if now < since + _LIMIT:
+                    waiting.append(max(since + _LIMIT, now + SECOND))
+                    break
+                if self._is_judged(self.state.pods[untried]) and not self._judge(self.state.pods[untried], since):
+                    waiting.append(now + _LOOK_AGAIN)
+        if waiting:
+            self._look_at(min(waiting))
+
+    def _look_at(self, time: int) -> None:
+        """One timer serves all pods, since nearly every one is tried at once."""
+        self.memory.is_armed = True
+        self.wake_at(time, "")
+
+    def _resolve(self, key: str, ending: str) -> None:
+        if uid := self.memory.reported.pop(key, None):
+            self.context.resolve(self.name, uid, ending)
+
+    def _is_judged(self, pod: Pod) -> bool:
+        setup, scheduler = self.context.setup, pod.rules.scheduler
+        may_be_held = setup.profile(scheduler).unknown_filters or any(label in pod.labels for label in _GANG_LABELS)
+        return setup.holds_lease(scheduler) and not may_be_held and pod.key not in self.context.failed
+
+    def _judge(self, pod: Pod, since: int) -> bool:
+        """Returns whether the pod was reported."""
+        context, position = self.context, QueuePosition(self.context, pod)
+        # The choice of a node for a pod with volumes shows only on those.
+        kinds = ("Pod", "PersistentVolumeClaim", "PersistentVolume") if pod.claims else ("Pod",)
+        watched = context.visibility.clear_since(kinds)
+        if watched is None or not context.sees_lease():
+            return False
+        start = max(since, watched, context.leadership.elected)
+        if context.now < start + _LIMIT or not was_scheduler_up(context, pod, context.now - _WATCH_DELAY):
+            return False
+        due = start + _WATCH_DELAY
+        if position.is_overtaken(due) or position.answered_promptly(due):
+            progress = "The scheduler has meanwhile decided newer pods, so this one is not waiting for its turn."
+        elif position.is_silent_for(_LONGEST_ATTEMPT):
+            progress = "The scheduler has not been deciding other pods, so it is not backed up."
+        else:
+            note_long_wait(context, pod, start)
+            return False
+        context.report(self._draft(pod, since, progress).doubted(context.now, lost_events(context, kinds)), pod)
+        self.memory.reported[pod.key] = pod.uid
+        context.queues.note_tried(context.setup, pod)  # it is in no queue, so it holds up no other pod
+        return True
+
+    def _draft(self, pod: Pod, since: int, progress: str) -> Draft:
+        context, now = self.context, self.context.now
+        filters = filters_for(Subject(pod, self.state, context.setup))
+        node = next((name for name, node in sorted(self.state.nodes.items()) if not first_objector(filters, node)), None)
+        evidence = [
+            (since, f"From here on the pod has waited for {pod.rules.scheduler}, with no scheduling gate."),
+            (now, f"After {format_duration(now - since)} it has no PodScheduled condition, and no Event was seen."),
+            (context.leadership.renewed or now, "The scheduler renewed its Lease."),
+            (now, progress),
+        ]
+        if node:
+            evidence.append((now, f"The pod passes every filter on {node}."))
+        fits = f", and the pod fits {node}" if node else ""
+        return Draft(
+            self.name,
+            "warning",
+            "",
+            since,
+            f"The scheduler has not tried pod {pod.key}, which has waited since {format_clock(since)}, "
+            f"though it renews its Lease and has no backlog{fits}.",
+            f"Restart the scheduler: it seems to have missed the pod, or to be stuck. First check that it has a "
+            f"profile named {pod.rules.scheduler}, and keep its log, which may show a failing watch.",
+            evidence,
+            node=node,
+            recap=f"The scheduler did not try pod {pod.key} from {format_clock(since)}, though it renewed its Lease.",
+            follow_up="Nothing needs doing for this pod. The scheduler's log of that time may show a failing watch.",
+        )
