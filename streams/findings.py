@@ -15,6 +15,8 @@ KINDS: Final = (
     "bad-placement",
     "label-keys",
     "scheduler-down",
+    "stale-cache",
+    "never-tried",
     # These are always `info`.
     "orphaned-label",
     "missing-policy",

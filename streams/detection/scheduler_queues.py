@@ -167,11 +167,15 @@ class QueuePosition:
                 return True
         return False
 
+    def is_silent_for(self, length: int) -> bool:
+        watched = self._context.visibility.clear_since(("Pod",))
+        return watched is not None and self._context.now - max(self.queue.active, watched) >= length
+
     def last_silence(self) -> int:
         """A time around which the scheduler showed no work."""
         context = self._context
-        watched, length = context.visibility.clear_since(("Pod",)), min(_SILENCE, context.setup.grace // 2)
-        if watched is None or context.now - max(self.queue.active, watched) < length:
+        length = min(_SILENCE, context.setup.grace // 2)
+        if not self.is_silent_for(length):
             return self.queue.silent
         return max(self.queue.silent, context.queues.lag.corrected(context.now) - length // 2)
 

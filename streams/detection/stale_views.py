@@ -53,7 +53,7 @@ class StaleView:
         """The latest change that explains it alone, or else the fewest of the latest pods' changes that do together."""
         filters = self._filters()
         history = list(bearing_on(changes_since(self._context, 0, kinds_read(filters)), self._pod, filters, node))
-        old = [change for change in history if change.time <= self._before and self._may_be_missed(change)]
+        old = [change for change in history if self._may_be_missed(change)]
         last_binding = next((change.time for change in history if is_binding(change) and _node(change.new) == node), 0)
         for change in old:
             with unseen(self._state, change):
@@ -71,8 +71,10 @@ class StaleView:
         return []
 
     def _may_be_missed(self, change: Change) -> bool:
-        """The scheduler knows of its own decisions without any watch."""
-        return change.kind != ASSUMPTION and not is_binding(change) and change.old != self._pod
+        """A scheduler lists everything when it starts, and knows of its own decisions without any watch."""
+        is_own = change.kind == ASSUMPTION or is_binding(change)
+        is_itself = isinstance(change.old, Pod) and change.old.uid == self._pod.uid
+        return self._context.leadership.elected < change.time <= self._before and not (is_own or is_itself)
 
     def _is_refused(self, name: str) -> bool:
         """Whether the pod is now kept off the node in a way that the message gives."""

@@ -6,19 +6,25 @@ from streams.detection.detector import Detector
 from streams.detectors.bad_placement import BadPlacement
 from streams.detectors.label_keys import LabelKeys
 from streams.detectors.log_notes import LogNotes
+from streams.detectors.missing_labels import MissingLabels
 from streams.detectors.missing_policy import MissingPolicy
+from streams.detectors.never_tried import NeverTried
 from streams.detectors.policy_verdicts import PolicyVerdicts
 from streams.detectors.requeue_miss import RequeueMiss
 from streams.detectors.scheduler_backlog import SchedulerBacklog
 from streams.detectors.scheduler_down import SchedulerDown
+from streams.detectors.stale_cache import StaleCache
 from streams.detectors.stale_labels import StaleLabels
 
 DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     SchedulerDown,
     PolicyVerdicts,
     StaleLabels,
+    MissingLabels,
     MissingPolicy,
     RequeueMiss,  # after those that find a stale policy, which is no miss
+    StaleCache,  # reads how RequeueMiss accounted for a rejection
+    NeverTried,
     BadPlacement,
     LabelKeys,
     LogNotes,

@@ -80,7 +80,8 @@ class NeverTried(Detector[Memory]):
     def _is_judged(self, pod: Pod) -> bool:
         setup, scheduler = self.context.setup, pod.rules.scheduler
         may_be_held = setup.profile(scheduler).unknown_filters or any(label in pod.labels for label in _GANG_LABELS)
-        return setup.holds_lease(scheduler) and not may_be_held and pod.key not in self.context.failed
+        is_done = pod.key in self.memory.reported or pod.key in self.context.failed
+        return setup.holds_lease(scheduler) and not (may_be_held or is_done)
 
     def _judge(self, pod: Pod, since: int) -> bool:
         """Returns whether the pod was reported."""
@@ -96,6 +97,7 @@ class NeverTried(Detector[Memory]):
         due = start + _WATCH_DELAY
         if position.is_overtaken(due) or position.answered_promptly(due):
             progress = "The scheduler has meanwhile decided newer pods, so this one is not waiting for its turn."
+            context.queues.note_tried(context.setup, pod)  # it is in no queue, so it holds up no other pod
         elif position.is_silent_for(_LONGEST_ATTEMPT):
             progress = "The scheduler has not been deciding other pods, so it is not backed up."
         else:
@@ -103,13 +105,14 @@ class NeverTried(Detector[Memory]):
             return False
         context.report(self._draft(pod, since, progress).doubted(context.now, lost_events(context, kinds)), pod)
         self.memory.reported[pod.key] = pod.uid
-        context.queues.note_tried(context.setup, pod)  # it is in no queue, so it holds up no other pod
         return True
 
     def _draft(self, pod: Pod, since: int, progress: str) -> Draft:
         context, now = self.context, self.context.now
         filters = filters_for(Subject(pod, self.state, context.setup))
-        node = next((name for name, node in sorted(self.state.nodes.items()) if not first_objector(filters, node)), None)
+        node = next(
+            (name for name, node in sorted(self.state.nodes.items()) if not first_objector(filters, node)), None
+        )
         evidence = [
             (since, f"From here on the pod has waited for {pod.rules.scheduler}, with no scheduling gate."),
             (now, f"After {format_duration(now - since)} it has no PodScheduled condition, and no Event was seen."),

@@ -87,7 +87,8 @@ class PolicyVerdicts(Detector[NoMemory]):
         return [
             name
             for name in allowed
-            if True in outcomes(context, earlier.forbids, name, since) and outcomes(context, current.forbids, name, since) == {False}
+            if True in outcomes(context, earlier.forbids, name, since)
+            and outcomes(context, current.forbids, name, since) == {False}
         ]
 
     def _report_absent_policy(self, pod: Pod, engine: PolicyEngine, key: str, latest: Revision | None) -> None:

@@ -58,8 +58,9 @@ class StaleCache(Detector[Memory]):
                 memory.elected, memory.suspects = self.context.leadership.elected, {}
                 for pod in list(memory.reported):
                     self._resolve(pod, "A scheduler with a fresh cache took over.")
-        elif (key in memory.suspects or key in memory.reported) and isinstance(change.old, Pod):
-            if ending := departure(change.old, self.state.pods.get(key)):
+        elif key in memory.suspects or key in memory.reported:
+            ending = departure(change.old, self.state.pods.get(key)) if isinstance(change.old, Pod) else None
+            if ending:
                 memory.suspects.pop(key, None)
                 self._resolve(key, ending)
 

@@ -86,7 +86,9 @@ class StaleLabels(Detector[Memory]):
         if not labels or self._judge(pod, self._leftovers(labels), decision.node):
             return
         audit = LabelAudit(context)
-        if steering := self._steering(pod, [each for each in labels if audit.may_become_leftover(*each)], decision.node):
+        if steering := self._steering(
+            pod, [each for each in labels if audit.may_become_leftover(*each)], decision.node
+        ):
             self.memory.placements.append(steering)
             self.wake_at(context.now + context.setup.grace, "placements")
 

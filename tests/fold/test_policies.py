@@ -18,7 +18,26 @@ def hot(*objects, **options):
     return Scenario(*objects, **options).measure(n1=70, n2=70).wait(30)
 
 
+def one_hot(*objects):
+    return Scenario(*objects).measure(n1=20, n2=70).wait(30)
+
+
+def behind_backlog(play, last, change):
+    """The pod is decided before the change, and its binding waits 30 s behind those of others."""
+    others = [pod(f"other-{number}") for number in range(30)]
+    change(play.put(*others, last))
+    return play.wait(30, lambda: play.bind(others.pop(0), "n1")).bind(last, "n1")
+
+
 STALE = {
+    "a pod is bound inside the grace period, and the label outlives it": (
+        lambda: one_hot(N1, MARKED, MARKING).delete(MARKING).wait(5).bind(SHY, "n1"),
+        "kept-off",
+    ),
+    "a pod is bound as soon as the recording has begun": (
+        lambda: Scenario(N1, MARKED).wait(3).bind(SHY, "n1"),
+        "kept-off",
+    ),
     "a deleted policy's label keeps a pod off a node": (
         lambda: hot(N1, MARKED, MARKING).delete(MARKING).wait(21).bind(SHY, "n1"),
         "kept-off",
@@ -78,12 +97,27 @@ def test_a_stale_policy_is_found_once_and_is_no_miss(play, reason):
 
 BOTH = policy(operator="allOf", dontschedule=[above(60), above(5, "load")])
 QUIET = {
-    "a live policy accounts for the label": lambda: hot(N1, MARKED, MARKING).bind(SHY, "n1"),
+    "a live policy accounts for the label": lambda: one_hot(N1, MARKED, MARKING).bind(SHY, "n1"),
     "a live policy might, and there are no metrics": lambda: Scenario(N1, MARKED, MARKING).wait(30).bind(SHY, "n1"),
     "a namesake in another namespace accounts for it": lambda: hot(
         N1, MARKED, policy(namespace="other", deschedule=[above(60)])
     ).bind(SHY, "n1"),
-    "the policy went only a moment ago": lambda: hot(N1, MARKED, MARKING).delete(MARKING).wait(19).bind(SHY, "n1"),
+    "the label goes in time, after the binding": lambda: (
+        one_hot(N1, MARKED, MARKING).delete(MARKING).wait(5).bind(SHY, "n1").wait(10).put(N2)
+    ),
+    "the policy comes back in time": lambda: (
+        one_hot(N1, MARKED, MARKING).delete(MARKING).wait(5).bind(SHY, "n1").wait(10).put(MARKING)
+    ),
+    "the pod was bound just before the deletion": lambda: one_hot(N1, MARKED, MARKING).bind(SHY, "n1").delete(MARKING),
+    "the label has not had time to come": lambda: one_hot(N1, MARKING).measure(n1=70).wait(19).bind(SHY, "n1"),
+    "the labelling policy is new": lambda: hot(N1).put(MARKING).wait(19).bind(SHY, "n1"),
+    "the pod does not avoid the missing label": lambda: hot(N1, MARKING).bind(WEB, "n1"),
+    "only another namespace's policy calls for the label": lambda: hot(
+        N1, policy(namespace="other", deschedule=[above(60)])
+    ).bind(SHY, "n1"),
+    "the pod was decided before the node grew hot": lambda: behind_backlog(
+        Scenario(N1, STRICT).measure(n1=50).wait(30), WEB, lambda play: play.measure(n1=70)
+    ),
     "the label was cleaned up": lambda: (
         hot(N1, MARKED, MARKING).delete(MARKING).wait(9).put(N2).wait(21).bind(SHY, "n1")
     ),
@@ -143,6 +177,32 @@ def test_a_bypass_is_found_and_clears_after_five_minutes(play):
     assert played.alarms() == [("policy-bypass", "default/web")]
     bypass = next(each for each in played.findings() if each.severity == "warning")
     assert (bypass.node, seconds(bypass.resolved_at) - seconds(bypass.detected_at)) == ("n1", 300)
+
+
+MISSING_LABELS = {
+    "the label never came": lambda: hot(N1, MARKING),
+    "an update took it off for a moment": lambda: hot(N1.labelled(cool="violating"), MARKING).put(N1),
+    "so did an edit that keeps the rule": lambda: hot(N1.labelled(cool="violating"), MARKING).put(
+        policy(deschedule=[above(60)], scheduleonmetric=[above(0)]), N1
+    ),
+    "an old engine left the value null": lambda: hot(N1.labelled(cool="null"), MARKING),
+}
+
+
+@pytest.mark.parametrize("play", MISSING_LABELS.values(), ids=MISSING_LABELS)
+def test_a_pod_bound_where_a_label_should_have_kept_it_off_is_a_bypass(play):
+    played = play().bind(SHY, "n1").wait(30)
+    bypass = played.only("policy-bypass")
+    assert played.alarms() == [("policy-bypass", "default/web")]
+    assert (bypass.node, bypass.policy, bypass.reason) == ("n1", "default/cool", "label-missing")
+
+
+def test_a_policy_that_still_acts_is_not_called_missing():
+    rejecting = hot(N1, STRICT).delete(STRICT).wait(21).reject(WEB, VIOLATES)
+    steering = one_hot(N1, MARKED, MARKING).delete(MARKING).wait(5).bind(SHY, "n1").wait(20)
+    for play in (rejecting, steering):
+        assert play.findings("stale-policy")
+        assert not play.findings("missing-policy")
 
 
 def test_samples_that_stop_are_not_trusted():

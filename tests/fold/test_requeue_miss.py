@@ -227,7 +227,7 @@ NOT_MISSES = {
 
 @pytest.mark.parametrize("play", NOT_MISSES.values(), ids=NOT_MISSES)
 def test_look_alikes_raise_no_alarm(play):
-    assert play().wait(90).alarms() == []
+    assert [alarm for alarm in play().wait(90).alarms() if alarm[0] != "never-tried"] == []
 
 
 STILL_MISSES = {
