@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.differential.compare import Tally, compare
 from tests.differential.oracle import ask_scheduler
 
-VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3")
+VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3", "1.35.4", "1.36.1", "1.37.2")
 
 
 def main():

@@ -1,16 +1,19 @@
-"""Finds or installs etcd, kube-apiserver, kube-scheduler and kubectl."""
+"""Finds, installs or builds etcd, kube-apiserver, kube-scheduler and kubectl."""
 
 import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support.command import TOOLS, missing
+from tests.support.kubernetes_build import build
 
 DEFAULT_VERSION = "1.34.3"
 SETTING = "SCHEDAUDIT_TEST_KUBERNETES"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
+_NEWEST_PACKAGED_MINOR = 34  # conda-forge has no later release of the servers
 
 
 def _complete(folder):
@@ -23,7 +26,24 @@ def binaries(version=DEFAULT_VERSION):
         folder = Path(named.replace("{version}", version)).expanduser()
         assert _complete(folder), f"{SETTING} names {folder}, which must hold {', '.join(PROGRAMS)}"
         return folder
-    return _installed(version)
+    return _installed(version) if int(version.split(".")[1]) <= _NEWEST_PACKAGED_MINOR else _built(version)
+
+
+def _built(version):
+    """etcd and kubectl are the default version's. They are linked last, so a build that was cut short is done again."""
+    folder, packaged = TOOLS / f"kubernetes-{version}" / "bin", binaries()
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder.parent / "build.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _complete(folder):
+            if shutil.which("go") is None:
+                missing(f"install Go to build Kubernetes {version}, or set {SETTING} to a folder that has it")
+            print(f"Building Kubernetes {version}, which takes many minutes the first time.", file=sys.stderr)
+            build(version, ("kube-apiserver", "kube-scheduler"), folder)
+            for program in ("etcd", "kubectl"):
+                (folder / program).unlink(missing_ok=True)
+                (folder / program).symlink_to((packaged / program).resolve())
+    return folder
 
 
 def _installed(version):
