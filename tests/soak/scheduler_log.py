@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pipeline.sources.files.framing.record import Record
+from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.scheduler_log import lines
 from streams.timestamps import SECOND, to_datetime
 
@@ -37,7 +37,7 @@ class SchedulerLog:
         near = to_datetime(near)
         with gzip.open(path) as file:
             for number, text in enumerate(file, 1):
-                line = lines.parse_line(Record(number, text.rstrip()))
+                line = lines.parse_line(InputRecord(number, text.rstrip()))
                 topic = line and (SEEN if line.message.startswith(_HANDLERS) else _TOPICS.get(line.message))
                 if topic:
                     values = line.values or dict(_NAMES.findall(text.decode()))  # only lines with `pod` come parsed
