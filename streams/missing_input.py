@@ -1,6 +1,6 @@
 """Says what the audited files lack, and which command supplies it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Final
 
 from streams.kinds.registry import WATCHED_KINDS
@@ -16,17 +16,15 @@ def command_for(kinds: Iterable[str]) -> str:
     return f"kubectl get {','.join(kind.plural for kind in watched)}{scope} -o yaml"
 
 
-def missing_input_notes(state: ClusterState, visibility: Visibility, kinds_read: Iterable[str]) -> Iterator[str]:
+def missing_input(state: ClusterState, visibility: Visibility, kinds_read: Collection[str]) -> str | None:
     """For a pod that cannot be judged. A live source's blind spots have other causes, which `doctor` explains."""
-    if visibility.is_live:
-        return
     absent = {kind for kind in kinds_read if kind in WATCHED_KINDS and kind not in visibility.seen_since}
     if not state.nodes:
         absent.add("Node")
-    if kinds := sorted(absent):
-        yield f"The files hold no {' or '.join(kinds)}. Audit them again with the output of: {command_for(kinds)}"
-    if kinds := sorted(visibility.partial.intersection({"Pod", "Node", *kinds_read}) - absent):
-        yield (
-            f"The files may not show every {' and '.join(kinds)}. "
-            f"Audit them again with the output of: {command_for(kinds)}"
-        )
+    partial = visibility.partial.intersection({"Pod", "Node", *kinds_read}) - absent
+    if visibility.is_live or not (absent or partial):
+        return None
+    lacks = [f"hold no {' or '.join(sorted(absent))}"] if absent else []
+    lacks += [f"may not show every {' and '.join(sorted(partial))}"] if partial else []
+    command = command_for(sorted(absent | partial))
+    return f"the files {', and '.join(lacks)}. Audit them again with the output of `{command}`."

@@ -93,6 +93,8 @@ def main() -> int:
         return _refuse(configuration.without_unset_variables(error.format_message()))
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
+    except MemoryError:
+        return _refuse("out of memory; give fewer or smaller files at a time, or more memory")
     except OSError as error:
         if error.errno == errno.EPIPE:  # the reader, such as `head`, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

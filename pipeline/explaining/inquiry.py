@@ -7,7 +7,9 @@ from itertools import chain
 from msgspec.structs import replace
 
 from pipeline.errors import UserError
+from pipeline.explaining.from_log import explain_from_log
 from pipeline.explaining.pod_life import PodLife, read_life
+from pipeline.sources.files.scheduler_log.logged_pods import LoggedPod, logged_pods
 from pipeline.store.history import History
 from streams import events
 from streams.diagnosis.diagnoser import Diagnoser
@@ -52,6 +54,10 @@ class Inquiry:
         for key in self.processor.unbound_pods():
             if namespace in (None, key.partition("/")[0]):
                 yield self._pending(key)
+        if "Pod" not in self.processor.context.visibility.first_seen:
+            for key, pod in sorted(self._logged_pods(namespace).items()):
+                if not pod.node:
+                    yield explain_from_log(key, pod, self.moment)
 
     def pod_or_workload(self, name: str, namespace: str | None) -> Iterator[Explanation]:
         """Takes POD, NAMESPACE/POD, KIND/NAME or KIND/NAMESPACE/NAME."""
@@ -71,6 +77,8 @@ class Inquiry:
         if time == self._time and key in processor.state.pending:
             return self._pending(key)
         explanation = processor.explain(key)
+        if life is None and (logged := self._logged_pods(*key.split("/", 1)).get(key)):
+            return explain_from_log(key, logged, self.moment)
         if explanation is None or life is None:
             when = "" if self._time is None else f" at {format_time(self._time)}"
             raise UserError(f"the history of {self.cluster} has no pod {key}{when}")
@@ -104,6 +112,11 @@ class Inquiry:
             diagnosis=diagnosis.text,
             remedies=diagnosis.remedies,
             nodes=tuple(replace(node, other_pool=node.node in diagnosis.other_pools) for node in explanation.nodes),
+        )
+
+    def _logged_pods(self, namespace: str | None, name: str | None = None) -> dict[str, LoggedPod]:
+        return logged_pods(
+            self.history.events(self.cluster, until=self.moment, types=[events.LOG], namespace=namespace, name=name)
         )
 
     def _time_to_judge(self, life: PodLife) -> int | None:

@@ -13,10 +13,11 @@ from streams.diagnosis.obstacles import Obstacles
 from streams.diagnosis.pools import Pools
 from streams.diagnosis.remedies import RemedyFinder
 from streams.findings import Finding
-from streams.fit import Subject
+from streams.fit import Subject, filters_for, kinds_read
 from streams.fit.filter import name_some
 from streams.fit.shape import shape_key
 from streams.kinds.pod import Pod
+from streams.missing_input import missing_input
 from streams.simulation import Simulation
 from streams.simulation.nodes import belongs_to_its_node, pods_on
 from streams.simulation.placing import first_fitting_node
@@ -95,11 +96,18 @@ class Diagnoser:
             pools = Pools(Subject(pod, self._state, self._context.setup), explanation.nodes)
             return Diagnosis(self._fitting(pod, explanation), other_pools=pools.others)
         if explanation.verdict == UNKNOWN:
-            return Diagnosis(_unjudged(explanation))
+            return Diagnosis(self._lacking_input(pod, explanation) or _unjudged(explanation))
         alike = (shape_key(pod), pod.owner, pod.created[:16])
         if alike not in self._by_shape:
             self._by_shape[alike] = self._stuck(pod, explanation)
         return self._by_shape[alike]
+
+    def _lacking_input(self, pod: Pod, explanation: Explanation) -> str | None:
+        if any(reason.doubt not in (None, "blind") for node in explanation.nodes for reason in node.reasons):
+            return None
+        reads = kinds_read(filters_for(Subject(pod, self._state, self._context.setup)))
+        missing = missing_input(self._state, self._context.visibility, reads)
+        return missing and f"cannot be judged: {missing}"
 
     def _fitting(self, pod: Pod, explanation: Explanation) -> str:
         fits = f"fits {name_some((node.node for node in explanation.nodes if node.verdict == FITS), 2)}"

@@ -13,7 +13,6 @@ CONTROLLER_REVISION: Final = Kind(
     record=Template,
     read=read_template,
     bears_on_fit=False,
-    template_field="data",
     loss=LABEL_KEYS_UNJUDGED,
     optional=False,
     name_sort="owner",

@@ -13,7 +13,6 @@ DAEMON_SET: Final = Kind(
     record=Template,
     read=read_template,
     bears_on_fit=False,
-    template_field="spec",
     loss="`why` cannot tell whether a DaemonSet lacks pods",
     name_sort="owner",
     fields=WORKLOAD_FIELDS,

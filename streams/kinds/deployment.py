@@ -13,7 +13,6 @@ DEPLOYMENT: Final = Kind(
     record=Template,
     read=read_template,
     bears_on_fit=False,
-    template_field="spec",
     loss="`why` and `what-if` do not know a Deployment's own edits",
     name_sort="owner",
     fields=WORKLOAD_FIELDS,

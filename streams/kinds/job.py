@@ -13,7 +13,6 @@ JOB: Final = Kind(
     record=Template,
     read=read_template,
     bears_on_fit=False,
-    template_field="spec",
     loss="a CronJob's pods count under each Job, and not under the CronJob",
     name_sort="owner",
     fields=WORKLOAD_FIELDS,

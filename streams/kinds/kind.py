@@ -32,7 +32,6 @@ class Kind(Generic[R]):
     record: type[R] | None = None
     read: Callable[[str, str, Raw], R] | None = None  # takes the key, the uid and the JSON
     bears_on_fit: bool = True  # false if no filter reads it, so that its changes alter no verdict
-    template_field: str = ""  # the top-level field under which a pod template, which may hold secrets, lies
 
     # Watching.
     loss: str  # what a blind watch costs

@@ -14,7 +14,6 @@ REPLICA_SET: Final = Kind(
     record=Template,
     read=read_template,
     bears_on_fit=False,
-    template_field="spec",
     loss=LABEL_KEYS_UNJUDGED,
     optional=False,
     name_sort="owner",

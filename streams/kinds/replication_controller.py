@@ -20,7 +20,6 @@ REPLICATION_CONTROLLER: Final = Kind(
     record=ReplicationController,
     read=lambda key, uid, raw: ReplicationController(key, uid, read_plain_selector(raw)),
     bears_on_fit=False,
-    template_field="spec",
     loss=SPREAD_UNSCORED,
     name_sort="owner",
     fields={"spec": {"selector": LABELS}},

@@ -13,7 +13,6 @@ STATEFUL_SET: Final = Kind(
     record=Template,
     read=read_template,
     bears_on_fit=False,
-    template_field="spec",
     loss=LABEL_KEYS_UNJUDGED,
     optional=False,
     name_sort="owner",

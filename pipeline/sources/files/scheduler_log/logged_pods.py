@@ -11,7 +11,7 @@ from streams.events import Event, LogNote, object_key
 from streams.missing_input import DUMP_COMMAND
 from streams.timestamps import format_time
 
-DUMP_NEEDED: Final = f"a log holds no objects, so a dump is needed to judge a pod: {DUMP_COMMAND}"
+DUMP_NEEDED: Final = f"to judge a pod a dump is needed: {DUMP_COMMAND}"
 
 
 @dataclass
@@ -26,7 +26,7 @@ class LoggedPod:
         if not self.rejections:
             return f"was bound to {self.node}"
         end = f"then bound to {self.node}" if self.node else "never bound"
-        return f"was rejected {counted(self.rejections, 'time')} and {end} (last at {format_time(self.rejected_at)})"
+        return f"was rejected {counted(self.rejections, 'time')}, last at {format_time(self.rejected_at)}, and {end}"
 
 
 def logged_pods(log_events: Iterable[Event]) -> dict[str, LoggedPod]:
