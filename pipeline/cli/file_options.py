@@ -13,6 +13,7 @@ from pipeline.values import moment
 
 if TYPE_CHECKING:
     from pipeline.sources.files import ReadOptions
+    from streams.settings import Config
 
 Files = Annotated[
     list[str],
@@ -48,11 +49,13 @@ class FileOptions(OptionGroup):
         ),
     ] = None
 
-    def read_options(self) -> "ReadOptions":
+    def read_options(self, config: "Config") -> "ReadOptions":
         from pipeline.sources.files import ReadOptions
 
         zone = None if self.log_zone is None else _zone(self.log_zone)
-        return ReadOptions(moment(self.at, "--at"), self.log_year, zone)
+        return ReadOptions(
+            moment(self.at, "--at"), self.log_year, zone, config.scheduler.lease if config.scheduler else ""
+        )
 
 
 def _zone(text: str) -> tzinfo:

@@ -26,6 +26,7 @@ _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_text = msgspec.json.Decoder(str | None).decode
 _encode = msgspec.json.Encoder().encode
 
+ANY_LEASE = "*"  # for a Lease that was chosen already
 
 # An object's top-level field, raw or already split one level further, which saves scanning a pod's metadata twice.
 Split = dict[str, Raw] | list[Raw] | str | int | float | bool | None
@@ -43,9 +44,9 @@ def has_too_many_entries(text: bytes | Raw, limit: int = MAX_ENTRIES) -> bool:
 
 
 def object_event(
-    time: int, type: str, raw: bytes | Raw, kind: str = "", actor: str = "", *, any_lease: bool = False
+    time: int, type: str, raw: bytes | Raw, kind: str = "", actor: str = "", *, lease: str = ""
 ) -> Event | None:
-    """Redacts an object. `kind` serves list items, which lack their own; `any_lease` keeps a Lease of any name.
+    """Redacts an object. `kind` serves list items, which lack their own; `lease` is as in `is_scheduler_lease`.
 
     Returns None for what is never kept, and raises ValueError for a malformed object.
     """
@@ -54,13 +55,13 @@ def object_event(
     if has_too_many_entries(raw):
         raise LimitError(TOO_MANY_ENTRIES)
     try:
-        return fields_event(time, type, _decode_fields(raw), kind, actor, any_lease=any_lease)
+        return fields_event(time, type, _decode_fields(raw), kind, actor, lease=lease)
     except RecursionError:
         raise LimitError(f"an object is nested deeper than {MAX_DEPTH} levels") from None
 
 
 def fields_event(
-    time: int, type: str, fields: Mapping[str, Raw | Split], kind: str = "", actor: str = "", *, any_lease: bool = False
+    time: int, type: str, fields: Mapping[str, Raw | Split], kind: str = "", actor: str = "", *, lease: str = ""
 ) -> Event | None:
     """As `object_event`, for a caller that has split the object while decoding its envelope. Alters its parts."""
     own_kind = text_of(fields.get("kind"))
@@ -82,7 +83,7 @@ def fields_event(
     if not name:
         raise ValueError(f"a {kind} has no name")
     namespace = _decode_text(metadata.get("namespace", _NULL)) or ""
-    if kind == "Lease" and not (any_lease or is_scheduler_lease(namespace, name)):
+    if kind == "Lease" and not is_scheduler_lease(namespace, name, lease):
         return None
 
     kept: dict[str, Any] = {**fields} if own_kind else {"kind": kind, **fields} | {"kind": kind}
@@ -109,8 +110,9 @@ def _raw(field: Raw | Split) -> Raw:
     return field if isinstance(field, Raw) else Raw(_encode(field))
 
 
-def is_scheduler_lease(namespace: str, name: str) -> bool:
-    return "scheduler" in name and namespace != "kube-node-lease"
+def is_scheduler_lease(namespace: str, name: str, named: str) -> bool:
+    """`named` is the one that the scheduler's configuration names, if any, or ANY_LEASE."""
+    return named in (ANY_LEASE, f"{namespace}/{name}") or ("scheduler" in name and namespace != "kube-node-lease")
 
 
 def _one_line(text: bytes) -> bytes:

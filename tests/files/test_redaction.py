@@ -126,7 +126,7 @@ def test_what_is_kept(value, kept):
 
 def test_a_list_item_gets_its_kind_and_a_named_lease_is_kept():
     item = {"metadata": {"name": "leader"}}
-    assert body(event_of(item, kind="Lease", any_lease=True)) == {"kind": "Lease", **item}
+    assert body(event_of(item, kind="Lease", lease="*")) == {"kind": "Lease", **item}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.cli.file_options import FileOptions
 from pipeline.errors import UserError
+from streams.settings import Config
 from streams.timestamps import format_time
 from tests.support.command import RECORDINGS
 from tests.support.files import body, content, findings, read, recorded, recorded_lines
@@ -131,7 +132,7 @@ def test_year_and_zone_come_from_the_other_files(save, other, hours):
 
 @pytest.mark.parametrize(("zone", "hours"), [("+05:30", 5.5), ("-8", -8), ("Europe/Paris", 1), ("utc", 0)])
 def test_or_from_flags(save, zone, hours):
-    options = FileOptions(log_year=2026, log_zone=zone).read_options()
+    options = FileOptions(log_year=2026, log_zone=zone).read_options(Config())
     assert content(read(save(shifted(hours)), **vars(options))) == content(read(save(LOG), log_year=2026))
 
 
@@ -139,4 +140,4 @@ def test_a_guess_is_said_and_a_wrong_zone_refused(save, caplog):
     assert read(save(LOG))
     assert "--log-year" in caplog.text
     with pytest.raises(UserError, match="--log-zone"):
-        FileOptions(log_zone="../Mars").read_options()
+        FileOptions(log_zone="../Mars").read_options(Config())

@@ -46,7 +46,7 @@ def command(
         if not alerts.sinks:
             raise UserError("--alert needs a sink: --alertmanager, --slack, --webhook, or one under [alerts.sinks]")
 
-    opened = read_files(files, reading.read_options())
+    opened = read_files(files, reading.read_options(flags))
     name = cluster if cluster is not None else opened.cluster or DEFAULT_CLUSTER
     imported = import_files(store, name, opened, flags, limits)
 

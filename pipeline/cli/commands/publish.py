@@ -33,7 +33,7 @@ def command(
 
     kafka = brokers.settings()
     config = fold.config()
-    opened = read_files(files, reading.read_options())
+    opened = read_files(files, reading.read_options(config))
     name = cluster_name(cluster if cluster is not None else opened.cluster or options.DEFAULT_CLUSTER)
     count = asyncio.run(publish(kafka, name, with_flags(opened, config), alert))
     print(f"Published {count:,} events of cluster {name} to {kafka.events_topic}.", file=sys.stderr)

@@ -26,7 +26,7 @@ from pipeline.sources.cluster.liveness import Liveness, Marker, Pace
 from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.sequencer import Sequencer
 from pipeline.sources.cluster.stream import Round, WatchLine, version_of
-from pipeline.sources.objects import object_event
+from pipeline.sources.objects import ANY_LEASE, object_event
 from streams.events import ADDED, DELETED, GAP, LIST_BEGIN, LIST_END, LISTED, MODIFIED, RESUMED, Event, Gap
 
 log = logging.getLogger(__name__)
@@ -172,7 +172,7 @@ class Watcher:
         self._put(Event(0, type, self.resource.kind.name))
 
     def _event(self, type: str, raw: msgspec.Raw) -> Event | None:
-        return object_event(0, type, raw, self.resource.kind.name, any_lease=True)
+        return object_event(0, type, raw, self.resource.kind.name, lease=ANY_LEASE)
 
     def _put(self, event: Event) -> None:
         self._out.put(event)

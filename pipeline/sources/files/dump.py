@@ -58,9 +58,9 @@ class DumpFile:
     has_list: bool = False
     is_cut: bool = False
 
-    def add(self, data: bytes, kind: str, only_real: bool) -> str:
+    def add(self, data: bytes, kind: str, only_real: bool, lease: str) -> str:
         """`only_real` leaves out manifests, which may never have been applied."""
-        event = object_event(0, LISTED, data, kind)
+        event = object_event(0, LISTED, data, kind, lease=lease)
         if only_real and event and not event.uid:
             return ""
         newest = newest_time(data)
@@ -74,7 +74,9 @@ class DumpFile:
         return event.kind if event else ""
 
 
-def read_dump_file(file: Detected, records: Iterable[InputRecord], report: ReadReport, cleanup: ExitStack) -> DumpFile:
+def read_dump_file(
+    file: Detected, records: Iterable[InputRecord], report: ReadReport, cleanup: ExitStack, lease: str
+) -> DumpFile:
     dump = DumpFile(file.source.digest, SortBuffer(_DECODER, cleanup))
     bad_lines = BadLines(file.source, report)
     unnamed: list[InputRecord] = []  # items whose kind only the end of their list tells
@@ -89,7 +91,7 @@ def read_dump_file(file: Detected, records: Iterable[InputRecord], report: ReadR
             unknown += 1
             return
         try:
-            last_kind = dump.add(record.data, kind, file.source.in_folder) or last_kind
+            last_kind = dump.add(record.data, kind, file.source.in_folder, lease) or last_kind
         except UNREADABLE as error:
             if not bad_lines.note(record, error):
                 dump.is_cut = True

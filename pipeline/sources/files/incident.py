@@ -16,7 +16,7 @@ from pipeline.sources.files.marks import VISIBILITY_MARKS, Interruptions, damage
 from pipeline.sources.files.recording import looks_like_record
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import checked
-from pipeline.sources.objects import object_event
+from pipeline.sources.objects import ANY_LEASE, object_event
 from streams import events
 from streams.events import Event
 from streams.settings import Config
@@ -110,7 +110,7 @@ def _checked(event: Event) -> Event | None:
     if not 0 <= event.seq < 1 << 63:
         raise ValueError("a sequence number is out of range")
     if event.type in events.OBJECT_TYPES:
-        kept = object_event(event.time, event.type, event.object, event.kind, event.actor, any_lease=True)
+        kept = object_event(event.time, event.type, event.object, event.kind, event.actor, lease=ANY_LEASE)
         if kept:
             kept.epoch, kept.seq = event.epoch, event.seq
             kept.resource_version = event.resource_version or kept.resource_version

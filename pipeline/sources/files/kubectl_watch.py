@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.marks import Damage
+from pipeline.sources.files.options import ReadOptions
 from pipeline.sources.files.recording import CHANGES, gap_of, salvage
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import deletion_grace, newest_time
@@ -108,18 +109,20 @@ class _Dater:
         self._waiting, self._undated, self._clock = [], False, time
 
 
-def read_kubectl_watch(records: Iterable[InputRecord], bad_lines: BadLines, at: int | None) -> Iterator[Event | Damage]:
-    """`at` dates the changes after the last timestamp."""
+def read_kubectl_watch(
+    records: Iterable[InputRecord], bad_lines: BadLines, options: ReadOptions
+) -> Iterator[Event | Damage]:
+    """`options.at` dates the changes after the last timestamp."""
     dater = _Dater()
     for record in records:
         try:
             line = msgspec.json.decode(record.data, type=_WatchEvent)
             if line.type == "ERROR":
                 dater.fail(gap_of(msgspec.json.decode(line.object, type=dict[str, Raw])))
-            elif line.type in CHANGES and (event := object_event(0, line.type, line.object)):
+            elif line.type in CHANGES and (event := object_event(0, line.type, line.object, lease=options.lease)):
                 yield from dater.take(event, bytes(line.object))
         except UNREADABLE as error:
             if bad_lines.note(record, error):
                 dater.skip(salvage(record))
-    yield from dater.finish(at)
+    yield from dater.finish(options.at)
     bad_lines.finish()

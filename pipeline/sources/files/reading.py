@@ -158,9 +158,10 @@ class FileImport:
             holes = list(finder.holes())
             for hole in holes:
                 report.warn(f"in {name}, {hole.gap.message}; that counts as a gap")
-            yield from numbered(read_recording(order.in_order(records, name, report), holes, bad_lines), file.epoch)
+            in_order = order.in_order(records, name, report)
+            yield from numbered(read_recording(in_order, holes, bad_lines, self._options.lease), file.epoch)
         else:
-            yield from numbered(read_kubectl_watch(records, bad_lines, self._options.at), file.epoch)
+            yield from numbered(read_kubectl_watch(records, bad_lines, self._options), file.epoch)
 
     def _say_what_is_missing(self, dumps: list[Dump], logs: list[SchedulerLog]) -> None:
         """For files that hold no changes to objects."""
@@ -177,7 +178,7 @@ class FileImport:
             self._report.note(DUMP_NEEDED)
 
     def _audit_log(self) -> AuditLog:
-        log = AuditLog(self._cleanup)
+        log = AuditLog(self._cleanup, self._options.lease)
         for file in self._of(InputFormat.AUDIT_LOG):
             log.read(file, self._records(file), self._report)
         log.mark_holes(self._report)
@@ -185,7 +186,7 @@ class FileImport:
 
     def _dumps(self) -> list[Dump]:
         files = [
-            read_dump_file(file, self._records(file), self._report, self._cleanup)
+            read_dump_file(file, self._records(file), self._report, self._cleanup, self._options.lease)
             for file in self._of(InputFormat.DUMP)
         ]
         return group_dumps(files, self._options.at, self._report)

@@ -59,7 +59,7 @@ def line_time(data: bytes) -> int:
 
 
 def read_recording(
-    records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines
+    records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines, lease: str
 ) -> Iterator[Event | Damage]:
     """The records are in order of time."""
     holes_ahead = sorted(holes, reverse=True)
@@ -74,12 +74,12 @@ def read_recording(
                 _cross(bursts, holes_ahead.pop(), line, told)
                 unsettled = True
             if not unsettled and line.type in CHANGES:
-                if event := fields_event(time, line.type, line.object):
+                if event := fields_event(time, line.type, line.object, lease=lease):
                     told = time
                     yield event
                 continue
             bursts = bursts or ListFinder(time)
-            _take(bursts, time, line)
+            _take(bursts, time, line, lease)
         except UNREADABLE as error:
             if not bad_lines.note(record, error):
                 continue
@@ -140,12 +140,12 @@ def _created(line: _RecordedLine) -> int:
     return read_time(created) if created else 0
 
 
-def _take(bursts: ListFinder, time: int, line: _RecordedLine) -> None:
+def _take(bursts: ListFinder, time: int, line: _RecordedLine, lease: str) -> None:
     kind = text_of(line.object.get("kind")) or line.kind or ""
     if line.type == ADDED:
-        bursts.added(time, kind, _created(line), fields_event(time, ADDED, line.object, kind))
+        bursts.added(time, kind, _created(line), fields_event(time, ADDED, line.object, kind, lease=lease))
     elif line.type in CHANGES:
-        bursts.changed(time, kind, False, fields_event(time, line.type, line.object, kind))
+        bursts.changed(time, kind, False, fields_event(time, line.type, line.object, kind, lease=lease))
     elif line.type == "BOOKMARK":
         bursts.changed(time, kind, True, None)
     elif line.type == "ERROR":

@@ -7,7 +7,7 @@ import msgspec
 from pipeline.sources.files.audit.patches import patched
 from pipeline.sources.files.audit.writes import Write
 from pipeline.sources.files.known import next_version
-from pipeline.sources.objects import object_event
+from pipeline.sources.objects import ANY_LEASE, object_event
 from streams.events import DELETED, MODIFIED, Event
 from streams.timestamps import SECOND, to_datetime
 
@@ -95,7 +95,7 @@ def gone(known: Event | None, write: Write) -> Event | None:
     if known is None or (write.uid and known.uid != write.uid):
         names = {"name": write.name, "namespace": write.namespace, "uid": write.uid}
         stub = {"kind": write.kind, "metadata": {name: value for name, value in names.items() if value}}
-        return object_event(write.time, DELETED, msgspec.json.encode(stub), actor=write.actor)
+        return object_event(write.time, DELETED, msgspec.json.encode(stub), actor=write.actor, lease=ANY_LEASE)
     event = _version_of(msgspec.json.decode(known.object), known, write)
     event.type = DELETED
     return event
@@ -138,7 +138,7 @@ def _grace(pod: dict[str, Any], options: _Options) -> int:
 
 def _version_of(fields: dict[str, Any], before: Event, write: Write) -> Event:
     fields["metadata"]["resourceVersion"] = next_version(before.resource_version)
-    event = object_event(write.time, MODIFIED, msgspec.json.encode(fields), before.kind, write.actor, any_lease=True)
+    event = object_event(write.time, MODIFIED, msgspec.json.encode(fields), before.kind, write.actor, lease=ANY_LEASE)
     if event is None:
         raise ValueError("a request changes an object's kind")
     if is_gone(event):

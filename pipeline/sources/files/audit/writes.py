@@ -99,7 +99,8 @@ class _Span:
 
 
 class AuditLog:
-    def __init__(self, cleanup: ExitStack) -> None:
+    def __init__(self, cleanup: ExitStack, lease: str) -> None:
+        self._lease = lease
         self._cleanup = cleanup
         self._writes = SortBuffer(_DECODER, cleanup)
         self._hole_finder = HoleFinder()
@@ -130,7 +131,7 @@ class AuditLog:
                 if event is None:
                     continue
                 time = _time_of(event, record)
-                write = _write_of(event, time, epoch)
+                write = _write_of(event, time, epoch, self._lease)
             except UNREADABLE as error:
                 is_another_programs = record.wrapped and b'"auditID"' not in record.data
                 if not is_another_programs and bad_lines.note(record, error):
@@ -220,7 +221,7 @@ def _time_of(event: AuditEvent, record: InputRecord) -> int:
     return max(read_time(event.requestReceivedTimestamp), done - SECOND) if event.requestReceivedTimestamp else done
 
 
-def _write_of(event: AuditEvent, time: int, epoch: str) -> Write | None:
+def _write_of(event: AuditEvent, time: int, epoch: str, lease: str) -> Write | None:
     target = event.objectRef
     if event.verb not in _VERBS or event.stage != "ResponseComplete" or target is None:
         return None
@@ -230,7 +231,7 @@ def _write_of(event: AuditEvent, time: int, epoch: str) -> Write | None:
     subresource = "binding" if target.resource == "bindings" else target.subresource
     if subresource not in _SUBRESOURCES:
         return None
-    if kind == "Lease" and target.name and not is_scheduler_lease(target.namespace, target.name):
+    if kind == "Lease" and target.name and not is_scheduler_lease(target.namespace, target.name, lease):
         return None
     actor = event.user.username if event.user else ""
     if event.impersonatedUser and event.impersonatedUser.username:
@@ -251,10 +252,10 @@ def _write_of(event: AuditEvent, time: int, epoch: str) -> Write | None:
             write.answered_status = True
             write.uid = write.uid or (body.details.uid if body.details and event.verb == "delete" else "")
         elif event.verb == "deletecollection":
-            members = (object_event(time, MODIFIED, item, kind, actor) for item in body.items or ())
+            members = (object_event(time, MODIFIED, item, kind, actor, lease=lease) for item in body.items or ())
             write.members = [member for member in members if member]
         elif body.kind in (kind, "") and body.metadata:
-            write.result = object_event(time, MODIFIED, response, kind, actor)
+            write.result = object_event(time, MODIFIED, response, kind, actor, lease=lease)
             # Only a dry run creates an object with no version.
             if write.result is None or (event.verb == "create" and not write.result.resource_version):
                 return None
