@@ -1,9 +1,12 @@
 """Turns object versions into changes to the state, and tells the detectors what each one means."""
 
+from msgspec.structs import replace
+
 from streams.detection.context import Context
 from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event
+from streams.fit import Subject, filters_for
 from streams.kinds.event import read_failed_attempt, read_refusal, read_scheduled
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
@@ -14,13 +17,14 @@ from streams.policy.history import Revision
 from streams.settings import Config
 from streams.state import Change
 from streams.state.assumptions import assumption_for, pods_to_review
-from streams.state.cluster import ASSUMPTION, LOOK_BACK, AnyRecord
+from streams.state.cluster import ASSUMPTION, LOOK_BACK, AnyRecord, Assumption
 from streams.state.setup import Setup
 from streams.timestamps import SECOND
 
 # The condition, the Event and the log line of one attempt arrive this close together.
 _SAME_ATTEMPT = SECOND // 2
 _ASSUMPTION_SOURCES = frozenset({"Pod", "PersistentVolumeClaim", "PersistentVolume"})
+_EXPECTATIONS = "NominatedNodeNameForExpectation"
 
 
 class Changes:
@@ -44,6 +48,8 @@ class Changes:
         if shown is not None:
             shown.add(key)
         new = READERS[kind](key, event.uid, event.object)
+        if isinstance(new, Pod):
+            new = self._as_counted(new)
         if old is not None and old.uid != new.uid:  # its deletion was missed
             self.remove(kind, key, listed=True)
             old = None
@@ -85,7 +91,9 @@ class Changes:
         self._state.apply(change, remember=kind != "Lease" and not context.visibility.is_rebuilding)
         context.change_log.note(change)
         detectors.tell_change(change)
-        if kind in _ASSUMPTION_SOURCES and (pod is None or pod.claims):
+        if kind in _ASSUMPTION_SOURCES and (
+            pod is None or pod.claims or pod.nominated or pod.key in self._state.assumptions
+        ):
             for key in pods_to_review(self._state, change):
                 self._review_assumption(key, change)
         if kind == "Pod":
@@ -99,7 +107,15 @@ class Changes:
         if (new.config, new.version_text) != (old.config, old.version_text):
             self._detectors.tell("before_discontinuity", "")
             context.setup = new
+            if new.behaviour.resizes_count_by_pod != old.behaviour.resizes_count_by_pod:
+                for pod in list(self._state.pods.values()):
+                    if (counted := self._as_counted(pod)) is not pod:
+                        self._state.put("Pod", pod.key, counted)
             self._detectors.tell("on_setup", "")
+
+    def _as_counted(self, pod: Pod) -> Pod:
+        footprint = pod.footprint.counted(self._context.setup.behaviour.resizes_count_by_pod)
+        return pod if footprint is pod.footprint else replace(pod, footprint=footprint)
 
     def fold_scheduler_event(self, event: Event) -> bool:
         if event.type != DELETED and (refusal := read_refusal(event.object)):
@@ -149,15 +165,33 @@ class Changes:
 
     def _review_assumption(self, key: str, source: Change) -> None:
         old, new = self._state.assumptions.get(key), assumption_for(self._state, key)
+        if source.kind == "Pod" and not (new and new.claim):
+            new = self._assumption_by_nomination(source, new)
         if new == old:
             return
         is_decision = source.kind == "PersistentVolumeClaim" and not source.listed and source.old is not None
         # Of several pods that share a claim, it cannot be told which one the node was chosen for.
-        if new and new.node and old is None and is_decision and len(self._state.claim_users[new.claim]) == 1:
+        if (
+            new
+            and new.node
+            and old is None
+            and (not new.claim or (is_decision and len(self._state.claim_users[new.claim]) == 1))
+        ):
             self._detectors.tell("on_decision", key, Decision(self._state.pods[key], new.node, source.actor, True))
         change = Change(source.time, ASSUMPTION, key, old, new, source.version, source.listed, source.actor)
         self._state.apply(change)
         self._detectors.tell_change(change)
+
+    def _assumption_by_nomination(self, change: Change, current: Assumption | None) -> Assumption | None:
+        """From 1.35, a pod that must wait before its binding is nominated first. A preemptor is rejected as well."""
+        old, pod, setup = change.old, change.new, self._context.setup
+        if not (isinstance(old, Pod) and isinstance(pod, Pod) and pod.is_pending) or old.rejection != pod.rejection:
+            return None
+        node = self._state.nodes.get(pod.nominated)
+        if current or not node or old.nominated == pod.nominated or _EXPECTATIONS not in setup.behaviour.gates:
+            return current
+        reasons = (reason for each in filters_for(Subject(pod, self._state, setup)) for reason in each.reasons(node))
+        return Assumption(pod.key, pod.uid, node.key, "") if all(reason.doubt for reason in reasons) else None
 
     def _note_unseen_deletion(self, event: Event, key: str) -> bool:
         """In a log that starts mid-life, this is how a policy comes to be known as absent."""

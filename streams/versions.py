@@ -18,7 +18,7 @@ OLDEST_SCORED: Version = (1, 23)  # earlier releases had other score plugins and
 NEWEST: Version = (1, 37)
 
 # The last patch release in whose source the bug was seen, and the first in which the fix was.
-_NAMESPACE_SELECTOR_BUG: dict[Version, tuple[int, int | None]] = {(1, 34): (4, None), (1, 35): (4, 12), (1, 36): (1, 8)}
+_NAMESPACE_SELECTOR_BUG: dict[Version, tuple[int, int | None]] = {(1, 34): (4, None), (1, 35): (4, 11), (1, 36): (3, 7)}
 
 
 def parse_version(text: str) -> Version | None:

@@ -15,6 +15,7 @@ from streams.fit import Filters, Subject, filters_for, first_objector
 from streams.fit.messages import Blame, blame
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.shape import Shape
+from streams.fit.unmodelled import unmodelled_in
 from streams.kinds.pod import Pod
 from streams.policy import enforced_policy
 from streams.state import Change
@@ -46,6 +47,8 @@ def blame_for(context: Context, pod: Pod) -> Blame:
 
 def account_by_message(context: Context, pod: Pod) -> Account:
     """For a rejection that was not watched."""
+    if unmodelled_in(pod, context.setup.behaviour):  # the pod is unknown already, whatever the words
+        return Account()
     if (pod.rejection or "").startswith(_ERROR):
         return Account("the attempt ended in an error", patience=MINUTE)
     blamed = blame_for(context, pod)
@@ -62,6 +65,8 @@ def account_by_message(context: Context, pod: Pod) -> Account:
 
 def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *, is_repeat: bool) -> Account:
     """At some moment of the attempt, each blamed filter must have objected to some node, and the pod fitted none."""
+    if unmodelled_in(pod, context.setup.behaviour):
+        return Account()
     by_message = account_by_message(context, pod)
     filters, visibility = shape.prepare(), context.visibility
     if by_message.problem or not visibility.clear_throughout(shape.reads, context.now - REPORTING_DELAY):

@@ -16,6 +16,7 @@ from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.node_resources_fit import NodeResourcesFit, is_extended
 from streams.fit.policy_extender import PolicyExtender
+from streams.fit.unmodelled import unmodelled_in
 from streams.kinds.pod import Pod
 from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
 from streams.state import Change
@@ -57,7 +58,7 @@ class BadPlacement(Detector[Memory]):
         filters = self._filters(pod)
         if node not in self.state.nodes or not first_objector(filters, self.state.nodes[node]):
             return
-        if pod.rules.has_device_claims or pod.rules.unmodelled:
+        if pod.rules.has_device_claims or unmodelled_in(pod, self.context.setup.behaviour):
             return
         reads, reasons = kinds_read(filters), self._objections(pod, node)
         earliest = self._earliest(pod, reads) if reasons else None

@@ -9,7 +9,7 @@ from streams.detection.context import Context
 from streams.fit.explain import Judge, lifted
 from streams.fit.explain_preemption import with_victims
 from streams.fit.explain_scores import with_scores
-from streams.fit.unmodelled import too_new
+from streams.fit.unmodelled import unmodelled_in
 from streams.kinds.pod import Pod
 from streams.timestamps import format_time
 from streams.verdicts import Explanation, Reason
@@ -18,8 +18,8 @@ from streams.verdicts import Explanation, Reason
 def general_doubts(context: Context, pod: Pod) -> list[Reason]:
     if pod.key in context.failed:
         return [Reason("Error", "the pod could not be read or judged", doubt="error")]
-    if pod.rules.unmodelled:  # it may change what the known fields mean, so not even a "no" is certain
-        return [Reason("Unmodelled", too_new(pod.rules.unmodelled[0]), doubt="unmodelled")]
+    if unmodelled := unmodelled_in(pod, context.setup.behaviour):
+        return [Reason("Unmodelled", unmodelled[0], doubt="unmodelled")]
     if not pod.node and not context.setup.judges(pod.rules.scheduler):
         message = f"the pod is for {pod.rules.scheduler}, whose rules are not known (see --scheduler-name)"
         return [Reason("OtherScheduler", message, doubt="other-scheduler")]
@@ -29,9 +29,8 @@ def general_doubts(context: Context, pod: Pod) -> list[Reason]:
 def _notes(context: Context, pod: Pod) -> list[str]:
     notes = [f"It has the scheduling gate {gate}, and is not tried until that goes." for gate in pod.rules.gates]
     if assumption := context.state.assumptions.get(pod.key):
-        notes.append(
-            f"The scheduler has chosen {assumption.node or 'a node'}, and waits for the claim {assumption.claim}."
-        )
+        awaited = f"the claim {assumption.claim}" if assumption.claim else "a plugin to let it be bound"
+        notes.append(f"The scheduler has chosen {assumption.node or 'a node'}, and waits for {awaited}.")
     if pod.node:
         notes.append(f"It is bound to {pod.node}.")
     if pod.nominated:

@@ -6,6 +6,7 @@ from streams.fit.filter import Filter, Subject
 from streams.fit.image_locality import ImageLocalityScore
 from streams.fit.inter_pod_affinity import InterPodAffinity, InterPodAffinityScore
 from streams.fit.node_affinity import NodeAffinity, NodeAffinityScore
+from streams.fit.node_declared_features import NodeDeclaredFeatures
 from streams.fit.node_name import NodeName
 from streams.fit.node_ports import NodePorts
 from streams.fit.node_resources_balanced_allocation import BalancedAllocationScore
@@ -16,7 +17,7 @@ from streams.fit.pod_topology_spread import PodTopologySpread, PodTopologySpread
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.scorer import Scorer
 from streams.fit.taint_toleration import TaintToleration, TaintTolerationScore
-from streams.fit.unmodelled import Unmodelled
+from streams.fit.unmodelled import Unmodelled, UnmodelledNeighbour
 from streams.fit.volume_binding import VolumeBinding, VolumeBindingScore
 from streams.fit.volume_restrictions import VolumeRestrictions
 from streams.fit.volume_zone import VolumeZone
@@ -37,8 +38,10 @@ FILTERS: Final[tuple[type[Filter[Any]], ...]] = (
     VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    NodeDeclaredFeatures,
     PolicyExtender,
     Unmodelled,
+    UnmodelledNeighbour,
 )
 
 SCORERS: Final[tuple[type[Scorer], ...]] = (

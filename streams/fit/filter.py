@@ -35,7 +35,17 @@ class Subject:
         if not keys or not self._respects_nominees:
             return ()
         others = (self.state.pods[key] for key in sorted(keys) if key != self.pod.key)
-        return [other for other in others if other.rules.priority >= self.pod.rules.priority]
+        return [other for other in others if other.rules.priority >= self.pod.rules.priority and self._knows_of(other)]
+
+    def _knows_of(self, nominee: Pod) -> bool:
+        """A scheduler holds room only for the pods of its own profiles."""
+        setup, mine, theirs = self.setup, self.pod.rules.scheduler, nominee.rules.scheduler
+        if mine == theirs or (setup.holds_lease(mine) and setup.holds_lease(theirs)):
+            return True
+        if setup.scheduler.profiles and (setup.holds_lease(mine) or setup.holds_lease(theirs)):
+            return False
+        # Its profiles are not known. A pod that was rejected in kube-scheduler's words may belong to one.
+        return " nodes are available" in (nominee.rejection or "")
 
     def neighbours(self, node: str) -> Iterable[Pod]:
         return (*self.state.loads.get(node, NO_LOAD).pods.values(), *self.nominees(node))

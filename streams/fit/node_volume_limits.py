@@ -16,7 +16,7 @@ class _InTree(NamedTuple):
     plugin: str
     driver: str  # the CSI driver that it was migrated to
     resource: str
-    lowest_default_limit: int
+    lowest_default_limit: int | None
 
 
 _IN_TREE = {
@@ -24,6 +24,7 @@ _IN_TREE = {
     "gcePersistentDisk": _InTree("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "attachable-volumes-gce-pd", 16),
     "azureDisk": _InTree("kubernetes.io/azure-disk", "disk.csi.azure.com", "attachable-volumes-azure-disk", 16),
     "cinder": _InTree("kubernetes.io/cinder", "cinder.csi.openstack.org", "attachable-volumes-cinder", 256),
+    "portworxVolume": _InTree("kubernetes.io/portworx-volume", "pxd.portworx.com", "", None),
 }
 _BY_PLUGIN = {each.plugin: each for each in _IN_TREE.values()}
 
@@ -32,7 +33,7 @@ Attached = tuple[str, str]  # a driver or an in-tree plugin, and the volume's id
 
 class NodeVolumeLimits(Filter[Reason]):
     name = "NodeVolumeLimits"
-    phrases = (r"node\(s\) exceed max volume count",)
+    phrases = (r"node\(s\) exceed max volume count", r"\S+ CSI driver is not installed on the node")
     local = True
     yields_to_preemption = True
     may_doubt = True
@@ -87,11 +88,21 @@ class NodeVolumeLimits(Filter[Reason]):
         return Reason(self.name, message, f"detach {used + new - limit} of them", holders=tuple(sorted(holders)))
 
     def _missing_drivers(self, own: set[Attached], csi_node: CSINode | None) -> list[Reason]:
-        drivers = self.state.csi_drivers
+        drivers, behaviour = self.state.csi_drivers, self.subject.behaviour
+        installed = csi_node.limits if csi_node else {}
+        missing = sorted({name for name, _ in own if name in drivers and name not in installed})
+        if "VolumeLimitScaling" in behaviour.gates:
+            return [
+                Reason(self.name, f"lacks the CSI driver {name}", f"run {name} on the node")
+                for name in missing
+                if drivers[name].must_be_installed or not behaviour.missing_drivers_need_opt_in
+            ]
+        # The API server keeps that field only under the gate, so the scheduler may have it too.
+        message = "lacks the CSI driver {}, and --feature-gates does not turn on VolumeLimitScaling"
         return [
-            Reason(self.name, f"lacks the driver {name}, and what follows is not modelled", doubt="unmodelled")
-            for name in sorted({driver for driver, _ in own})
-            if name in drivers and drivers[name].must_be_installed and not (csi_node and name in csi_node.limits)
+            Reason(self.name, message.format(name), doubt="unmodelled")
+            for name in missing
+            if drivers[name].must_be_installed
         ]
 
     def _limit(self, driver: str, node: Node, csi_node: CSINode | None) -> int | None:
@@ -106,10 +117,20 @@ class NodeVolumeLimits(Filter[Reason]):
         counted: set[Attached] = set()
         for pod in pods:
             inline = _inline(pod)
-            as_csi = _migrated(inline, csi_node)
+            as_csi = self._migrated(inline, csi_node)
             counted |= as_csi if self.subject.behaviour.inline_disks_count_as_csi else as_csi & inline
-            counted |= _migrated(self._own_claimed if pod is self.pod else self._claimed(pod), csi_node)
+            counted |= self._migrated(self._own_claimed if pod is self.pod else self._claimed(pod), csi_node)
         return counted
+
+    def _migrated(self, volumes: set[Attached], csi_node: CSINode | None) -> set[Attached]:
+        if csi_node is None:
+            return volumes
+        plugins = (
+            _BY_PLUGIN.keys() & csi_node.migrated_plugins
+            if self.subject.behaviour.migration_needs_annotation
+            else _BY_PLUGIN
+        )
+        return {(_BY_PLUGIN[name].driver if name in plugins else name, id) for name, id in volumes}
 
     def _claimed(self, pod: Pod) -> set[Attached]:
         state = self.state
@@ -140,8 +161,3 @@ def _in_tree(disk: Disk) -> Attached | None:
 
 def _inline(pod: Pod) -> set[Attached]:
     return {attached for disk in pod.disks if (attached := _in_tree(disk))}
-
-
-def _migrated(volumes: set[Attached], csi_node: CSINode | None) -> set[Attached]:
-    plugins = csi_node.migrated_plugins if csi_node else ()
-    return {(_BY_PLUGIN[name].driver if name in plugins and name in _BY_PLUGIN else name, id) for name, id in volumes}

@@ -130,7 +130,13 @@ class FitTracker:
     def _new_shape(self, pod: Pod) -> Shape:
         shape = Shape(pod, self._state, self._setup)
         rules, nodes = pod.rules, self._state.nodes
-        static_rules = (rules.scheduler, rules.tolerations, rules.node_selector, rules.node_affinity)
+        static_rules = (
+            rules.scheduler,
+            rules.tolerations,
+            rules.node_selector,
+            rules.node_affinity,
+            rules.node_features,
+        )
         eligible = self._eligible.get(static_rules)
         if eligible is None:
             checks_affinity = any(each.name == "NodeAffinity" for each in shape.filters)

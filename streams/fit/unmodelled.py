@@ -2,20 +2,33 @@
 
 from streams.fit.filter import Filter, Subject
 from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.policy import ENGINES
+from streams.selectors import matches
 from streams.verdicts import Reason
-from streams.versions import OLDEST
+from streams.versions import OLDEST, Behaviour
 
 _ENGINE_RESOURCES = frozenset(engine.resource for engine in ENGINES)
+_COMPARISONS = "TaintTolerationComparisonOperators"
 
 
-def too_new(what: str) -> str:
-    return f"the pod uses {what}, which is newer than this release"
+def unmodelled_in(pod: Pod, behaviour: Behaviour) -> list[str]:
+    """What the pod uses that may change the meaning of its other fields, so that not even a "no" is certain."""
+    rules = pod.rules
+    found = [f"the pod uses {what}, which is newer than this release" for what in rules.unmodelled]
+    if _COMPARISONS not in behaviour.gates and any(each.compares for each in rules.tolerations):
+        found.append(f"the pod has a toleration with Gt or Lt, and --feature-gates does not turn on {_COMPARISONS}")
+    if behaviour.negated_namespace_selectors_match_all is None and any(
+        term.namespace_selector and matches(term.namespace_selector, {})
+        for term in (*rules.affinity, *rules.anti_affinity)
+    ):
+        found.append("the pod has a negated namespaceSelector, and it is not known how this patch release reads that")
+    return found
 
 
 def _doubts(subject: Subject) -> list[tuple[str, str]]:
     pod = subject.pod
-    doubts = [("Unmodelled", too_new(what)) for what in pod.rules.unmodelled]
+    doubts = [("Unmodelled", message) for message in unmodelled_in(pod, subject.behaviour)]
     if pod.rules.has_device_claims:
         doubts.append(("DynamicResources", "the pod has device claims, which are not modelled"))
     for name in subject.profile.unknown_filters:
@@ -47,3 +60,25 @@ class Unmodelled(Filter[tuple[str, str]]):
 
     def describe(self, obstacle: tuple[str, str], node: Node) -> Reason:
         return Reason(obstacle[0], obstacle[1], doubt="unmodelled")
+
+
+class UnmodelledNeighbour(Filter[str]):
+    """A pod on the node has an unknown field, by which it may take more room than the model counts."""
+
+    name = "UnmodelledNeighbour"
+    reads = ("Node", "Pod")
+    local = True
+    may_doubt = True
+
+    @classmethod
+    def applies(cls, subject: Subject) -> bool:
+        return bool(subject.state.undercounted)
+
+    def obstacles(self, node: Node) -> list[str]:
+        return sorted(self.state.undercounted.get(node.key, ()))[:1]
+
+    def describe(self, obstacle: str, node: Node) -> Reason:
+        field = self.state.pods[obstacle].footprint.unknown_field
+        return Reason(
+            "Unmodelled", f"holds the pod {obstacle}, whose field {field} is not modelled", doubt="unmodelled"
+        )

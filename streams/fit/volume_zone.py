@@ -26,7 +26,8 @@ class VolumeZone(Filter[Zones]):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         self._keys = _ZONE_KEYS if subject.behaviour.volumes_heed_stable_zone_labels else tuple(_STABLE_KEYS)
-        self._names = [self.state.claims[key].volume for key in self.pod.claims if key in self.state.claims]
+        named = (key for key in self.pod.claims if key not in self.pod.ephemeral_claims)  # it overlooks the others
+        self._names = [self.state.claims[key].volume for key in named if key in self.state.claims]
         volumes = [self.state.volumes[name] for name in self._names if name in self.state.volumes]
         zones = [
             (volume.key, key, [zone.strip() for zone in volume.labels[key].split("__")])

@@ -32,6 +32,7 @@ class Node(Record, frozen=True):
     kubelet_version: str
     soft_taints: tuple[Taint, ...] = ()  # PreferNoSchedule
     images: tuple[NodeImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
     ranking_fields = ("soft_taints", "images")
 
@@ -53,6 +54,7 @@ class _Status(Struct, rename="camel"):
     allocatable: dict[str, Quantity] | None = None
     capacity: dict[str, Quantity] | None = None
     images: list[Raw] | None = None
+    declared_features: tuple[str, ...] | None = None
     node_info: _NodeInfo = field(default_factory=_NodeInfo)
 
 
@@ -78,6 +80,7 @@ def read_node(key: str, uid: str, raw: Raw) -> Node:
         node.status.node_info.kubelet_version,
         tuple(taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"),
         tuple(map(NodeImage.of, map(bytes, node.status.images or ()))),
+        node.status.declared_features or (),
     )
 
 
@@ -92,8 +95,14 @@ NODE: Final = Kind(
     name_sort="node",
     fields={
         "spec": {"taints": [TAINT], "unschedulable": bool},
-        "status": {"allocatable": AMOUNTS, "capacity": AMOUNTS, "nodeInfo": {"kubeletVersion": "release"}},
+        "status": {
+            "allocatable": AMOUNTS,
+            "capacity": AMOUNTS,
+            "declaredFeatures": ["constant"],
+            "nodeInfo": {"kubeletVersion": "release"},
+        },
     },
-    constants="NoSchedule PreferNoSchedule NoExecute",
+    constants="""NoSchedule PreferNoSchedule NoExecute RestartAllContainersOnContainerExits
+        UserNamespacesHostNetworkSupport""",
     reproduced=True,
 )

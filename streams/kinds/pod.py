@@ -1,6 +1,6 @@
 """Pods. Most events are about one, so this reader parses as little as it can."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Final
@@ -15,17 +15,11 @@ from streams.kinds.kind import Kind, Reference
 from streams.kinds.pod_fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS_FIELDS
 from streams.kinds.pod_footprint import ContainerOutline, Footprint, footprint_of
 from streams.kinds.pod_rules import Rules
+from streams.kinds.pod_unknown_fields import may_take_room, unknown_fields
 from streams.kinds.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
 from streams.kinds.shared import Identity
 from streams.kinds.volumes import Disk, DiskSources
 from streams.timestamps import SECOND, parse_time
-
-# With those that are read, every field of a pod's spec up to the newest modelled release.
-_UNREAD_FIELDS: Final = """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
-    ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets os
-    priorityClassName readinessGates restartPolicy runtimeClassName securityContext serviceAccount
-    serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
-""".split()  # noqa: SIM905
 
 
 class Pod(Record, frozen=True):
@@ -90,6 +84,8 @@ class _Status(Struct, rename="camel", gc=False):
     conditions: list[_Condition] | None = None
     container_statuses: list[ContainerOutline] | None = None
     init_container_statuses: list[ContainerOutline] | None = None
+    resources: Raw = NULL
+    allocated_resources: Raw = NULL
 
 
 class _ClaimSource(Struct, rename="camel"):
@@ -104,8 +100,13 @@ class _ImageSource(Struct):
     reference: str = ""
 
 
-class _Container(ContainerOutline, gc=False):
+class _RestartRule(Struct, gc=False):
+    action: str = ""
+
+
+class _Container(ContainerOutline, rename="camel", gc=False):
     image: str | None = None
+    restart_policy_rules: list[_RestartRule] | None = None
 
 
 class _Volume(DiskSources, rename="camel"):
@@ -130,29 +131,12 @@ class _Pod(Struct, gc=False):
     status: _Status = field(default_factory=_Status)
 
 
-class _SpecFields(Struct):
-    spec: dict[str, Raw]
-
-
-def _decoder(raw_fields: Iterable[str], *, strict: bool) -> Callable[[Raw], Any]:
-    fields = [(name, Raw, NULL) for name in raw_fields]
-    spec = msgspec.defstruct("Spec", fields, bases=(_Spec,), rename={}, forbid_unknown_fields=strict)
-    return msgspec.json.Decoder(msgspec.defstruct("Pod", [("spec", spec)], bases=(_Pod,))).decode
-
-
-# Nearly every pod has only known fields, and a strict decoder finds that out at no cost.
-_decode_known = _decoder([*RULE_FIELDS, *_UNREAD_FIELDS], strict=True)
-_decode_any = _decoder(RULE_FIELDS, strict=False)
+_SpecWithRules = msgspec.defstruct("Spec", [(name, Raw, NULL) for name in RULE_FIELDS], bases=(_Spec,), rename={})
+_decode: Callable[[Raw], Any] = msgspec.json.Decoder(
+    msgspec.defstruct("Pod", [("spec", _SpecWithRules)], bases=(_Pod,))
+).decode
 _rules_of = attrgetter(*RULE_FIELDS)
 _encode = msgspec.json.Encoder().encode
-
-
-def _decode(raw: Raw) -> tuple[_Pod, list[str]]:
-    try:
-        return _decode_known(raw), []
-    except msgspec.ValidationError:
-        written = msgspec.json.decode(raw, type=_SpecFields).spec
-        return _decode_any(raw), sorted(written.keys() - {*SPEC_FIELDS, *_UNREAD_FIELDS})
 
 
 @lru_cache(maxsize=8192)
@@ -163,7 +147,10 @@ def _shared(outline: bytes) -> tuple[Identity, Rules, Footprint, PodImages]:
     written["namespace"] = namespace
     if unknown:
         written["unknownFields"] = unknown
-    images = [[each.image or "" for each in containers or ()] for containers in astuple(_decode_containers(footprint))]
+    groups: list[list[_Container]] = [containers or [] for containers in astuple(_decode_containers(footprint))]
+    if actions := [rule.action for group in groups for each in group for rule in each.restart_policy_rules or ()]:
+        written["restartActions"] = actions
+    images = [[each.image or "" for each in group] for group in groups]
     return (
         Identity.of(_encode((namespace, labels))),
         Rules.of(_encode(written)),
@@ -208,7 +195,8 @@ def _volumes(
 
 
 def read_pod(key: str, uid: str, raw: Raw) -> Pod:
-    pod, unknown = _decode(raw)
+    pod: _Pod = _decode(raw)
+    unknown = unknown_fields(raw)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     namespace = key.partition("/")[0]
     node = spec.node_name or ""
@@ -230,6 +218,9 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         spec.resources,
         spec.overhead,
         resize_is_infeasible,
+        status.resources,
+        status.allocated_resources,
+        next(filter(may_take_room, unknown), "") if unknown else "",
     )
     owner = controller_of(metadata.owner_references)
     volume_images = [volume.image.reference for volume in spec.volumes or () if volume.image]

@@ -42,6 +42,7 @@ _CONTAINERS: Schema = [
         "allocatedResources": AMOUNTS,
         "ports": [{"containerPort": int, "hostPort": int, "protocol": "constant", "hostIP": "address"}],
         "restartPolicy": "constant",
+        "restartPolicyRules": [{"action": "constant", "exitCodes": {"operator": "constant", "values": [int]}}],
     }
 ]
 
@@ -62,6 +63,8 @@ RULE_FIELDS: Final[Fields] = {
     "schedulerName": "scheduler",
     "priority": int,
     "preemptionPolicy": "constant",
+    "hostNetwork": bool,
+    "hostUsers": bool,
     "resourceClaims": [{"name": "claim"}],
 }
 SPEC_FIELDS: Final[Fields] = {
@@ -88,6 +91,8 @@ STATUS_FIELDS: Final[Fields] = {
     ],
     "containerStatuses": _CONTAINERS,
     "initContainerStatuses": _CONTAINERS,
+    "resources": REQUESTS,
+    "allocatedResources": AMOUNTS,
 }
 # The values that the fields of the sort "constant" can have.
 CONSTANTS: Final = """
@@ -95,5 +100,5 @@ CONSTANTS: Final = """
     OnFailure PreemptLowerPriority Pending Running Succeeded Failed Unknown True False PodScheduled PodResizePending
     PodResizeInProgress DisruptionTarget PreemptionByScheduler Ready Initialized ContainersReady
     PodReadyToStartContainers Unschedulable SchedulingGated SchedulerError Infeasible Deferred InProgress Proposed
-    Deployment DaemonSet Job ReplicationController
+    Restart RestartAllContainers Deployment DaemonSet Job ReplicationController
 """

@@ -1,10 +1,12 @@
 """What a pod takes from its node: resources and host ports."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from streams.kinds.record import NULL
 from streams.kinds.shared import Shared
@@ -34,6 +36,10 @@ class _Parts(Struct, array_like=True):
     sidecar_ports: tuple[HostPort, ...]
     padding: dict[str, int] = {}
     placed_padding: dict[str, int] = {}
+    unknown_field: str = ""
+    # Only while the two ways to count a resize differ: which this is, and what the other gives.
+    by_pod: bool = True
+    alternative: "_Parts | None" = None
 
 
 _decode_footprint = msgspec.json.Decoder(_Parts).decode
@@ -42,13 +48,22 @@ _decode_footprint = msgspec.json.Decoder(_Parts).decode
 class Footprint(Shared):
     """Padding is what scoring adds for containers with no request. It can differ once the pod is placed."""
 
-    __slots__ = ("padding", "placed_padding", "ports", "requests", "sidecar_ports")
+    __slots__ = ("_parts", "padding", "placed_padding", "ports", "requests", "sidecar_ports", "unknown_field")
 
     def __init__(self, source: bytes) -> None:
         super().__init__(source)
-        parts = _decode_footprint(source)
+        parts = self._parts = _decode_footprint(source)
         self.requests, self.ports, self.sidecar_ports = parts.requests, parts.ports, parts.sidecar_ports
         self.padding, self.placed_padding = parts.padding, parts.placed_padding
+        self.unknown_field = parts.unknown_field  # one by which the pod may take more than this
+
+    def counted(self, by_pod: bool) -> "Footprint":
+        """As a release counts a resize that is under way: see `Behaviour.resizes_count_by_pod`."""
+        parts = self._parts
+        if parts.alternative is None or parts.by_pod == by_pod:
+            return self
+        swapped = replace(parts.alternative, by_pod=by_pod, alternative=replace(parts, alternative=None))
+        return Footprint.of(msgspec.json.encode(swapped))
 
 
 class ContainerOutline(Struct, rename="camel", gc=False):
@@ -81,6 +96,13 @@ class _Outline(Struct, array_like=True):
     pod_level: _Resources | None
     overhead: dict[str, Quantity] | None
     resize_is_infeasible: bool
+    pod_actual: _Resources | None
+    pod_allocated: dict[str, Quantity] | None
+    unknown_field: str
+
+    def status_of(self, container: _Container) -> _Container | None:
+        statuses = (*(self.statuses or ()), *(self.init_statuses or ()))
+        return next((status for status in statuses if status.name == container.name), None)
 
 
 def _amounts(written: _Resources | dict[str, Quantity] | None) -> Amounts:
@@ -96,36 +118,72 @@ def _largest(*parts: Amounts) -> Amounts:
     return {name: max(part.get(name, Fraction()) for part in parts) for each in parts for name in each}
 
 
-def _held(container: _Container, outline: _Outline) -> Amounts:
-    """During an in-place resize the largest of desired, allocated and actual counts."""
-    desired = _amounts(container.resources)
-    for status in (*(outline.statuses or ()), *(outline.init_statuses or ())):
-        if status.name == container.name and status.resources is not None:
-            granted = _largest(_amounts(status.resources), _amounts(status.allocated_resources))
-            return granted if outline.resize_is_infeasible else _largest(desired, granted)
-    return desired
-
-
-def _requests(outline: _Outline, assumed: Amounts) -> Amounts:
-    """`assumed` stands in for what a container does not request."""
+def _total(outline: _Outline, assumed: Amounts, request_of: Callable[[_Container], Amounts]) -> Amounts:
+    """The most that the containers need at one time. `assumed` stands in for what one does not request."""
     sidecars: Amounts = {}
     starting: Amounts = {}
     for container in outline.init_containers or ():
         if container.restart_policy == "Always":
-            sidecars = _sum(sidecars, assumed | _held(container, outline))
+            sidecars = _sum(sidecars, assumed | request_of(container))
         else:  # it runs beside the sidecars that come before it
-            starting = _largest(starting, _sum(sidecars, assumed | _amounts(container.resources)))
-    running = _sum(sidecars, *(assumed | _held(container, outline) for container in outline.containers or ()))
-    pod_level = {
-        resource: amount
-        for resource, amount in _amounts(outline.pod_level).items()
-        if resource in ("cpu", "memory") or resource.startswith("hugepages-")
-    }
-    return _sum(_largest(running, starting) | pod_level, _amounts(outline.overhead))
+            starting = _largest(starting, _sum(sidecars, assumed | request_of(container)))
+    running = _sum(sidecars, *(assumed | request_of(container) for container in outline.containers or ()))
+    return _largest(running, starting)
 
 
-def _paddings(outline: _Outline, requests: dict[str, int]) -> tuple[dict[str, int], dict[str, int]]:
-    padded = _requests(outline, _ASSUMED_REQUESTS)
+def _held(outline: _Outline, desired: Amounts, allocated: Amounts, actual: Amounts) -> Amounts:
+    """During a resize the largest counts, but not a desire that can never be met."""
+    return _largest({} if outline.resize_is_infeasible else desired, allocated, actual)
+
+
+def _held_by_container(outline: _Outline, assumed: Amounts) -> Amounts:
+    def held(container: _Container) -> Amounts:
+        desired, status = _amounts(container.resources), outline.status_of(container)
+        has_ended = container.restart_policy != "Always" and container in (outline.init_containers or ())
+        if status is None or status.resources is None or has_ended:
+            return desired
+        return _held(outline, desired, _amounts(status.allocated_resources), _amounts(status.resources))
+
+    return _total(outline, assumed, held)
+
+
+def _held_by_pod(outline: _Outline, assumed: Amounts) -> Amounts:
+    def allocated(container: _Container) -> Amounts:
+        status = outline.status_of(container)
+        if status and status.allocated_resources:
+            return _amounts(status.allocated_resources)
+        return {} if outline.resize_is_infeasible else _amounts(container.resources)
+
+    def actual(container: _Container) -> Amounts:
+        status = outline.status_of(container)
+        return _amounts(status.resources if status else None) or allocated(container)
+
+    desired = _total(outline, assumed, lambda container: _amounts(container.resources))
+    if outline.pod_allocated and _amounts(outline.pod_actual):
+        return _held(outline, desired, _amounts(outline.pod_allocated), _amounts(outline.pod_actual))
+    return _held(outline, desired, _total(outline, assumed, allocated), _total(outline, assumed, actual))
+
+
+def _pod_level(outline: _Outline, by_pod: bool) -> Amounts:
+    """The requests of the pod as a whole, which replace its containers'."""
+
+    def supported(amounts: Amounts) -> Amounts:
+        return {name: n for name, n in amounts.items() if name in ("cpu", "memory") or name.startswith("hugepages-")}
+
+    desired = supported(_amounts(outline.pod_level))
+    if not desired or outline.pod_actual is None:
+        return desired
+    held = _held(outline, desired, _amounts(outline.pod_allocated), _amounts(outline.pod_actual))
+    return supported(held) if by_pod else {name: held.get(name, Fraction()) for name in desired}
+
+
+def _requests(outline: _Outline, assumed: Amounts, by_pod: bool) -> Amounts:
+    containers = (_held_by_pod if by_pod else _held_by_container)(outline, assumed)
+    return _sum(containers | _pod_level(outline, by_pod), _amounts(outline.overhead))
+
+
+def _paddings(outline: _Outline, requests: dict[str, int], by_pod: bool) -> tuple[dict[str, int], dict[str, int]]:
+    padded = _requests(outline, _ASSUMED_REQUESTS, by_pod)
     extra = {name: to_amount(name, padded.get(name, Fraction())) - requests.get(name, 0) for name in _ASSUMED_REQUESTS}
     padding = {name: amount for name, amount in extra.items() if amount}
     if not _amounts(outline.pod_level):
@@ -138,10 +196,18 @@ def _host_ports(containers: list[_Container]) -> list[HostPort]:
     return [port for container in containers for port in container.ports or () if port.port > 0]
 
 
+def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
+    requests = {name: to_amount(name, amount) for name, amount in sorted(_requests(outline, {}, by_pod).items())}
+    sidecars = [container for container in outline.init_containers or () if container.restart_policy == "Always"]
+    ports = tuple(_host_ports(outline.containers or [])), tuple(_host_ports(sidecars))
+    return _Parts(requests, *ports, *_paddings(outline, requests, by_pod), outline.unknown_field)
+
+
 @lru_cache(maxsize=16384)
 def footprint_of(outline_json: bytes) -> Footprint:
+    """Counted as the newest release does."""
     outline = msgspec.json.decode(outline_json, type=_Outline)
-    requests = {resource: to_amount(resource, amount) for resource, amount in sorted(_requests(outline, {}).items())}
-    sidecars = [container for container in outline.init_containers or () if container.restart_policy == "Always"]
-    ports = _host_ports(outline.containers or []), _host_ports(sidecars)
-    return Footprint.of(msgspec.json.encode((requests, *ports, *_paddings(outline, requests))))
+    parts, older = _parts_of(outline, by_pod=True), _parts_of(outline, by_pod=False)
+    return Footprint.of(
+        msgspec.json.encode(parts if older == parts else replace(parts, alternative=replace(older, by_pod=False)))
+    )

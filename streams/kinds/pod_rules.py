@@ -1,5 +1,6 @@
 """Where a pod asks to run: selectors, tolerations, affinity and spread."""
 
+import re
 from typing import Any, Final
 
 import msgspec
@@ -20,6 +21,12 @@ from streams.selectors import (
 )
 
 _HARD_AND_SOFT: Final = {"required": REQUIRED, "preferred": PREFERRED}
+_TOLERATION_OPERATORS: Final = ("", "Equal", "Exists", "Gt", "Lt")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def _int64(text: str) -> int | None:
+    return int(text) if _INTEGER.fullmatch(text) and -(1 << 63) <= int(text) < 1 << 63 else None
 
 
 class Toleration(Struct, frozen=True, gc=False):
@@ -28,9 +35,18 @@ class Toleration(Struct, frozen=True, gc=False):
     value: str = ""
     effect: str = ""
 
+    @property
+    def compares(self) -> bool:
+        return self.operator in ("Gt", "Lt")
+
     def tolerates(self, taint: Taint) -> bool:
         if (self.effect and self.effect != taint.effect) or (self.key and self.key != taint.key):
             return False
+        if self.compares:
+            mine, theirs = _int64(self.value), _int64(taint.value)
+            return (
+                mine is not None and theirs is not None and (theirs > mine if self.operator == "Gt" else theirs < mine)
+            )
         return self.operator == "Exists" or (self.operator in ("Equal", "") and self.value == taint.value)
 
 
@@ -160,29 +176,22 @@ class _Rules(Placement, rename="camel"):
     node_selector: dict[str, str] | None = None
     tolerations: tuple[Toleration, ...] | None = None
     scheduling_gates: list[_Named] | None = None
+    host_network: bool | None = None
+    host_users: bool | None = None
+    restart_actions: tuple[str, ...] = ()  # of its containers' restart rules
+    unknown_fields: tuple[str, ...] = ()
     resource_claims: list[Any] | None = None
 
 
 _decode_rules = msgspec.json.Decoder(_Rules).decode
-_UNDERSTOOD: Final = {
-    "affinity": {"nodeAffinity", "podAffinity", "podAntiAffinity"},
-    "topologySpreadConstraints": set(_SpreadTerm.__struct_encode_fields__),
-    "tolerations": {*Toleration.__struct_encode_fields__, "tolerationSeconds"},
-    "podAffinity": set(_HARD_AND_SOFT.values()),
-    "podAntiAffinity": set(_HARD_AND_SOFT.values()),
-    "nodeAffinity": set(_HARD_AND_SOFT.values()),
-    _HARD_AND_SOFT["required"]: {*_AffinityTerm.__struct_encode_fields__, "nodeSelectorTerms"},
-}
 
 
-def _unknown_inner_fields(written: dict[str, Any]) -> list[str]:
-    unknown: list[str] = []
-    for name, value in written.items():
-        if name in _UNDERSTOOD and value:
-            for part in value if isinstance(value, list) else [value]:
-                unknown += [f"{name}.{inner}" for inner in sorted(part.keys() - _UNDERSTOOD[name])]
-                unknown += _unknown_inner_fields(part)
-    return unknown
+def _node_features(rules: _Rules) -> tuple[str, ...]:
+    needs = {
+        "RestartAllContainersOnContainerExits": "RestartAllContainers" in rules.restart_actions,
+        "UserNamespacesHostNetworkSupport": rules.host_network and rules.host_users is False,
+    }
+    return tuple(feature for feature, is_needed in needs.items() if is_needed)
 
 
 def _pod_term(term: _AffinityTerm, namespace: str) -> PodTerm:
@@ -225,7 +234,6 @@ def _spread(terms: list[_SpreadTerm] | None, when_unsatisfiable: str) -> tuple[S
 
 class Rules(Shared):
     __slots__ = (
-        "_unmodelled",
         "affinity",
         "anti_affinity",
         "gates",
@@ -233,6 +241,7 @@ class Rules(Shared):
         "label_key_uses",
         "may_preempt",
         "node_affinity",
+        "node_features",
         "node_selector",
         "preferred_nodes",
         "preferred_pods",
@@ -241,6 +250,7 @@ class Rules(Shared):
         "soft_spread",
         "spread",
         "tolerations",
+        "unmodelled",
     )
 
     def __init__(self, source: bytes) -> None:
@@ -262,19 +272,15 @@ class Rules(Shared):
         self.gates = tuple(gate.name for gate in rules.scheduling_gates or ())
         self.has_device_claims = bool(rules.resource_claims)
         self.label_key_uses = rules.label_key_uses()
-        self._unmodelled: tuple[str, ...] | None = None
-
-    @property
-    def unmodelled(self) -> tuple[str, ...]:
-        """Fields and operators that are newer than this code, any of which might decide where the pod can run."""
-        if self._unmodelled is None:
-            written = msgspec.json.decode(self.source)
-            fields = [f"the field {name}" for name in written.get("unknownFields", []) + _unknown_inner_fields(written)]
-            operators = [each.operator for each in self.tolerations if each.operator not in ("", "Equal", "Exists")]
-            if self.node_affinity:
-                operators += [each.operator for each in self.node_affinity.requirements() if not each.is_known]
-            self._unmodelled = (*fields, *(f"the operator {operator}" for operator in operators))
-        return self._unmodelled
+        self.node_features = _node_features(rules)
+        operators = [each.operator for each in self.tolerations if each.operator not in _TOLERATION_OPERATORS]
+        if self.node_affinity:
+            operators += [each.operator for each in self.node_affinity.requirements() if not each.is_known]
+        # Any of these might decide where the pod can run.
+        self.unmodelled = (
+            *(f"the field {path}" for path in rules.unknown_fields),
+            *(f"the operator {operator}" for operator in operators),
+        )
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

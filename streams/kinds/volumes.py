@@ -36,6 +36,7 @@ class DiskSources(Struct, rename="camel", gc=False):
     aws_elastic_block_store: _Source | None = None
     azure_disk: _Source | None = None
     cinder: _Source | None = None
+    portworx_volume: _Source | None = None
     iscsi: _Source | None = None
     rbd: _Source | None = None
 
@@ -48,6 +49,8 @@ class DiskSources(Struct, rename="camel", gc=False):
             return Disk("azureDisk", source.disk, source.read_only)
         if source := self.cinder:
             return Disk("cinder", source.id, source.read_only)
+        if source := self.portworx_volume:
+            return Disk("portworxVolume", source.id, source.read_only)
         if source := self.iscsi:
             return Disk("iscsi", source.iqn, source.read_only)
         if source := self.rbd:

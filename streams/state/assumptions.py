@@ -10,7 +10,7 @@ def pods_to_review(state: ClusterState, change: Change) -> list[str]:
     """The pods whose assumption the change may have begun or ended."""
     record = change.new or change.old
     if isinstance(record, Pod):
-        return [change.key] if record.claims else []
+        return [change.key] if record.claims or record.nominated or change.key in state.assumptions else []
     if isinstance(record, Claim):
         claims = {change.key}
     elif isinstance(record, Volume):
@@ -34,7 +34,7 @@ def assumption_for(state: ClusterState, key: str) -> Assumption | None:
     for claim in waiting:
         if volume := _reserved_by_scheduler(state, claim):
             return current if current and current.claim == claim.key else _near(state, pod, claim, volume)
-    return None
+    return current if current and not current.claim and current.node == pod.nominated else None
 
 
 def _reserved_by_scheduler(state: ClusterState, claim: Claim) -> Volume | None:

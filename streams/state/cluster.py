@@ -40,10 +40,10 @@ LOOK_BACK: Final = 5 * SECOND
 
 
 class Assumption(Record, frozen=True):
-    """The scheduler has chosen a node for the pod `key`, and waits for its volume."""
+    """The scheduler has chosen a node for the pod `key`, and waits for its volume or for a plugin."""
 
     node: str  # empty where the choice cannot be seen
-    claim: str
+    claim: str  # empty where only the pod's nomination shows the choice
 
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class ClusterState:
         self.node_attachments: MultiMap[str, str] = MultiMap()
         self.services_in: MultiMap[str, str] = MultiMap()  # by namespace
         self._budgets_in: MultiMap[str, str] = MultiMap()
+        self.undercounted: MultiMap[str, str] = MultiMap()  # by node, the pods whose footprint has an unknown field
         self.kubelet_versions: dict[str, int] = {}
         self.topologies = Topologies(self.nodes)
         self.census = Census(self.namespaces)
@@ -240,6 +241,8 @@ class ClusterState:
             del load.pods[pod.key]
             if not load.pods:
                 del self.loads[node]
+        if pod.footprint.unknown_field:
+            _index(self.undercounted, node, pod.key, by)
         self.census.count(pod, node, by)
         if self._score_index:
             self._score_index.count(pod, node, by)

@@ -85,10 +85,10 @@ CAUSES = {
         "Pod/default/two",
     ),
     "a nomination is withdrawn": (
-        [N1, pod("vip").requests(cpu=3).spec(priority=9, schedulerName="other").nominated("n1")],
+        [N1, pod("vip").requests(cpu=3).spec(priority=9).nominated("n1")],
         WEB,
         "1 Insufficient cpu",
-        pod("vip").requests(cpu=3).spec(priority=9, schedulerName="other"),
+        pod("vip").requests(cpu=3).spec(priority=9),
         "Pod/default/vip",
     ),
     "a volume appears": (

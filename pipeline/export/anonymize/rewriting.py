@@ -128,7 +128,7 @@ class Anonymizer:
             for claim in pod.ephemeral_claims:
                 self._aliases.join(event.name, claim.removeprefix(f"{pod.key}-"))
             if pod.rules.unmodelled:  # its verdicts must stay unknown
-                kept["spec"]["unknownField"] = True
+                kept["spec"]["unknownResources" if pod.footprint.unknown_field else "unknownField"] = True
         return kept
 
 
