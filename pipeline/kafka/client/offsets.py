@@ -11,12 +11,12 @@ from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.topics import Topic, find_topic
 
 
-class Extent(NamedTuple):
+class OffsetRange(NamedTuple):
     beginning: int
     end: int
 
     def newest(self, count: int) -> "Extent":
-        return Extent(max(self.beginning, self.end - count), self.end)
+        return OffsetRange(max(self.beginning, self.end - count), self.end)
 
 
 class Offsets:
@@ -27,13 +27,15 @@ class Offsets:
     async def topic(self) -> Topic | None:
         return await find_topic(self._consumer._client, self._settings.events_topic)
 
-    async def extents(self, topic: Topic) -> dict[int, Extent]:
+    async def extents(self, topic: Topic) -> dict[int, OffsetRange]:
         partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
         beginnings = await self._consumer.beginning_offsets(partitions)
         ends = await self._consumer.end_offsets(partitions)
-        return {each.partition: Extent(beginnings[each], ends[each]) for each in partitions}
+        return {each.partition: OffsetRange(beginnings[each], ends[each]) for each in partitions}
 
-    async def values(self, topic: Topic, partition: int, extent: Extent, key: bytes) -> AsyncIterator[bytes | None]:
+    async def values(
+        self, topic: Topic, partition: int, extent: OffsetRange, key: bytes
+    ) -> AsyncIterator[bytes | None]:
         """The values of the records in the extent that have this key."""
         place, position = TopicPartition(topic.name, partition), extent.beginning
         self._consumer.assign([place])
@@ -44,7 +46,7 @@ class Offsets:
                     yield record.value
             position = await self._consumer.position(place)
 
-    async def next_record(self, topic: Topic, partition: int, offset: int) -> tuple[int, Extent]:
+    async def next_record(self, topic: Topic, partition: int, offset: int) -> tuple[int, OffsetRange]:
         """The offset of the first record from `offset` on, or the end. Transaction markers take offsets too."""
         extent = (await self.extents(topic))[partition]
         if max(offset, extent.beginning) >= extent.end:

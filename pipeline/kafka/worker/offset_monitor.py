@@ -5,7 +5,7 @@ import logging
 import time
 
 from pipeline.kafka.client.connection import BROKER_ERRORS, describe, raise_if_refused
-from pipeline.kafka.client.offsets import Extent, Offsets
+from pipeline.kafka.client.offsets import OffsetRange, Offsets
 from pipeline.kafka.client.topics import Topic
 from pipeline.kafka.worker.member import GroupMember, Rejoin
 
@@ -16,7 +16,7 @@ _ANSWER_SECONDS = 10
 
 
 class OffsetMonitor:
-    def __init__(self, topic: Topic, offsets: Offsets, member: GroupMember, extents: dict[int, Extent]) -> None:
+    def __init__(self, topic: Topic, offsets: Offsets, member: GroupMember, extents: dict[int, OffsetRange]) -> None:
         self.extents = extents
         self.failure = ""
         self.answered_at = time.monotonic()

@@ -10,7 +10,7 @@ from pathlib import Path
 from pipeline.alerts.settings import AlertSettings
 from pipeline.errors import UserError
 from pipeline.kafka.client.connection import retry_until_available
-from pipeline.kafka.client.offsets import Extent, open_offsets
+from pipeline.kafka.client.offsets import OffsetRange, open_offsets
 from pipeline.kafka.client.producer import Producer
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.tasks import background
@@ -50,7 +50,7 @@ class _Topics:
     events: Topic
     findings: Topic
     dead_letters: Topic
-    extents: dict[int, Extent]
+    extents: dict[int, OffsetRange]
 
 
 async def process(settings: KafkaSettings, options: WorkerOptions, stop: Stop) -> None:
