@@ -38,7 +38,7 @@ class ShapeQueue:
         return node.has_room(self.template.need) and self.zone in ("", node.zone)
 
 
-class Queue:
+class PendingPods:
     def __init__(self, cluster: Cluster, pods: int) -> None:
         self._cluster, self._random = cluster, cluster.tape.random
         self._lines = [self._new_line(_MIX[n % len(_MIX)]) for n in range(pods // PODS_PER_SHAPE)]

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from benchmarks.workload.cluster import Cluster
 from benchmarks.workload.plants import BACKOFF_SECONDS, MISSED_SECONDS, STYLES, Miss, Plant
-from benchmarks.workload.queue import Queue
+from benchmarks.workload.queue import PendingPods
 from benchmarks.workload.services import ServiceWorkloads
 from benchmarks.workload.tape import LIST_SECONDS, START, Tape
 
@@ -48,7 +48,7 @@ class _Play:
             for _ in range(count):
                 cluster.make_ready(cluster.add_node(pool))
         self.plants = [Plant(cluster, *each) for each in zip(cycle(STYLES), cluster.pools["reserved"])]
-        self.queue = Queue(cluster, size)
+        self.queue = PendingPods(cluster, size)
         self.services = ServiceWorkloads(cluster, size * PODS_PER_NODE)
 
     def churn(self) -> None:
