@@ -15,7 +15,7 @@ class OffsetRange(NamedTuple):
     beginning: int
     end: int
 
-    def newest(self, count: int) -> "Extent":
+    def newest(self, count: int) -> "OffsetRange":
         return OffsetRange(max(self.beginning, self.end - count), self.end)
 
 
