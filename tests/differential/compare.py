@@ -22,11 +22,15 @@ class Tally:
     sole_objections: Counter = field(default_factory=Counter)  # pairs of a pod and a node, by filter
 
 
-def _folded(case):
+def event_of(type, item):
+    return object_event(1, type, json.dumps(item).encode())
+
+
+def folded(case):
     processor = Processor("default")
-    events = [with_payload(1, CONFIG, Config(server_version=case["version"]))]
+    events = [with_payload(1, CONFIG, Config(server_version=case["version"], scheduler=case.get("scheduler")))]
     events += [Event(1, LIST_BEGIN, kind) for kind in WATCHED_KINDS]
-    events += [object_event(1, LISTED, json.dumps(each).encode()) for each in case["items"]]
+    events += filter(None, (event_of(LISTED, each) for each in case["items"]))
     for event in (*events, *(Event(1, LIST_END, kind) for kind in WATCHED_KINDS)):
         processor.apply(event)
     return processor
@@ -46,7 +50,7 @@ def _differences(explanation, answer):
 
 
 def compare(case, tally):
-    processor = _folded(case)
+    processor = folded(case)
     for pod, answer in case["answers"].items():
         explanation = processor.explain(pod)
         if found := list(_differences(explanation, answer)):
@@ -58,3 +62,8 @@ def compare(case, tally):
         tally.pods_that_fit_some += bool(answer["nodes"]) and narrowed
         tally.sole_objections.update(min(names) for names in objectors if len(names) == 1)
     return tally
+
+
+def summary(tally):
+    yield f"{tally.pods_that_fit_some / tally.pods:.0%} fit some nodes and not others. The only objector to a node was:"
+    yield from (f"{times:>8,} times {name}" for name, times in tally.sole_objections.most_common())

@@ -109,7 +109,7 @@ def _expression(dice: Dice, key: str, values: Sequence[str]) -> Json:
     return {"key": key, "operator": operator} | ({"values": dice.some(values, 2)} if operator.endswith("In") else {})
 
 
-def _node_term(dice: Dice) -> Json:
+def node_term(dice: Dice) -> Json:
     if dice.chance(0.05):
         return {}
     term = {}
@@ -128,7 +128,7 @@ def node_affinity(dice: Dice, pod: Json) -> None:
     if dice.chance(0.3):
         spec["nodeSelector"] = dict(dice.some({ZONE: dice.choice(ZONES), "disk": "ssd"}.items(), 2))
     if "nodeSelector" not in spec or dice.chance(0.3):
-        terms = [_node_term(dice) for _ in range(dice.randint(1, 3))]
+        terms = [node_term(dice) for _ in range(dice.randint(1, 3))]
         if dice.chance(0.03):  # never beside another term: 1.29.4 then fails with an error, whatever fits
             terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gone"]}]}]
         spec.setdefault("affinity", {})["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": terms}}
@@ -146,7 +146,7 @@ def _pod_selector(dice: Dice, pod: Json) -> Json:
     return dice.maybe(0.95, labelSelector=selector)
 
 
-def _pod_term(dice: Dice, pod: Json) -> Json:
+def pod_term(dice: Dice, pod: Json) -> Json:
     term = {"topologyKey": dice.choice(_TOPOLOGY_KEYS)} | _pod_selector(dice, pod)
     term |= dice.maybe(0.25, namespaces=dice.some(NAMESPACES, 2))
     by_label = dice.one({}, {"matchLabels": {"team": "x"}}, {"matchExpressions": [_expression(dice, "stage", _STAGES)]})
@@ -159,18 +159,18 @@ def _pod_term(dice: Dice, pod: Json) -> Json:
 def pod_affinity(dice: Dice, pod: Json) -> None:
     if dice.chance(0.2):  # the first of its group
         pod["metadata"]["labels"]["app"] = "new"
-    terms = [_pod_term(dice, pod) for _ in range(dice.one(1, 1, 2))]
+    terms = [pod_term(dice, pod) for _ in range(dice.one(1, 1, 2))]
     pod["spec"].setdefault("affinity", {})["podAffinity"] = {REQUIRED: terms}
 
 
 def pod_anti_affinity(dice: Dice, pod: Json) -> None:
-    terms = [_pod_term(dice, pod) for _ in range(dice.one(1, 1, 2))]
+    terms = [pod_term(dice, pod) for _ in range(dice.one(1, 1, 2))]
     pod["spec"].setdefault("affinity", {})["podAntiAffinity"] = {REQUIRED: terms}
 
 
 def repels(dice: Dice, pod: Json) -> None:
     """For a running pod. Narrower than a random term, of which a few would close the whole cluster."""
-    term = _pod_term(dice, pod) | {"topologyKey": dice.one(HOSTNAME, HOSTNAME, "rack", ZONE)}
+    term = pod_term(dice, pod) | {"topologyKey": dice.one(HOSTNAME, HOSTNAME, "rack", ZONE)}
     if term["topologyKey"] != HOSTNAME:
         term["labelSelector"] = {"matchLabels": {"app": dice.choice(APPS), "tier": "back"}}
     pod["spec"].setdefault("affinity", {})["podAntiAffinity"] = {REQUIRED: [term]}
