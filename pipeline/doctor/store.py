@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.doctor.check import Check
 from pipeline.errors import UserError
+from pipeline.store.checksums import Damaged, verify
 from pipeline.store.manifest import Manifest, cluster_folder, is_store, read_manifests
 from streams.timestamps import format_time
 
@@ -19,14 +20,14 @@ def check_store(store: Path, cluster: str, cluster_uid: str | None) -> Check:
     try:
         exists = is_store(store)
         manifests = read_manifests(store) if exists else []
-        lost = [path for manifest in manifests for path in _lost_files(store, manifest)]
+        for manifest in manifests:
+            _verify_sizes(store, manifest)
+    except Damaged as damage:
+        fix = "Restore it from a backup, or run `schedaudit store repair`. `schedaudit store check` reads every file."
+        return Check("store", "failed", f"{damage.path} is damaged: {damage.cause}", "its history cannot be read", fix)
     except (UserError, OSError) as error:
         fix = "Use the version of schedaudit that wrote it, restore it, or choose another --store."
         return Check("store", "failed", str(error), "its history can be neither read nor added to", fix)
-    if lost:
-        detail = f"{len(lost)} of its files are missing or cut short, such as {lost[0]}"
-        fix = "Restore them from a backup, or move that cluster's folder away."
-        return Check("store", "failed", detail, "the history in them cannot be read", fix)
 
     nearest = next(path for path in (store.absolute(), *store.absolute().parents) if os.path.lexists(path))
     try:
@@ -52,8 +53,7 @@ def check_store(store: Path, cluster: str, cluster_uid: str | None) -> Check:
     return Check("store", "ok", detail)
 
 
-def _lost_files(store: Path, manifest: Manifest) -> list[Path]:
-    # A writer removes a delivered outbox at once, so that may go while we look.
-    files = [file for file in manifest.files() if file is not manifest.outbox.entries]
-    paths = {cluster_folder(store, manifest.cluster) / file.name: file.size for file in files}
-    return [path for path, size in paths.items() if not path.is_file() or path.stat().st_size < size]
+def _verify_sizes(store: Path, manifest: Manifest) -> None:
+    for file in manifest.files():
+        if file is not manifest.outbox.entries:  # a writer removes a delivered outbox at once, even while we look
+            verify(cluster_folder(store, manifest.cluster) / file.name, file.size, size_only=True)

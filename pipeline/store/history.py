@@ -11,7 +11,14 @@ from pipeline.errors import UserError
 from pipeline.store.checksums import Damaged, verify
 from pipeline.store.finding_files import read_findings
 from pipeline.store.folder import remove_retired
-from pipeline.store.manifest import Manifest, cluster_folder, cluster_names, is_store, read_manifest, read_manifests
+from pipeline.store.manifest import (
+    Manifest,
+    cluster_folder,
+    cluster_names,
+    read_manifest,
+    read_manifests,
+    require_store,
+)
 from pipeline.store.publisher import DATABASE, publisher_of
 from pipeline.store.refold import Log, current_log, is_outdated
 from streams.events import Event
@@ -31,8 +38,7 @@ class History:
 
     def __init__(self, store: Path) -> None:
         self.store = store.resolve()
-        if not is_store(self.store):
-            raise UserError(f"there is no store at {store}; `run` and `audit` make one, and --store names another")
+        require_store(store)
         self._logs: dict[str, tuple[Manifest, Log]] = {}
         outdated = False
         for name in self.clusters():

@@ -1,5 +1,6 @@
 """Reads one cluster's events and state, as one manifest has them."""
 
+import contextlib
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -183,9 +184,8 @@ def _rereader(carried: Iterable[Event]) -> Reread:
         event = last.get((kind, record.key))
         if event is None or event.uid != record.uid:
             return record
-        try:
-            return READERS[kind](record.key, record.uid, event.object)
-        except UNREADABLE:
-            return record
+        with contextlib.suppress(*UNREADABLE):
+            record = READERS[kind](record.key, record.uid, event.object)
+        return record
 
     return reread

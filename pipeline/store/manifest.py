@@ -69,6 +69,13 @@ class OutboxState(msgspec.Struct, frozen=True):
     dropped: int = 0
 
 
+class Dating(msgspec.Struct, frozen=True):
+    """How `audit` dated a file."""
+
+    flags: str
+    event_epoch: str  # the files of one dump share it
+
+
 class Manifest(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     cluster: str
@@ -80,7 +87,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     position: dict[str, Any] = {}  # in the caller's own log
     settings: Config = Config()  # the flags that `audit` was given
     epochs: tuple[str, ...] = ()  # the digests of the files that `audit` has read
-    readings: dict[str, str] = {}  # for those of them whose dates depend on flags, the flags
+    datings: dict[str, Dating] = {}  # for those of them that flags can date
+    has_lost_events: bool = False  # a repair has left a gap, which auditing all the files again would fill
     segments: list[Segment] = []
     tail: str = ""  # an idle cluster's latest heartbeats, as an EventBuffer's text
     snapshots: list[Snapshot] = []
@@ -172,6 +180,11 @@ def is_store(store: Path) -> bool:
     if cluster_names(store) and not store_format(store):  # a writer may just have made both
         raise Damaged(store / MARKER, "it is missing")
     return False
+
+
+def require_store(store: Path) -> None:
+    if not is_store(store):
+        raise UserError(f"there is no store at {store}; `run` and `audit` make one, and --store names another")
 
 
 def _has_history(folder: Path) -> bool:

@@ -44,8 +44,8 @@ class Log(NamedTuple):
 
 
 def is_outdated(manifest: Manifest) -> bool:
-    stamps = {part.projection for part in (*manifest.segments, *([manifest.cut] if manifest.cut else []))}
-    return bool(stamps - {PROJECTION})
+    cut_is_outdated = manifest.cut is not None and manifest.cut.projection != PROJECTION
+    return cut_is_outdated or any(segment.projection != PROJECTION for segment in manifest.segments)
 
 
 def refold(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zstandard
 
-from pipeline.store.checksums import Damaged, verify
+from pipeline.store.checksums import Damaged, has_checksum, verify
 from pipeline.store.columns import PROJECTION
 from pipeline.store.folder import ClusterFolder
 from pipeline.store.manifest import Snapshot, StoredFile
@@ -42,6 +42,14 @@ def read_state(folder: Path, snapshot: Snapshot) -> bytes:
     for file in (*snapshot.bases, snapshot):
         state = decompress(folder, file, state)
     return state
+
+
+def verify_snapshot(folder: Path, snapshot: Snapshot) -> None:
+    """Raises Damaged."""
+    for file in (snapshot, *snapshot.bases):
+        verify(folder / file.name, file.size)
+    if not has_checksum(snapshot.name):
+        read_state(folder, snapshot)  # zstd has one of its own
 
 
 def decompress(folder: Path, file: StoredFile, base_state: bytes) -> bytes:

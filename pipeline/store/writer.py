@@ -191,7 +191,8 @@ class ClusterWriter:
 
     def commit(self, position: dict[str, Any] | None = None) -> list[Finding]:
         """Both steps at once. `position` is the caller's place in its own log."""
-        self.begin_commit(**({} if position is None else {"position": dict(position)}))
+        fields: dict[str, Any] = {} if position is None else {"position": dict(position)}
+        self.begin_commit(**fields)
         return self.finish_commit()
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.kafka.client.topics import Topic
 from pipeline.store import disk
+from pipeline.store.checksums import Damaged, encode_checked, verify_json
 
 
 def new_generation() -> str:
@@ -62,11 +63,12 @@ class Checkpoints:
         """The checkpoint may belong to an earlier topic of the same name."""
         path = self._path(topic, partition)
         try:
-            return msgspec.json.decode(path.read_bytes(), type=Checkpoint)
+            verify_json(path, data := path.read_bytes())
+            return msgspec.json.decode(data, type=Checkpoint)
         except FileNotFoundError:
             return None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise UserError(f"{path} is damaged ({error}): rebuild the store with --from-start") from None
+            raise Damaged(path, f"{error}; --from-start would replace it") from None
 
     def offset(self, topic: Topic, partition: int) -> int:
         checkpoint = self.read(topic, partition)
@@ -84,7 +86,7 @@ class Checkpoints:
 
     def write(self, topic: Topic, partition: int, checkpoint: Checkpoint) -> None:
         """The caller must hold the partition's lock."""
-        disk.replace_durably(self._path(topic, partition), msgspec.json.encode(checkpoint))
+        disk.replace_durably(self._path(topic, partition), encode_checked(checkpoint))
 
     def begin_rebuild(self, topic: Topic, ends: dict[int, int], alert: bool) -> None:
         """Resets every checkpoint. The next worker continues an interrupted rebuild, with the same `alert`."""

@@ -18,7 +18,6 @@ from pipeline.terminal import printable
 
 log = logging.getLogger(__name__)
 
-_COMMIT_SECONDS = 3
 _WORK_SECONDS, _PAUSE_SECONDS = 0.1, 0.003
 _HANDOVER_SECONDS = 2
 _LOCK_SECONDS = 15
@@ -44,7 +43,6 @@ class GroupMember:
         self._context = context
         self._offsets = offsets
         self._dead_letters = dead_letters
-        self._committed_at = time.monotonic()
         self._complaints: set[tuple[bytes | None, str]] = set()
 
     def fail(self, error: Exception) -> None:
@@ -185,11 +183,8 @@ class GroupMember:
         with self._changing():
             self._claim()
             for reader in self.readers.values():
-                for feed in reader.feeds.values():
-                    if feed.writer.has_new_findings and not feed.writer.quiet:
-                        feed.commit()
-            if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
-                self._commit()
+                if reader.commit_due:
+                    reader.commit()
             # A silent cluster may still have alerts to deliver. One at a time, as a large state takes a while to load.
             for reader in self.readers.values():
                 if unopened := reader.unopened:
@@ -200,7 +195,6 @@ class GroupMember:
         if not self._stopped and (self.failure is None or isinstance(self.failure, Rejoin)):
             for reader in self.readers.values():
                 reader.commit()
-            self._committed_at = time.monotonic()
 
     def committed_offsets(self) -> dict[int, int]:
         return {number: self.readers[number].committed for number in self.readers.keys() & (self.assignment or set())}

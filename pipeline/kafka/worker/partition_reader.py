@@ -162,6 +162,11 @@ class PartitionReader:
         self.offset = end
         self.commit()
 
+    @property
+    def commit_due(self) -> bool:
+        """Its clusters commit together, since the partition's offset must be behind them all."""
+        return not self.feeds or any(feed.writer.commit_due for feed in self.feeds.values())
+
     def commit(self) -> None:
         for feed in self.feeds.values():
             feed.commit()
