@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.alerts.grouping import Alert, FiringAlerts
+from pipeline.store.checksums import Damaged, encode_checked, verify_json
 from pipeline.store.disk import replace_durably
 
 log = logging.getLogger(__name__)
@@ -23,17 +24,18 @@ class FiringFile:
     def load(self) -> FiringAlerts | None:
         """None if what the sink was told cannot be known."""
         try:
-            return FiringAlerts(msgspec.json.decode(self._path.read_bytes(), type=_File).alerts)
+            verify_json(self._path, data := self._path.read_bytes())
+            return FiringAlerts(msgspec.json.decode(data, type=_File).alerts)
         except FileNotFoundError:
             return FiringAlerts()
-        except (OSError, ValueError, RecursionError) as error:
+        except (OSError, ValueError, RecursionError, Damaged) as error:
             log.warning("alerts: cannot read %s: %s", self._path, error)
             return None
 
     def save(self, firing: FiringAlerts) -> None:
         """Raises OSError."""
         self._path.parent.mkdir(exist_ok=True)
-        replace_durably(self._path, msgspec.json.encode(_File(list(firing.alerts.values()))))
+        replace_durably(self._path, encode_checked(_File(list(firing.alerts.values()))))
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

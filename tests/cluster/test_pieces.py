@@ -3,7 +3,6 @@
 import json
 import time
 from email.utils import formatdate
-from itertools import pairwise
 
 import pytest
 import yaml
@@ -15,14 +14,11 @@ from pipeline.sources.cluster.failures import ApiFailure, Backoff, refusal
 from pipeline.sources.cluster.kubeconfig import Kubeconfig
 from pipeline.sources.cluster.liveness import Pace
 from pipeline.sources.cluster.resources import watched_resources
-from pipeline.sources.cluster.sequencer import Sequencer
-from streams.events import TICK
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy.tas import TelemetryAwareScheduling
 from streams.settings import Config
 
 SECRET = "s3cr3t-t0ken"
-SECOND_NS = 10**9
 
 
 def kubeconfig(name="a", cluster=None, user=None, **top):
@@ -36,26 +32,6 @@ def kubeconfig(name="a", cluster=None, user=None, **top):
 
 def test_every_kind_of_the_fold_is_watched():
     assert [resource.kind.name for resource in watched_resources(Config())] == list(WATCHED_KINDS)
-
-
-def test_time_keeps_running_when_the_clock_is_set_back_and_then_rejoins_it():
-    clock = {"wall": 1000 * SECOND_NS, "monotonic": 0}
-    out = Sequencer(wall=lambda: clock["wall"], monotonic=lambda: clock["monotonic"])
-    out.mark(TICK)
-    clock["wall"] -= 10 * SECOND_NS
-    for _ in range(300):
-        clock["wall"] += SECOND_NS
-        clock["monotonic"] += SECOND_NS
-        out.mark(TICK)
-    times = [event.time for event in out.take()]
-    assert all(900_000 < later - earlier <= 1_000_000 for earlier, later in pairwise(times))
-    assert times[-1] == clock["wall"] // 1000
-
-
-def test_time_starts_no_earlier_than_the_stores():
-    out = Sequencer(not_before=5_000_000, wall=lambda: 0, monotonic=lambda: 0)
-    out.mark(TICK)
-    assert out.take()[0].time == 5_000_000
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from yarl import URL
 
 from pipeline.errors import UserError
+from pipeline.sources.cluster.clock import Clock
 from pipeline.sources.cluster.credentials import CredentialSource, key_files_removed
 from pipeline.sources.cluster.failures import DISCONNECTED, UNAUTHORIZED, UNREADABLE, ApiFailure, refusal
 from pipeline.terminal import printable
@@ -35,7 +36,8 @@ _HEADERS = [("Accept", "application/json"), ("User-Agent", "schedaudit")]
 class Api:
     """An async context manager. Entering it raises UserError for bad credentials, and sends nothing yet."""
 
-    def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
+    def __init__(self, kubeconfig: Path | None, context: str | None, clock: Clock | None = None) -> None:
+        self._clock = clock
         self.credentials = CredentialSource(kubeconfig, context)
         self.server = ""
         self._clients: list[RESTClientObject] = []  # the newest, and one that may still have requests under way
@@ -102,6 +104,8 @@ class Api:
         session = self._clients[-1].pool_manager
         try:
             async with session.get(url, timeout=timeout, **self._options) as reply:
+                if self._clock:
+                    self._clock.hear_server(reply.headers.get("Date", ""))
                 if reply.status != 200:
                     text = await reply.content.read(1 << 16)
                     raise refusal(text, reply.status, reply.headers.get("Retry-After", ""))

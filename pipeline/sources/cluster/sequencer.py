@@ -2,11 +2,10 @@
 
 import asyncio
 import secrets
-import time
-from collections.abc import Callable
 
 import msgspec
 
+from pipeline.sources.cluster.clock import Clock
 from streams.events import Event, with_payload
 
 MAX_EVENTS = 2_000
@@ -14,28 +13,15 @@ MAX_BYTES = 8 << 20
 
 
 class Sequencer:
-    def __init__(
-        self,
-        not_before: int = 0,
-        wall: Callable[[], int] = time.time_ns,
-        monotonic: Callable[[], int] = time.monotonic_ns,
-    ) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.epoch = secrets.token_hex(8)
         self._seq = 0
-        self._wall, self._monotonic = wall, monotonic
-        self._time, self._read_at = not_before * 1000, monotonic()
+        self._now = clock.now
         self._events: list[Event] = []
         self._bytes = 0
         self._has_room = asyncio.Event()
         self._has_room.set()
         self.has_events = asyncio.Event()
-
-    def _now(self) -> int:
-        """After the clock is set back, time runs a little slow until it agrees. If it stood, no deadline would fire."""
-        read_at = self._monotonic()
-        self._time = max(self._wall(), self._time + (read_at - self._read_at) * 95 // 100)
-        self._read_at = read_at
-        return self._time // 1000
 
     def put(self, event: Event) -> None:
         """Never waits, so that a producer's bookkeeping and its events change together. Producers await `room`."""

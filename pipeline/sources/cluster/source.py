@@ -12,6 +12,7 @@ from typing import Any, Self
 from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.blindness import BlindnessLog
+from pipeline.sources.cluster.clock import Clock
 from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, ApiFailure, Backoff
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.liveness import Liveness, Pace
@@ -48,9 +49,10 @@ class ClusterSource:
         not_before: int = 0,
         relist_seconds: float = RELIST_SECONDS,
     ) -> None:
-        self._api = Api(kubeconfig, context)
+        clock = Clock(not_before)
+        self._api = Api(kubeconfig, context, clock)
         self._identity = ClusterIdentity(self._api)
-        self._out = Sequencer(not_before)
+        self._out = Sequencer(clock)
         self._config = config
         self._relist_seconds = relist_seconds
         self._pace = Pace.of(config)
