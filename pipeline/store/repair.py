@@ -81,7 +81,7 @@ class _FolderInRepair(ClusterFolder):
     def commit(self, draft: Manifest) -> Manifest:
         kept = {file.name for file in draft.files()} | self._uncommitted
         left = [name for name in os.listdir(self.path) if file_number(name) is not None and name not in kept]
-        for name in left if self.manifest_is_sound else (*left, MANIFEST):
+        for name in (*left, MANIFEST):
             self.set_aside(name)
         manifest = super().commit(draft)
         for path in (*(self.path / name for name in left), *self.path.glob(f"{UNCOMMITTED}*")):

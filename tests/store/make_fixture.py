@@ -1,9 +1,12 @@
-"""Writes tests/store/format-N for the current format: `python -m tests.store.make_fixture`.
+"""Run before a release: `python -m tests.store.make_fixture`.
 
-Once a release has shipped, its fixture is never written again: it stands for the stores that users have.
+It writes tests/store/format-N for the current format, and pins the projection, unless given --sample-only. Once a
+release has shipped, its sample is never written again: it stands for the stores that users have.
 """
 
+import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,8 +16,10 @@ from pipeline.store.imports import import_files
 from pipeline.store.manifest import FORMAT
 from pipeline.store.retention import Retention
 from pipeline.store.writer import ClusterWriter
+from streams import projection
 from streams.settings import Config
 from streams.timestamps import SECOND
+from tests.store.fingerprint import RELEASED, fingerprint, released
 from tests.support.command import RECORDINGS
 from tests.support.history import Story, at, node, pod
 
@@ -37,6 +42,8 @@ def main():
                 writer.commit({"next": stop})
             # Copied with the writer open, as a kill leaves it. The views are left out, since they hold absolute paths.
             shutil.copytree(store, target, ignore=shutil.ignore_patterns("history.duckdb", ".*", "lock"))
+    if "--sample-only" not in sys.argv:
+        RELEASED.write_text(json.dumps(released() | {projection.VERSION: fingerprint()}) + "\n")
 
 
 if __name__ == "__main__":

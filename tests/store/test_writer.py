@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 
 import msgspec
@@ -272,3 +273,17 @@ def test_many_commits_of_findings_leave_few_files_and_the_latest_states(tmp_path
     assert len(History(tmp_path).manifest("default").findings) <= 8
     assert History(tmp_path).findings() == changes[1::2]
     assert rows(tmp_path, "SELECT count(*), count(resolved_at) FROM findings") == [(10, 10)]
+
+
+def test_events_are_folded_while_a_commit_waits_for_the_disk(tmp_path, story, monkeypatch):
+    disk_is_back, sync = threading.Event(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda descriptor: disk_is_back.wait(30) and sync(descriptor))
+    with ClusterWriter.open(tmp_path, "default") as opened:
+        opened.append(story.events[:50])
+        written = opened.begin_commit()
+        opened.append(story.events[50:])
+        assert (opened.processor.time, written.done(), opened.commit_due) == (at(story.now), False, False)
+        disk_is_back.set()
+        opened.finish_commit()
+        assert list(History(tmp_path).events("default")) == story.events[:50]
+        assert len(opened.commit()) == 4
