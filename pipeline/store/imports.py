@@ -8,9 +8,10 @@ import msgspec
 
 from pipeline.errors import UserError
 from pipeline.sources.files import FileImport
+from pipeline.store import redating
 from pipeline.store.finding_files import read_findings
 from pipeline.store.log import ClusterLog, EventFilter
-from pipeline.store.manifest import Manifest
+from pipeline.store.manifest import Dating, Manifest
 from pipeline.store.refold import is_outdated, remove_copy
 from pipeline.store.retention import Retention
 from pipeline.store.writer import ClusterWriter
@@ -43,21 +44,37 @@ def import_files(
             )
         writer.pin(stored.cluster_uid)
         settings = stored.settings.updated(flags)
-        epochs = tuple(dict.fromkeys((*stored.epochs, *files.epochs)))
-        earlier = ClusterLog(writer.folder, stored).events(EventFilter())
-        without_flags = (event for event in earlier if not (event.type == CONFIG and event.name == FLAGS))
-        writer.append(with_flags(files.after(without_flags, stored.epochs) if stored.stop else files, settings))
+        redated = redating.redated_files(stored, files.date_flags)
+        # Given all of its files, a history is best made anew: a wrong date may have hidden another file's events.
+        anew = bool(redated or stored.has_lost_events) and bool(stored.epochs) and {*stored.epochs} <= {*files.epochs}
+        kept = [] if anew else [epoch for epoch in stored.epochs if epoch not in redated]
+        events: Iterable[Event] = files
+        if stored.stop and not anew:
+            events = files.after(_earlier_events(writer.folder, stored, redated), kept)
+        writer.append(with_flags(events, settings))
         if not writer.event_count:
             raise UserError("the files hold nothing about scheduling, so there is nothing to audit")
 
         findings = {change.finding.id: change.finding for change in writer.new_changes}
-        before = (stored.epochs, stored.settings, read_findings(writer.folder, stored.findings))
-        if retention or is_outdated(stored) or before != (epochs, settings, findings):
-            writer.begin_commit(last=True, settings=settings, epochs=epochs)
+        read = [epoch for epoch in files.epochs if epoch not in kept]
+        is_changed = read or settings != stored.settings or findings != read_findings(writer.folder, stored.findings)
+        if is_changed or retention or is_outdated(stored):
+            datings = {epoch: dating for epoch, dating in stored.datings.items() if epoch in kept}
+            datings |= {e: Dating(files.date_flags.get(e, ""), files.dump_epochs.get(e, e)) for e in read}
+            lost = stored.has_lost_events and not anew
+            writer.begin_commit(
+                last=True, settings=settings, epochs=(*kept, *read), datings=datings, has_lost_events=lost
+            )
             writer.finish_commit()
             remove_copy(store, cluster)
-        new_files = len(epochs) - len(stored.epochs)
-        return Imported(list(findings.values()), writer.processor.coverage(), writer.event_count, new_files)
+        return Imported(list(findings.values()), writer.processor.coverage(), writer.event_count, len(read))
+
+
+def _earlier_events(folder: Path, stored: Manifest, redated: set[str]) -> Iterator[Event]:
+    events = ClusterLog(folder, stored).events(EventFilter())
+    if redated:
+        events = redating.without(events, redating.event_epochs(stored, redated))
+    return (event for event in events if not (event.type == CONFIG and event.name == FLAGS))
 
 
 def with_flags(events: Iterable[Event], settings: Config) -> Iterator[Event]:

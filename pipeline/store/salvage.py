@@ -16,6 +16,7 @@ from pipeline.store.engine import file_list, statement
 from pipeline.store.imports import FLAGS
 from pipeline.store.manifest import Cut, Manifest, OutboxState, Segment, Snapshot, StoredFile, committed_files
 from pipeline.store.outbox import read_entries
+from pipeline.store.redating import MERGE_EPOCH
 from streams.events import CONFIG
 from streams.processor import Processor
 from streams.settings import Config
@@ -107,7 +108,7 @@ class Salvage:
         if guess_origin and epochs and all(map(_FILE_EPOCH.fullmatch, epochs)) and not self._is_from_kafka():
             manifest.origin = "files"
         if manifest.origin == "files":
-            manifest.epochs = tuple(epoch for epoch in epochs if not epoch.startswith("merge-"))
+            manifest.epochs = tuple(epoch for epoch in epochs if not epoch.startswith(MERGE_EPOCH))
 
     def _is_from_kafka(self) -> bool:
         name = msgspec.json.encode(self._folder.name)

@@ -39,6 +39,16 @@ _PODS_NAMED = 10
 _COLLECTING = 10 * MINUTE  # by which a bundle's logs may outlast the newest timestamp in its objects
 
 
+def _date_flags(format: InputFormat, options: ReadOptions) -> str:
+    """Those of the given flags that date a file of this format."""
+    flags: dict[str, object] = {}
+    if format is InputFormat.SCHEDULER_LOG:
+        flags = {"--log-year": options.log_year, "--log-zone": options.log_zone}
+    elif format in (InputFormat.DUMP, InputFormat.KUBECTL_WATCH):
+        flags = {"--at": options.at}
+    return " ".join(f"{name} {value}" for name, value in flags.items() if value is not None)
+
+
 class FileImport:
     """The events of some files. The files are recognised at once, and read as the events are asked for."""
 
@@ -53,6 +63,8 @@ class FileImport:
             self._cleanup = cleanup.pop_all()
         self.cluster: str | None = clusters.pop() if len(clusters) == 1 else None  # that an exported incident names
         self.epochs = [file.epoch for file in self._files]
+        self.date_flags = {file.epoch: flags for file in self._files if (flags := _date_flags(file.format, options))}
+        self.dump_epochs: dict[str, str] = {}  # for each file of a dump that has been read, the epoch of its events
         self._events: Iterator[Event] | None = None
 
     def after(self, earlier: Iterable[Event], known_epochs: Collection[str]) -> Iterator[Event]:
@@ -189,7 +201,10 @@ class FileImport:
             read_dump_file(file, self._records(file), self._report, self._cleanup, self._options.lease)
             for file in self._of(InputFormat.DUMP)
         ]
-        return group_dumps(files, self._options.at, self._report)
+        dumps = group_dumps(files, self._options.at, self._report)
+        epochs = {file.source.digest: file.epoch for file in self._of(InputFormat.DUMP)}
+        self.dump_epochs = {epochs[file.digest]: dump.epoch for dump in dumps for file in dump.files}
+        return dumps
 
     def _scheduler_logs(self) -> list[SchedulerLog]:
         logs = []
