@@ -11,7 +11,7 @@ from streams.diagnosis.pools import Candidate, Pools, Suitability
 from streams.fit.filter import name_some
 from streams.fit.inter_pod_affinity import InterPodAffinity
 from streams.fit.node_affinity import NodeAffinity
-from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit
+from streams.fit.node_resources_fit import NodeResourcesFit
 from streams.fit.node_unschedulable import NodeUnschedulable
 from streams.fit.node_volume_limits import NodeVolumeLimits
 from streams.fit.pod_topology_spread import PodTopologySpread
@@ -36,6 +36,8 @@ from streams.simulation.nodes import (
 from streams.verdicts import Reason
 
 _MOST_PODS_MOVED = 5
+_DIVISIBLE = ("cpu", "memory", "ephemeral-storage")
+_NODE_ROLE = "node-role.kubernetes.io/"
 
 
 class Preference(IntEnum):
@@ -80,7 +82,8 @@ def _for_taints(pools: Pools, node: Node) -> Iterator[Cure]:
         yield Cure(f"bring {node.key} back into service, so that it loses {names}", Preference.REOPEN, removal)
         return
     yield Cure(f"add a toleration for {names}", Preference.CORRECT, edit_pod=lambda pod: edit.tolerating(pod, taints))
-    yield Cure(f"remove the taint {names} from {node.key}", Preference.EDIT_NODE, removal)
+    if not any(taint.key in node.allocatable or taint.key.startswith(_NODE_ROLE) for taint in taints):
+        yield Cure(f"remove the taint {names} from {node.key}", Preference.EDIT_NODE, removal)
 
 
 def _for_node_affinity(pools: Pools, node: Node) -> Iterator[Cure]:
@@ -110,7 +113,7 @@ def _for_resources(pools: Pools, node: Node) -> Iterator[Cure]:
                 _removing(keys),
                 lambda each: edit.with_spec(each, priority=highest + 1),
             )
-    if len(short) == 1 and short[0] != POD_SLOTS:
+    if len(short) == 1 and short[0] in _DIVISIBLE:
         resource, free = short[0], free_amount(pools, node, short[0])
         if 2 * free >= pools.needs[resource]:  # a deeper cut makes it another pod
             text = f"lower its request to {format_amount(resource, free)} {resource}"

@@ -1,5 +1,6 @@
 """Says in a clause or two what keeps a pod off the nodes that it was meant for."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from streams.diagnosis.culprits import Culprit
@@ -7,7 +8,7 @@ from streams.diagnosis.pools import Candidate, Pools, Suitability, is_about_equi
 from streams.fit.filter import name_some
 from streams.fit.inter_pod_affinity import InterPodAffinity
 from streams.fit.node_affinity import NodeAffinity
-from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit
+from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit, is_extended
 from streams.fit.node_unschedulable import NodeUnschedulable
 from streams.fit.pod_topology_spread import Balance, PodTopologySpread
 from streams.fit.taint_toleration import TaintToleration
@@ -15,7 +16,7 @@ from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.quantity import format_amount
 from streams.selectors import describe
-from streams.simulation.nodes import belongs_to_its_node
+from streams.simulation.nodes import belongs_to_its_node, is_lifecycle_taint
 from streams.timestamps import format_clock
 from streams.verdicts import Reason
 from streams.wording import abridged
@@ -53,6 +54,7 @@ class Obstacles:
     def __init__(self, pools: Pools, culprit: Culprit | None) -> None:
         self._pools = pools
         self._culprit = culprit
+        self._lately_closed = set(culprit.nodes if culprit else ())
         self._told_culprit = False
 
     def describe(self) -> str:
@@ -92,13 +94,14 @@ class Obstacles:
     def _clauses(self, candidates: Sequence[Candidate], limit: int, but: str = "") -> list[str]:
         """Each node counts under its first reason. A constraint on a node with room says more than a full node."""
         groups: dict[str, list[Candidate]] = {}
-        for each in candidates:
+        for each in sorted(candidates, key=lambda each: each.node.key not in self._lately_closed):
             if reasons := [reason for reason in _one_per_plugin(each.reasons) if reason.plugin != but]:
-                groups.setdefault(reasons[0].plugin, []).append(each._replace(reasons=tuple(reasons)))
+                sort = _CLOSED[0] if reasons[0].plugin in _CLOSED else reasons[0].plugin
+                groups.setdefault(sort, []).append(each._replace(reasons=tuple(reasons)))
         if PodTopologySpread.name in groups and self._spread_explains(groups[PodTopologySpread.name][0]):
             groups = {PodTopologySpread.name: groups[PodTopologySpread.name]}
-        order = sorted(groups, key=lambda plugin: (plugin in _CLOSED, plugin == NodeResourcesFit.name))
-        return [self._clause(groups[plugin][0].reasons[0], groups[plugin]) for plugin in order[:limit]]
+        order = sorted(groups, key=lambda sort: (sort in _CLOSED, sort == NodeResourcesFit.name))
+        return [self._clause(groups[sort][0].reasons[0], groups[sort]) for sort in order[:limit]]
 
     def _clause(self, reason: Reason, group: Sequence[Candidate]) -> str:
         node = group[0].node
@@ -118,38 +121,42 @@ class Obstacles:
         return text if is_same_everywhere else text + _likewise(group[1:])
 
     def _closed(self, reason: Reason, group: Sequence[Candidate]) -> str:
-        if self._culprit:
-            group = sorted(group, key=lambda each: each.node.key not in self._culprit.nodes if self._culprit else 0)
-            reason = next(each for each in group[0].reasons if each.plugin == reason.plugin)
         node = group[0].node
         text = f"{node.key} {reason.message}"
         if reason.plugin == TaintToleration.name:
-            text = f"it does not tolerate the taint {self._pools.untolerated(node)[0]} on {node.key}"
-        if self._culprit and node.key in self._culprit.nodes:
+            taint = self._pools.untolerated(node)[0]
+            text = f"it does not tolerate the taint {taint} on {node.key}"
+            text = f"{node.key} is out of service, with the taint {taint.key}" if is_lifecycle_taint(taint) else text
+        if self._culprit and node.key in self._lately_closed:
             self._told_culprit = True
-            text += f", since a change at {format_clock(self._culprit.cause.time)}"
-        return text + _likewise(group[1:])
+            text += f", since {format_clock(self._culprit.cause.time)}"
+        return text + _likewise([each for each in group[1:] if each.reasons[0].message == reason.message])
 
     def _full(self, group: Sequence[Candidate]) -> str:
-        pools, node = self._pools, group[0].node
+        pools = self._pools
         resources = pools.filter(NodeResourcesFit)
         assert resources
-        resource = resources.obstacles(node)[0]
-        holders = takers(pools, node, resource)
-        movable = [pod for pod in holders if not belongs_to_its_node(pod)] or holders
-        names = _in_order([pod.key if pod.node else f"{pod.key} (not bound yet)" for pod in movable])
+        short = {each.node.key: resources.obstacles(each.node) for each in group}
+        counts = Counter(resource for names in short.values() for resource in names)
+        resource = max(sorted(counts), key=lambda name: (counts[name], is_extended(name)))
+        nodes = [each.node for each in group if resource in short[each.node.key]]
+        free = {node.key: max(free_amount(pools, node, resource), 0) for node in nodes}
+        node = max(nodes, key=lambda node: free[node.key])
         if resource == POD_SLOTS:
-            return f"{node.key} is full at {node.allocatable.get(POD_SLOTS, 0)} pods{_likewise(group[1:])}"
-        need = pools.needs[resource]
-        free = format_amount(resource, max(free_amount(pools, node, resource), 0))
-        text = f"it needs {format_amount(resource, need)} {resource}, and {node.key}"
-        if len(group) > 1:
-            text += f", the nearest of {len(group):,} nodes without room,"
-        text += f" has {free} free" + (f" because {names} took the room" if names else "")
-        total = sum(max(free_amount(pools, each.node, resource), 0) for each in group)
-        if total >= need and len(group) > 1 and all(resource in resources.obstacles(each.node) for each in group):
-            text += f" ({format_amount(resource, total)} is free in all, but in pieces)"
-        return text
+            others = [each for each in group if each.node in nodes and each.node is not node]
+            return f"{node.key} is full at {node.allocatable.get(POD_SLOTS, 0)} pods{_likewise(others)}"
+        need, most, total = (
+            format_amount(resource, amount) for amount in (pools.needs[resource], free[node.key], sum(free.values()))
+        )
+        holders = takers(pools, node, resource)
+        holders = [pod for pod in holders if not belongs_to_its_node(pod)] or holders
+        names = _in_order([pod.key if pod.node else f"{pod.key} (not bound yet)" for pod in holders])
+        if len(nodes) == 1:
+            return f"it needs {need} {resource}, and {node.key} has {most} free since {names} took the room"
+        is_fragmented = sum(free.values()) >= pools.needs[resource]
+        spare = f"{total} free in all but at most {most} each" if is_fragmented else f"at most {most} free each"
+        where = f"on {node.key}, {names} took the room"
+        return f"it needs {need} {resource}, and {len(nodes):,} nodes that it may use have {spare} ({where})"
 
     def _spread_explains(self, candidate: Candidate) -> bool:
         spread = self._pools.filter(PodTopologySpread)
@@ -181,6 +188,12 @@ class Obstacles:
         named = affinity.named_nodes() if affinity else None
         if named and named.isdisjoint(self._pools.subject.state.nodes):
             return f"the node {name_some(named)} does not exist"
+        labels = [each.node.labels for each in self._pools.candidates]
+        for wanted in self._pools.subject.pod.rules.node_selector:
+            if not any(map(wanted.matches, labels)):
+                values = {each[wanted.key] for each in labels if wanted.key in each}
+                there = f"; the values in use are {name_some(values, 5)}" if values else ""
+                return f"no node has the label {wanted} that its nodeSelector asks for{there}"
         reason = next(each for each in nearest.reasons if each.plugin == NodeAffinity.name)
         return f"no node is selected, and the nearest, {nearest.node.key}, {reason.message}"
 

@@ -41,8 +41,11 @@ class RemedyFinder:
         pod = pools.subject.pod
         found: list[Remedy] = []
         sorts: set[Hashable] = set()
+        has_single_step = False
         for sort, plan in _plans(pools, culprit):
-            if sort not in sorts and self._places(plan, pod):
+            is_needless = sort in sorts or (len(plan) > 1 and has_single_step)
+            if not is_needless and self._places(plan, pod):
+                has_single_step |= len(plan) == 1 and plan[0].preference is not Preference.ADD_NODE
                 sorts.add(sort)
                 text = ", and ".join(cure.text for cure in plan)
                 if not any(text == each.text for each in found):
