@@ -201,12 +201,14 @@ class PodTopologySpreadScore(Scorer):
             return ()
         pod, state = self.pod, self.state
         services = (state.services[key] for key in sorted(state.services_in.get(pod.namespace, ())))
-        selectors = [service.selector for service in services if matches(service.selector, pod.labels)]
+        wanted = [each for service in services if matches(service.selector, pod.labels) for each in service.selector]
         self.reads = ["Service"]
         kind, _, name = pod.owner.partition("/")
         if kind in _SPREAD_OWNERS:
             self.reads.append(kind)
             if owner := state.tables[kind].get(f"{pod.namespace}/{name}"):
-                selectors.append(owner.selector)
-        joined = tuple(dict.fromkeys(requirement for selector in selectors for requirement in selector))
+                # A ReplicationController's selector is a map of labels, which overwrites those of the Services.
+                overwritten = {each.key for each in owner.selector if kind == "ReplicationController"}
+                wanted = [*(each for each in wanted if each.key not in overwritten), *owner.selector]
+        joined = tuple(dict.fromkeys(wanted))
         return tuple(replace(each, selector=joined, match_label_keys=()) for each in defaults) if joined else ()

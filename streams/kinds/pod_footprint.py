@@ -1,6 +1,6 @@
 """What a pod takes from its node: resources and host ports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import lru_cache
 
@@ -46,7 +46,7 @@ _decode_footprint = msgspec.json.Decoder(_Parts).decode
 
 
 class Footprint(Shared):
-    """Padding is what scoring adds for containers with no request. It can differ once the pod is placed."""
+    """Padding is what scoring adds to the requests, chiefly for containers that have none."""
 
     __slots__ = ("_parts", "padding", "placed_padding", "ports", "requests", "sidecar_ports", "unknown_field")
 
@@ -183,13 +183,17 @@ def _requests(outline: _Outline, assumed: Amounts, by_pod: bool) -> Amounts:
 
 
 def _paddings(outline: _Outline, requests: dict[str, int], by_pod: bool) -> tuple[dict[str, int], dict[str, int]]:
-    padded = _requests(outline, _ASSUMED_REQUESTS, by_pod)
-    extra = {name: to_amount(name, padded.get(name, Fraction())) - requests.get(name, 0) for name in _ASSUMED_REQUESTS}
-    padding = {name: amount for name, amount in extra.items() if amount}
+    def padding(counted: _Outline, resources: Iterable[str]) -> dict[str, int]:
+        padded = _requests(counted, _ASSUMED_REQUESTS, by_pod)
+        extra = {name: to_amount(name, padded.get(name, Fraction())) - requests.get(name, 0) for name in resources}
+        return {name: amount for name, amount in extra.items() if amount}
+
+    # NodeResourcesFit scores a pod by its containers, overlooking any pod-level requests. Once a pod with those is
+    # placed they count, and it is padded only in a resource that it does not request at all.
+    own = padding(replace(outline, pod_level=None), _ASSUMED_REQUESTS)
     if not _amounts(outline.pod_level):
-        return padding, padding
-    # A placed pod with pod-level requests is padded only in a resource that it does not request at all.
-    return padding, {name: amount for name, amount in padding.items() if name not in requests}
+        return own, own
+    return own, padding(outline, [name for name in _ASSUMED_REQUESTS if name not in requests])
 
 
 def _host_ports(containers: list[_Container]) -> list[HostPort]:

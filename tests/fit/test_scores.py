@@ -79,6 +79,12 @@ CASES = {
     "the roomiest node wins": ("NodeResourcesFit", [BUSY, SIZED], {}, [37, 75, 75]),
     "a container with no request counts a little": ("NodeResourcesFit", [TWIN.on("a"), P], {}, [95, 97, 97]),
     "a request of zero counts nothing": ("NodeResourcesFit", [P.requests(cpu=0, memory=0)], {}, [100, 100, 100]),
+    "pod-level requests are overlooked": (
+        "NodeResourcesFit",
+        [P.spec(resources={"requests": {"cpu": 3}})],
+        {},
+        [97] * 3,
+    ),
     "bin packing": ("NodeResourcesFit", [BUSY, SIZED], configured(strategy="MostAllocated"), [62, 25, 25]),
     "a resource that the pod does not ask for is left out": (
         "NodeResourcesFit",
