@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -72,7 +72,7 @@ def check_cluster(folder: Path) -> Checked:
 
 def damaged_files(folder: Path, manifest: Manifest) -> list[Damaged]:
     """Of those that the manifest names."""
-    return _failures(list(_data_checks(folder, manifest)))
+    return _failures(_data_checks(folder, manifest))
 
 
 def _data_checks(folder: Path, manifest: Manifest) -> Iterator[Callable[[], object]]:
@@ -95,7 +95,7 @@ def alert_files(folder: Path) -> list[Path]:
 
 
 def damaged_json(paths: list[Path]) -> list[Damaged]:
-    return _failures([*map(_json_check, paths)])
+    return _failures(map(_json_check, paths))
 
 
 def _json_check(path: Path) -> Callable[[], None]:
@@ -111,7 +111,7 @@ def _json_check(path: Path) -> Callable[[], None]:
     return check
 
 
-def _failures(checks: list[Callable[[], object]]) -> list[Damaged]:
+def _failures(checks: Iterable[Callable[[], object]]) -> list[Damaged]:
     found: dict[Path, Damaged] = {}  # several snapshots may rest on one file
     for check in checks:
         try:

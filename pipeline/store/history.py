@@ -19,7 +19,7 @@ from pipeline.store.manifest import (
     read_manifests,
     require_store,
 )
-from pipeline.store.publisher import DATABASE, publisher_of
+from pipeline.store.publisher import DATABASE, is_published_here, publisher_of
 from pipeline.store.refold import Log, current_log, is_outdated
 from streams.events import Event
 from streams.findings import Finding, at_least
@@ -40,15 +40,19 @@ class History:
         self.store = store.resolve()
         require_store(store)
         self._logs: dict[str, tuple[Manifest, Log]] = {}
-        outdated = False
+        outdated = []
         for name in self.clusters():
             with contextlib.suppress(Damaged):  # whoever reads that cluster is told
                 if manifest := read_manifest(folder := cluster_folder(self.store, name)):
-                    outdated |= is_outdated(manifest)
+                    outdated += [manifest] if is_outdated(manifest) else []
                     self._remove_retired(folder, manifest)
-        # Until its clusters are refolded, the views that another release published are the better ones.
-        if not (outdated and (self.store / DATABASE).exists()):
-            self._publish()
+        # The views that another release published still serve, and listing findings should not wait for a refold.
+        if outdated and is_published_here(self.store):
+            return
+        for manifest in outdated:
+            with contextlib.suppress(Damaged):
+                self.current_log(manifest)
+        self._publish()
 
     @staticmethod
     def _remove_retired(folder: Path, manifest: Manifest) -> None:

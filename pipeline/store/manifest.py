@@ -93,7 +93,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     tail: str = ""  # an idle cluster's latest heartbeats, as an EventBuffer's text
     snapshots: list[Snapshot] = []
     findings: list[StoredFile] = []  # oldest first; a later file's version of a finding wins
-    withdrawn: frozenset[str] = frozenset()  # ids that were reported as ended, though this fold may raise them again
+    # Faults whose end was reported, and when, though after an upgrade the fold may go on to raise them.
+    withdrawn: dict[str, str] = {}
     outbox: OutboxState = OutboxState()
     cut: Cut | None = None
     files_made: int = 0

@@ -140,6 +140,14 @@ class Publisher:
                 path.unlink(missing_ok=True)
 
 
+def is_published_here(store: Path) -> bool:
+    """Whether there is a database whose views name this store's files. They do not once it has been moved."""
+    try:
+        return os.fsencode(f"'{store}/") in (store / DATABASE).read_bytes()
+    except OSError:
+        return False
+
+
 def verify_database(store: Path) -> None:
     """Raises Damaged if it is not as it was published."""
     path = store / DATABASE

@@ -1,6 +1,7 @@
 """Brings the fold back to a cluster's last commit, and squares its open findings with those that were reported."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -54,10 +55,15 @@ def _go_on(damage: Damaged) -> None:
     logger.warning("%s. Recording goes on without it", damage)
 
 
-def _fault(finding: Finding) -> tuple[str | None, ...]:
+def _fault(finding: Finding) -> str:
     """What two findings share if they are one alarm, whatever their ids."""
-    subject = finding.pod_uid or finding.pod
-    return finding.kind, finding.severity, subject, None if subject else finding.node, finding.policy
+    subject = finding.pod_uid or finding.pod or finding.node
+    return f"{finding.kind} {finding.severity} {subject} {finding.policy}"
+
+
+def has_paged(finding: Finding, withdrawn: Mapping[str, str]) -> bool:
+    """Whether it is a fault that an earlier release reported, and that has been reported as over."""
+    return bool(withdrawn) and finding.since <= withdrawn.get(_fault(finding), "")
 
 
 def _reconcile(recovered: Recovered, reported: dict[str, Finding], all_known: bool) -> None:
@@ -65,23 +71,23 @@ def _reconcile(recovered: Recovered, reported: dict[str, Finding], all_known: bo
     draft, folded = recovered.draft, recovered.processor.context.findings.open
     recovered.open_findings = {id: finding for id, finding in reported.items() if finding.resolved_at is None}
     folded_ids = {finding.id for finding in folded.values()}
-    unmatched: dict[tuple[str | None, ...], list[Finding]] = {}
+    unmatched: dict[str, list[Finding]] = {}
     for finding in recovered.open_findings.values():
         if finding.id not in folded_ids:
             unmatched.setdefault(_fault(finding), []).append(finding)
+    ends = dict(sorted((_fault(finding), finding.resolved_at) for finding in reported.values() if finding.resolved_at))
 
-    withdrawn = set()
+    withdrawn = dict(draft.withdrawn)
     for slot, finding in folded.items():
         if finding.id in recovered.open_findings:
             folded[slot] = reported[finding.id]
         elif same := unmatched.get(_fault(finding)):
             folded[slot] = same.pop(0)  # it goes on under the id that people know
-        elif finding.id in reported:
-            withdrawn.add(finding.id)  # its end has been reported already
         else:
-            recovered.changes.append(FindingChange(finding, quiet=not all_known))
+            if is_known := has_paged(finding, ends):
+                withdrawn[_fault(finding)] = ends[_fault(finding)]
+            recovered.changes.append(FindingChange(finding, quiet=is_known or not all_known))
     for finding in (finding for same in unmatched.values() for finding in same):
-        ended = replace(finding, resolved_at=format_time(draft.end_time))
-        recovered.changes.append(FindingChange(ended, quiet=False))
-        withdrawn.add(finding.id)
-    draft.withdrawn |= withdrawn
+        withdrawn[_fault(finding)] = now = format_time(draft.end_time)
+        recovered.changes.append(FindingChange(replace(finding, resolved_at=now), quiet=False))
+    draft.withdrawn = withdrawn

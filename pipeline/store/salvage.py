@@ -44,9 +44,9 @@ class Salvage:
             with contextlib.suppress(UserError):
                 segments.verify_readable(self._folder, file)
                 query = statement("extent", files=file_list([self._folder / file.name]))
-                ((first, *extent, projection),) = segments.fetch(query, "read it")
+                ((first, stop, start, end, raw_size, stamp),) = segments.fetch(query, "read it")
                 if first is not None:
-                    yield Segment(file.name, file.size, first, *extent, projection=projection)
+                    yield Segment(file.name, file.size, first, stop, start, end, raw_size, projection=stamp)
 
     def segments_within(self, lost: Segment) -> list[Segment]:
         """What a lost segment was merged from, as far as that is still there."""

@@ -15,7 +15,7 @@ from pipeline.store.manifest import Manifest, Origin
 from pipeline.store.outbox import FindingChange, Outbox
 from pipeline.store.policy import INERT_WORK, CommitPolicy
 from pipeline.store.publisher import publisher_of
-from pipeline.store.recovery import Recovered, recover
+from pipeline.store.recovery import Recovered, has_paged, recover
 from pipeline.store.retention import Retention
 from streams.events import OBJECT_TYPES, Event
 from streams.findings import Finding
@@ -140,7 +140,7 @@ class ClusterWriter:
             if self._buffer.size >= segments.SEGMENT_BYTES or policy.unsaved_work >= policy.snapshot_work:
                 self._write(self._seal())
         for finding in self.processor.take_findings():
-            self.new_changes.append(FindingChange(finding, self.quiet or finding.id in self._withdrawn))
+            self.new_changes.append(FindingChange(finding, self.quiet or has_paged(finding, self._withdrawn)))
 
     def _seal(self, *, snapshot: bool = False, last: bool = False) -> LogChunk:
         """Takes the buffer for a segment, with a snapshot after it if one is due."""

@@ -123,6 +123,17 @@ def test_a_finding_that_the_new_release_raises_later_is_resolved_and_comes_back_
         assert [entry.finding for entry in writer.outbox.pending("pager")] == ended
 
 
+def test_a_fault_that_the_new_release_holds_open_for_longer_does_not_page_again(tmp_path, monkeypatch):
+    commit_all(tmp_path, MISS.events)
+    outdate(tmp_path)
+    monkeypatch.setattr(open_findings, "finding_id", lambda *parts: finding_id(*parts)[::-1])
+    monkeypatch.setattr(open_findings.OpenFindings, "resolve", lambda *_, **__: None)
+    with ClusterWriter.open(tmp_path, "default") as writer:
+        writer.outbox.subscribe("pager")
+        assert [finding.resolved_at for finding in writer.commit()] == [None]
+        assert writer.outbox.pending("pager") == []
+
+
 def test_a_fault_that_only_the_new_release_sees_is_reported_once(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(open_findings.OpenFindings, "raise_finding", lambda *_, **__: None)
