@@ -62,11 +62,12 @@ class HoleFinder:
         except (KeyError, ValueError):
             return
 
-    def disregard(self, strays: Iterable[Stray]) -> None:
-        """Forgets the times that are wildly wrong."""
-        for run in (stray.run for stray in strays if stray.is_wild):
-            for second in range(run.earliest // SECOND, run.latest // SECOND + 1):
-                self._seconds.pop(second, None)
+    def correct(self, strays: Iterable[Stray]) -> None:
+        """Moves the times that are wildly wrong."""
+        for stray in (stray for stray in strays if stray.is_wild):
+            for second in range(stray.run.earliest // SECOND, stray.run.latest // SECOND + 1):
+                for time in self._seconds.pop(second, ()):
+                    self.add(stray.corrected(time), b"")
 
     def holes(self) -> Iterator[Hole]:
         self._renewals.sort()

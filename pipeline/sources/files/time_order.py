@@ -46,17 +46,22 @@ class Stray:
     """A run whose times do not suit the lines around it."""
 
     run: Run
-    time: int  # that its neighbours suggest
+    start: int  # the neighbours leave it the time from here
+    end: int  # to here
     is_wild: bool  # its times are near no other line's, so it cannot be merely out of place
 
     def holds(self, line: int) -> bool:
         return self.run.line <= line <= self.run.last_line
 
+    def corrected(self, time: int) -> int:
+        """The run keeps its own pace, as far as there is room."""
+        return min(self.start + time - self.run.earliest, self.end)
+
     def warning(self, name: str) -> str:
         more = self.run.count - 1
         return (
             f"{name}:{self.run.line}: the time {format_time(self.run.first)} does not suit the lines around it"
-            f"{f', nor do the {more} after it' if more else ''}; it is read as {format_time(self.time)}"
+            f"{f', nor do the {more} after it' if more else ''}; it is read as {format_time(self.corrected(self.run.first))}"
         )
 
 
@@ -91,7 +96,8 @@ class LineTimes:
                 continue
             is_wild = self._isolation(run) > _JUMP and run.count <= before.count + after.count
             if is_wild or (run.count <= _FEW_LINES and before.count + after.count >= _MANY_LINES):
-                strays.append(Stray(run, before.last + 1, is_wild))
+                start, end = sorted((before.last, after.first))
+                strays.append(Stray(run, min(start + 1, end), end, is_wild))
         # A file may well end with a late line after a quiet hour.
         late = _DAY if runs[-1].first > runs[-2].last else _FAR
         for run, beside, time, far in (
@@ -99,7 +105,7 @@ class LineTimes:
             (runs[-1], runs[-2], runs[-2].last + 1, late),
         ):
             if run.count <= _FEW_LINES and beside.count >= _MANY_LINES and self._isolation(run) > far:
-                strays.append(Stray(run, time, is_wild=True))
+                strays.append(Stray(run, time, time, is_wild=True))
         return strays
 
     def _isolation(self, run: Run) -> int:
@@ -112,6 +118,10 @@ class _TimedRecord(msgspec.Struct, array_like=True):
     data: bytes
     is_last: bool
     is_redated: bool
+
+
+class _Change(msgspec.Struct):
+    object: msgspec.Raw = msgspec.Raw()
 
 
 class TimeOrder:
@@ -164,7 +174,7 @@ class TimeOrder:
             try:
                 time = self._time_of(record.data)
                 if strays and strays[-1].holds(record.line) and _is_misdated(strays[-1], record, time):
-                    time, is_redated = strays[-1].time, True
+                    time, is_redated = strays[-1].corrected(time), True
                     report.warn(strays[-1].warning(name))
             except UNREADABLE:
                 pass
@@ -175,5 +185,6 @@ def _is_misdated(stray: Stray, record: InputRecord, time: int) -> bool:
     """A line that is only out of place has an object whose own timestamps suit the earlier of the two times."""
     if stray.is_wild:
         return True
-    changed_after_earlier_time = newest_time(record.data) > min(time, stray.time) + _JUMP // 2
-    return changed_after_earlier_time == (time < stray.time)
+    changed = newest_time(bytes(msgspec.json.decode(record.data, type=_Change).object))
+    changed_after_earlier_time = changed > min(time, stray.start) + _JUMP // 2
+    return changed_after_earlier_time == (time < stray.start)

@@ -154,7 +154,7 @@ class AuditLog:
         if strays := [stray for stray in times.strays() if stray.is_wild]:
             for stray in strays:
                 report.warn(stray.warning(file.source.name))
-            self._hole_finder.disregard(strays)
+            self._hole_finder.correct(strays)
             self._redate(epoch, strays)
             stamps = array("q", (_corrected(time, strays) for time in stamps))
         if stamps:
@@ -207,7 +207,7 @@ class AuditLog:
 
 
 def _corrected(time: int, strays: list[Stray]) -> int:
-    return next((stray.time for stray in strays if stray.run.earliest <= time <= stray.run.latest), time)
+    return next((stray.corrected(time) for stray in strays if stray.run.earliest <= time <= stray.run.latest), time)
 
 
 def _time_of(event: AuditEvent, record: InputRecord) -> int:
