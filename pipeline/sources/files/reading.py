@@ -166,7 +166,7 @@ class FileImport:
             order, finder = TimeOrder(line_time), HoleFinder()
             for time, record in order.scan(file.records()):
                 finder.add(time, record.data)
-            finder.disregard(order.strays)
+            finder.correct(order.strays)
             holes = list(finder.holes())
             for hole in holes:
                 report.warn(f"in {name}, {hole.gap.message}; that counts as a gap")

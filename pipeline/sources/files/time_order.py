@@ -58,10 +58,10 @@ class Stray:
         return min(self.start + time - self.run.earliest, self.end)
 
     def warning(self, name: str) -> str:
-        more = self.run.count - 1
+        more, corrected = self.run.count - 1, self.corrected(self.run.first)
         return (
             f"{name}:{self.run.line}: the time {format_time(self.run.first)} does not suit the lines around it"
-            f"{f', nor do the {more} after it' if more else ''}; it is read as {format_time(self.corrected(self.run.first))}"
+            f"{f', nor do the {more} after it' if more else ''}; it is read as {format_time(corrected)}"
         )
 
 
