@@ -150,7 +150,9 @@ class LabelKeys(Detector[Memory]):
             draft = Draft(
                 self.name, fault.severity, trigger, context.now, fault.summary, fault.advice, evidence, pod.node or None
             )
-            context.report(draft._replace(reason=fault.reason), pod)
+            recap = f"The label keys of pod {pod.key} did not do what was meant ({fault.reason})."
+            follow_up = "This pod needs nothing more. Pods from the same template may have the same fault."
+            context.report(draft._replace(reason=fault.reason, recap=recap, follow_up=follow_up), pod)
 
     def _dropped_fault(self, pod: Pod) -> Fault | None:
         template = self._own_template(pod) if pod.owner else None

@@ -9,7 +9,7 @@ from streams.detection.open_findings import Draft
 from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
 from streams.state import Change
-from streams.timestamps import SECOND, format_duration
+from streams.timestamps import SECOND, format_clock, format_duration
 
 _DEFAULT_DURATION = 15 * SECOND
 # A standby takes over a few seconds after the Lease runs out. That is an election, not an outage.
@@ -75,14 +75,14 @@ class SchedulerDown(Detector[Memory]):
         if context.now < due:
             self.wake_at(due, key)
             return
-        silence, duration = format_duration(context.now - renewed), format_duration(self.memory.duration)
+        last_renewal, duration = format_clock(renewed), format_duration(self.memory.duration)
         last = f"Its holder was {lease.holder}" if lease.holder else "Its holder has stepped down"
         draft = Draft(
             self.name,
             "critical",
             f"{lease.uid} {lease.renewed}",
             renewed,
-            f"The scheduler has not renewed its Lease {lease.key} for {silence}, so no pod is being scheduled.",
+            f"The scheduler has not renewed its Lease {lease.key} since {last_renewal}, so no pod is being scheduled.",
             "Check that kube-scheduler is running and can reach the API server. Once it is back it retries every pod.",
             [
                 (renewed, f"The Lease was last seen to change. {last}, and it lasts {duration}."),
@@ -91,5 +91,7 @@ class SchedulerDown(Detector[Memory]):
                     f"Nobody has renewed it, and its watch is healthy. Pending pods: {len(self.state.pending)}.",
                 ),
             ],
+            recap=f"The scheduler stopped renewing its Lease {lease.key} at {last_renewal}.",
+            follow_up="A scheduler that is back retries every pod. Its earlier log may show why it stopped.",
         )
         context.report(draft, None)

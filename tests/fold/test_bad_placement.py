@@ -54,12 +54,27 @@ def test_a_bad_placement_is_found_and_clears_after_five_minutes(play, plugin):
     assert (finding.node, seconds(finding.resolved_at) - seconds(finding.detected_at)) == ("n1", 300)
 
 
+UNSEEN = {
+    "a taint": (lambda: settled(N1).put(N1.tainted()).wait(60), "Node/n1"),
+    "a pod that the kubelet started": (lambda: settled(N1).put(HOG.on("n1")).wait(60), "Pod/default/hog"),
+    "nothing, where the scheduler placed that pod itself": (lambda: settled(N1).bind(HOG, "n1").wait(60), None),
+    "nothing, where the node was always so": (lambda: settled(N1.tainted()).put(N1.tainted().labelled(a="b")), None),
+}
+
+
+@pytest.mark.parametrize(("play", "cause"), UNSEEN.values(), ids=UNSEEN)
+def test_the_change_that_the_scheduler_seems_not_to_have_seen_is_named(play, cause):
+    finding = play().bind(WEB, "n1").wait(11).only("bad-placement")
+    assert (finding.cause, "seems not to have seen" in finding.summary) == (cause, cause is not None)
+
+
 SPREADER = WEB.requests().spreads(app="web")
 FINE = {
     "it fits": lambda: settled(N1).bind(WEB, "n1"),
     "the taint is four seconds old": lambda: settled(N1).put(N1.tainted()).wait(4).bind(WEB, "n1"),
+    "the taint came while it waited": lambda: settled(N1).put(WEB).wait(1).put(N1.tainted()).wait(40).bind(WEB, "n1"),
     "it fitted for a moment": lambda: settled(N1.tainted()).put(N1, N1.tainted()).wait(2).bind(WEB, "n1"),
-    "the node's update is overtaken by the binding": lambda: settled(N1.tainted()).bind(WEB, "n1").wait(1).put(N1),
+    "the node's update is overtaken by the binding": lambda: settled(N1.tainted()).bind(WEB, "n1").wait(8).put(N1),
     "an earlier decision's binding is slower": lambda: (
         settled(N1, N2, pod("a", app="web").on("n1"), pod("b", app="web"))
         .bind(SPREADER, "n1")

@@ -133,11 +133,13 @@ class Scenario:
             if each_second:
                 each_second()
             if self.now // SECOND % 2 == 0:
-                if self.leader:
-                    self.put(self._lease())
+                self.renew()
                 for metric, values in self.samples.items():
                     self.measure(metric, **values)
         return self
+
+    def renew(self):
+        return self.put(self._lease()) if self.leader else self
 
     def findings(self, kind=None):
         latest = {finding.id: finding for finding in self.changes}
