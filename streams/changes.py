@@ -23,7 +23,7 @@ from streams.timestamps import SECOND
 
 # The condition, the Event and the log line of one attempt arrive this close together.
 _SAME_ATTEMPT = SECOND // 2
-_ASSUMPTION_SOURCES = frozenset({"Pod", "PersistentVolumeClaim", "PersistentVolume"})
+_ASSUMPTION_SOURCES = frozenset({"Pod", "PersistentVolumeClaim", "PersistentVolume", "ResourceClaim"})
 _EXPECTATIONS = "NominatedNodeNameForExpectation"
 
 
@@ -92,7 +92,7 @@ class Changes:
         context.change_log.note(change)
         detectors.tell_change(change)
         if kind in _ASSUMPTION_SOURCES and (
-            pod is None or pod.claims or pod.nominated or pod.key in self._state.assumptions
+            pod is None or pod.claims or pod.nominated or pod.device_claims or pod.key in self._state.assumptions
         ):
             for key in pods_to_review(self._state, change):
                 self._review_assumption(key, change)
@@ -169,13 +169,13 @@ class Changes:
             new = self._assumption_by_nomination(source, new)
         if new == old:
             return
-        is_decision = source.kind == "PersistentVolumeClaim" and not source.listed and source.old is not None
-        # Of several pods that share a claim, it cannot be told which one the node was chosen for.
+        is_decision = new is not None and source.kind == new.claim_kind and not source.listed and source.old is not None
+        # Of several pods that share a volume claim, it cannot be told which one the node was chosen for.
         if (
             new
             and new.node
             and old is None
-            and (not new.claim or (is_decision and len(self._state.claim_users[new.claim]) == 1))
+            and (not new.claim or (is_decision and len(self._state.claim_users.get(new.claim, ())) < 2))
         ):
             self._detectors.tell("on_decision", key, Decision(self._state.pods[key], new.node, source.actor, True))
         change = Change(source.time, ASSUMPTION, key, old, new, source.version, source.listed, source.actor)

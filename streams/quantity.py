@@ -25,6 +25,10 @@ def parse_quantity(quantity: Quantity) -> Fraction:
     return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _DECIMAL[suffix])
 
 
+def is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
 def to_amount(resource: str, value: Fraction) -> int:
     """The scheduler counts cpu in thousandths and all else in whole units, rounding up."""
     return math.ceil(value * 1000 if resource == "cpu" else value)

@@ -10,7 +10,7 @@ from streams.diagnosis.explanation import general_doubts
 from streams.events import EVERY_KIND, METRIC
 from streams.fit import Subject, filters_for, first_objector, kinds_read
 from streams.fit.explain import Judge, lifted
-from streams.fit.shape import Shape, shape_key
+from streams.fit.shape import Shape, present_shape_key
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
 from streams.state.visibility import metric_kind
@@ -32,7 +32,7 @@ def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict,
         return UNKNOWN, doubts[0].doubt
     with lifted(pod, context.state, context.setup) as subject:
         filters = filters_for(subject)
-        reads = kinds_read(filters)
+        reads = kinds_read(filters).union(*(each.excusing_kinds for each in filters))
         if visibility.clear_since(reads) is None or not visibility.partial.isdisjoint(reads):
             return _judged(subject, context, nodes)
         if shape and shape.witness is not None:
@@ -75,9 +75,9 @@ def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]
         elif context.visibility.clear_since(("Pod", "Node")) is None or context.visibility.lossy & {"Pod", "Node"}:
             standing = UNKNOWN, "blind"
         else:
-            if shape_key(pod) not in by_shape:
-                by_shape[shape_key(pod)] = _standing(context, pod, misses.follower.shape_of(key))
-            standing = by_shape[shape_key(pod)]
+            if (alike := present_shape_key(pod, context.state)) not in by_shape:
+                by_shape[alike] = _standing(context, pod, misses.follower.shape_of(key))
+            standing = by_shape[alike]
         pending[standing[0]] += 1
         if standing[1]:
             unknown[standing[1]] += 1

@@ -64,6 +64,16 @@ class Behaviour:
     resizes_count_by_pod: bool  # the largest of a pod's desired, allocated and actual totals, not of each container's
     migration_needs_annotation: bool  # on the CSINode, for an in-tree volume to count toward a CSI driver's limit
     missing_drivers_need_opt_in: bool  # without it, any CSIDriver object keeps pods off the nodes that lack the driver
+    # Devices.
+    device_claims: bool  # in the form that is modelled
+    devices_as_extended_resources: bool
+    device_pools_span_nodes: bool  # and one that is incomplete or invalid is skipped
+    devices_are_tried_in_order: bool
+    refused_devices_keep_counters: bool  # in a search, after a taint or a constraint has ruled a device out
+    shared_devices_take_counters: bool
+    distinct_attribute_remembers_one_device: bool  # of each request
+    all_devices_include_full_ones: bool  # a request for all devices fails on a shared one that is full
+    fractional_capacity_steps: bool
     # Scores.
     spread_scores_are_rounded: bool  # and not cut off
     spread_skips_pods_without_constraints: bool  # before, every node got the top score
@@ -72,6 +82,7 @@ class Behaviour:
     balance_scores_the_improvement: bool  # and not the balance that results
     volume_images_are_scored: bool
     storage_capacity_is_scored: bool
+    device_preferences_are_scored: bool
     # Preemption.
     preemptors_wait_only_for_victims: bool  # before, for any terminating pod of lower priority
     exclusive_claims_can_be_preempted: bool
@@ -82,9 +93,11 @@ class Behaviour:
 def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | None = None) -> Behaviour:
     """A release that cannot be read is taken for the newest."""
     version = parse_version(release) or NEWEST
+    patch = _parse_patch(release)
+    enabled = enabled_gates((parse_version(emulated) or version)[1], gates or {})
     return Behaviour(
         version=version,
-        gates=enabled_gates((parse_version(emulated) or version)[1], gates or {}),
+        gates=enabled,
         flush_seconds=(300, 330) if version >= (1, 24) else (60, 90),
         volumes_heed_stable_zone_labels=version >= (1, 19),
         spread_needs_a_domain=version >= (1, 19),
@@ -99,10 +112,19 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         in_tree_volume_limits=version < (1, 32),
         inline_disks_count_as_csi=version >= (1, 25),
         sidecar_host_ports=version >= (1, 34),
-        negated_namespace_selectors_match_all=_has_namespace_selector_bug(version, _parse_patch(release)),
+        negated_namespace_selectors_match_all=_has_namespace_selector_bug(version, patch),
         resizes_count_by_pod=version >= (1, 37),
         migration_needs_annotation=version < (1, 36),
         missing_drivers_need_opt_in=version >= (1, 36),
+        device_claims=version >= (1, 34) and "DynamicResourceAllocation" in enabled,
+        devices_as_extended_resources="DRAExtendedResource" in enabled,
+        device_pools_span_nodes=version >= (1, 35),
+        devices_are_tried_in_order=version >= (1, 36),
+        refused_devices_keep_counters=version == (1, 36) and patch in (0, 1, 2),
+        shared_devices_take_counters=version > (1, 36) or (version == (1, 36) and patch not in (0, 1)),
+        distinct_attribute_remembers_one_device=version < (1, 37),
+        all_devices_include_full_ones=version >= (1, 37),
+        fractional_capacity_steps="DRAFractionalCapacityRange" in enabled,
         spread_scores_are_rounded=version >= (1, 24),
         spread_skips_pods_without_constraints=version >= (1, 28),
         init_images_are_scored=version >= (1, 30),
@@ -110,6 +132,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         balance_scores_the_improvement=version >= (1, 36),
         volume_images_are_scored=version >= (1, 36),
         storage_capacity_is_scored=version >= (1, 37),
+        device_preferences_are_scored=version >= (1, 35),
         preemptors_wait_only_for_victims=version >= (1, 27),
         exclusive_claims_can_be_preempted=version >= (1, 27),
         victims_are_sorted_again=version >= (1, 31),

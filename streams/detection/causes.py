@@ -8,6 +8,7 @@ from streams.kinds.namespace import Namespace
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Metric, Policy
+from streams.kinds.resource_claim import ResourceClaim
 from streams.quantity import format_amount
 from streams.selectors import Labels
 from streams.state import Change
@@ -41,8 +42,8 @@ def cause_of(change: Change) -> Cause:
     record = change.new or change.old
     assert record
     name = f"{change.kind}/{change.key}"
-    if isinstance(change.old, Assumption):
-        name = f"PersistentVolumeClaim/{change.old.claim}"
+    if isinstance(change.old, Assumption) and change.old.claim:
+        name = f"{change.old.claim_kind}/{change.old.claim}"
     elif change.kind == ASSUMPTION:
         name = f"Pod/{change.key}"
     what, pattern = _describe(change)
@@ -69,6 +70,8 @@ def _describe(change: Change) -> tuple[str, str]:
         return "changed", "metric"
     if isinstance(old, Pod):
         return _pod_change(old, new if isinstance(new, Pod) else None)
+    if isinstance(old, ResourceClaim) and old.allocation and isinstance(new, ResourceClaim) and not new.allocation:
+        return "gave up its devices", "released"
     if new is None:
         return "was deleted", "deleted"
     if old is None:

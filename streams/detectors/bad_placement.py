@@ -14,11 +14,12 @@ from streams.detection.past_states import bearing_on, changes_since, is_binding,
 from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
-from streams.fit.node_resources_fit import NodeResourcesFit, is_extended
+from streams.fit.node_resources_fit import NodeResourcesFit
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.unmodelled import unmodelled_in
 from streams.kinds.pod import Pod
 from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
+from streams.quantity import is_extended
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
 from streams.timestamps import SECOND, format_clock
@@ -58,7 +59,8 @@ class BadPlacement(Detector[Memory]):
         filters = self._filters(pod)
         if node not in self.state.nodes or not first_objector(filters, self.state.nodes[node]):
             return
-        if pod.rules.has_device_claims or unmodelled_in(pod, self.context.setup.behaviour):
+        behaviour = context.setup.behaviour
+        if unmodelled_in(pod, behaviour) or (pod.device_claims and not behaviour.device_claims):
             return
         reads, reasons = kinds_read(filters), self._objections(pod, node)
         earliest = self._earliest(pod, reads) if reasons else None
@@ -180,6 +182,7 @@ class BadPlacement(Detector[Memory]):
             if among is None or each.name in among
             for obstacle in each.obstacles(node)
             if not (isinstance(each, NodeResourcesFit) and self._is_unadvertised(obstacle))
+            and not (self.context.visibility.first_unseen(each.excusing_kinds) and each.is_excusable(obstacle, node))
         ]
         return sorted(
             (reason for reason in reasons if reason.doubt is None), key=lambda reason: (reason.plugin, reason.message)

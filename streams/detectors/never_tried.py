@@ -87,7 +87,8 @@ class NeverTried(Detector[Memory]):
         """Returns whether the pod was reported."""
         context, position = self.context, QueuePosition(self.context, pod)
         # The choice of a node for a pod with volumes shows only on those.
-        kinds = ("Pod", "PersistentVolumeClaim", "PersistentVolume") if pod.claims else ("Pod",)
+        kinds = ["Pod", "PersistentVolumeClaim", "PersistentVolume"] if pod.claims else ["Pod"]
+        kinds += ["ResourceClaim"] if pod.device_claims else []
         watched = context.visibility.clear_since(kinds)
         if watched is None or not context.sees_lease():
             return False

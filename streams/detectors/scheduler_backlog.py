@@ -1,9 +1,11 @@
 """Keeps the record of the schedulers' queues, and reports a long backlog as one finding for the cluster."""
 
 from streams.detection.backlog_report import BACKLOG, note_long_wait
+from streams.detection.context import Context
 from streams.detection.detector import Decision, Detector, NoMemory, departure
 from streams.detection.scheduler_queues import QueuedPod
 from streams.events import LogNote
+from streams.fit.devices.demand import held_back
 from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
@@ -12,11 +14,16 @@ from streams.state.cluster import ASSUMPTION, LOOK_BACK
 class SchedulerBacklog(Detector[NoMemory]):
     name = BACKLOG
     memory_type = NoMemory
-    kinds = ("Pod", ASSUMPTION)
+    kinds = ("Pod", ASSUMPTION, "ResourceClaim")
 
     _just_written = ""  # the pod whose status brought the rejection that is about to be told
 
     def on_change(self, change: Change) -> None:
+        if change.kind == "ResourceClaim":
+            for user in self.state.devices.users_of(change.old, change.new):
+                if user in self.state.pending and user in self.context.queues.pods:
+                    self._note_hold(self.state.pending[user], was_held=False)
+            return
         queues, key, old = self.context.queues, change.key, change.old
         pod = self.state.pending.get(key)
         if isinstance(old, Pod) and key in queues.pods and departure(old, pod):
@@ -77,7 +84,7 @@ class SchedulerBacklog(Detector[NoMemory]):
         queued, untried = queues.pods[pod.key], queues.queue_of(context.setup, pod).untried
         if was_held:
             queued.ready, queued.released = queues.lag.corrected(context.now), context.now
-        if queued.is_tried or _is_held_back(pod):
+        if queued.is_tried or _is_held_back(context, pod):
             queued.untried_since = None
             untried.pop(pod.key, None)
         elif queued.untried_since is None:
@@ -92,7 +99,6 @@ class SchedulerBacklog(Detector[NoMemory]):
         context.queues.note_write(context, pod)
 
 
-def _is_held_back(pod: Pod) -> bool:
-    rules = pod.rules
-    # A pod with device claims is not tried while one of them is missing.
-    return bool(rules.gates or pod.terminating or rules.has_device_claims or rules.unmodelled)
+def _is_held_back(context: Context, pod: Pod) -> bool:
+    lacks_claim = pod.device_claims and (held_back(pod, context.state) or not context.setup.behaviour.device_claims)
+    return bool(pod.rules.gates or pod.terminating or lacks_claim or pod.rules.unmodelled)

@@ -2,6 +2,7 @@
 
 from typing import Any, Final
 
+from streams.fit.dynamic_resources import DynamicResources, DynamicResourcesScore
 from streams.fit.filter import Filter, Subject
 from streams.fit.image_locality import ImageLocalityScore
 from streams.fit.inter_pod_affinity import InterPodAffinity, InterPodAffinityScore
@@ -38,6 +39,7 @@ FILTERS: Final[tuple[type[Filter[Any]], ...]] = (
     VolumeZone,
     PodTopologySpread,
     InterPodAffinity,
+    DynamicResources,
     NodeDeclaredFeatures,
     PolicyExtender,
     Unmodelled,
@@ -51,6 +53,7 @@ SCORERS: Final[tuple[type[Scorer], ...]] = (
     VolumeBindingScore,
     PodTopologySpreadScore,
     InterPodAffinityScore,
+    DynamicResourcesScore,
     BalancedAllocationScore,
     ImageLocalityScore,
 )

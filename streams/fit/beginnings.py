@@ -22,6 +22,11 @@ class _Trail:
         self.witness = witness
         self.keys: list[str] = []
 
+    def drop(self, key: str, state: ClusterState) -> None:
+        self.keys.remove(key)
+        if self.keys and key == self.pod.key:
+            self.pod = state.pods[self.keys[0]]
+
 
 def nodes_touched(change: Change) -> list[str]:
     if change.kind in ("Pod", ASSUMPTION):
@@ -30,6 +35,10 @@ def nodes_touched(change: Change) -> list[str]:
             name for each in records for name in (getattr(each, "node", ""), getattr(each, "nominated", "")) if name
         ]
     return [change.key] if change.kind == "Node" else []
+
+
+def _pods_altered(change: Change, state: ClusterState) -> list[str]:
+    return [change.key] if change.kind in ("Pod", ASSUMPTION) else state.devices.users_of(change.old, change.new)
 
 
 def beginnings(
@@ -44,7 +53,7 @@ def beginnings(
     by_shape: dict[Shape, _Trail] = {}
     for key in keys:
         shape = tracker.shape_of[key]
-        by_shape.setdefault(shape, _Trail(shape.pod, shape, shape.witness or "")).keys.append(key)
+        by_shape.setdefault(shape, _Trail(state.pods[key], shape, shape.witness or "")).keys.append(key)
     trails, found = list(by_shape.values()), {}
     trail_of = {key: trail for trail in trails for key in trail.keys}
     touched = {name for change in state.recent if change.time >= since for name in nodes_touched(change)}
@@ -54,19 +63,20 @@ def beginnings(
             if change.kind in NO_BEARING_ON_FIT:
                 continue
             affected = trails
+            for key in _pods_altered(change, state):
+                if own := trail_of.pop(key, None):
+                    own.drop(key, state)
+                    if is_followed(key):
+                        trail_of[key] = _Trail(state.pods[key], None, own.witness)
+                        trail_of[key].keys.append(key)
+                        trails.append(trail_of[key])
+                        touched.add(own.witness)
+                    else:
+                        found[key] = change
             if change.kind in ("Pod", ASSUMPTION):
                 holds = [hold for hold in holds_of(state, change) if hold]
                 related = {shape for pod, _, _ in holds for shape in tracker.relatives_of(pod)}
                 nodes = [node for _, node, _ in holds]
-                if own := trail_of.pop(change.key, None):
-                    own.keys.remove(change.key)
-                    if is_followed(change.key):
-                        trail_of[change.key] = _Trail(state.pods[change.key], None, own.witness)
-                        trail_of[change.key].keys.append(change.key)
-                        trails.append(trail_of[change.key])
-                        touched.add(own.witness)
-                    else:
-                        found[change.key] = change
                 affected = [
                     each for each in trails if each.shape is None or each.shape in related or each.witness in nodes
                 ]

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from msgspec.structs import replace
 
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, kinds_read
+from streams.fit.devices.allocation import release
+from streams.fit.filter import Filter
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.state import ClusterState
@@ -19,8 +22,10 @@ _BLIND_SPOT = "BlindSpot"
 
 @contextmanager
 def lifted(pod: Pod, state: ClusterState, setup: Setup) -> Iterator[Subject]:
-    """The pod as it was before it had a node, in a state that does not hold it."""
-    with state.without("Pod", *([pod.key] if state.node_of(pod) else [])):
+    """The pod as it was before it had a node and devices, in a state that does not hold it."""
+    is_placed = bool(state.node_of(pod))
+    claims = release(pod, state) if is_placed else {}
+    with state.without("Pod", *([pod.key] if is_placed else [])), state.supposing("ResourceClaim", claims):
         yield Subject(replace(pod, node="", finished=False), state, setup)
 
 
@@ -49,7 +54,7 @@ class Judge:
     def verdict_for(self, node: Node) -> NodeVerdict:
         reasons: list[Reason] = []
         for each in self._filters:
-            found = each.reasons(node)
+            found = self._reasons(each, node)
             if found and (self._general or each.name in self._unsure):
                 found = [replace(reason, doubt=reason.doubt or self._doubt()) for reason in found]
             reasons += found
@@ -68,6 +73,16 @@ class Judge:
                 return FITS
             unsure |= node.verdict == UNKNOWN
         return UNKNOWN if unsure else NO_FIT
+
+    def _reasons(self, plugin: Filter[Any], node: Node) -> list[Reason]:
+        unseen = self._visibility.first_unseen(plugin.excusing_kinds)
+        reasons = []
+        for obstacle in plugin.obstacles(node):
+            reason = plugin.describe(obstacle, node)
+            if unseen and plugin.is_excusable(obstacle, node):
+                reason = replace(reason, message=f"{reason.message}, unless a {unseen} provides it", doubt="blind")
+            reasons.append(reason)
+        return reasons
 
     def _doubt(self) -> Doubt:
         return next((reason.doubt for reason in (*self._general, *self.blind_spots) if reason.doubt), "blind")

@@ -57,6 +57,7 @@ class Filter(ABC, Generic[Obstacle]):
     name: str  # the upstream plugin's
     phrases: ClassVar[tuple[str, ...]] = ()  # patterns for its words in the scheduler's message, in any version
     reads: Collection[str] = ("Node",)  # the kinds that its answer depends on
+    excusing_kinds: Collection[str] = ()  # kinds that it can pass a node without, and not always refuse one
     static: ClassVar[bool] = False  # its answer follows from the node and the pod's rules alone
     local: ClassVar[bool] = False  # the pods on a node matter for that node
     may_doubt: ClassVar[bool] = False  # some of its obstacles are reasons for not knowing
@@ -99,6 +100,10 @@ class Filter(ABC, Generic[Obstacle]):
 
     def more_objects_may_lift(self, obstacle: Obstacle) -> bool:
         """Whether objects that have not been seen could remove the obstacle, rather than only add to it."""
+        return False
+
+    def is_excusable(self, obstacle: Obstacle, node: Node) -> bool:
+        """Whether an unseen object of one of `excusing_kinds` could lift the obstacle."""
         return False
 
     def pod_selectors(self) -> Iterable[Selector | None]:

@@ -1,15 +1,16 @@
 """The node must have room for the pod's requests, and for one more pod. By default the roomiest node scores best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
+from streams.fit.devices.demand import device_resources, may_be_devices
 from streams.fit.filter import Filter, Subject, name_some
 from streams.fit.scorer import MAX_SCORE, Scorer, on_curve, rounded
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.pod_footprint import Footprint
 from streams.policy import ENGINES
-from streams.quantity import format_amount
+from streams.quantity import format_amount, is_extended
 from streams.settings import Profile
 from streams.state.cluster import NO_LOAD
 from streams.state.setup import Setup
@@ -19,10 +20,6 @@ POD_SLOTS = "pods"
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 
 Usage = tuple[int, int, int]  # of one resource: requested without the pod, requested with it, and allocatable
-
-
-def is_extended(resource: str) -> bool:
-    return "/" in resource and "kubernetes.io/" not in resource
 
 
 @lru_cache(maxsize=8192)
@@ -54,22 +51,31 @@ class NodeResourcesFit(Filter[str]):
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self.needs = _needs(self.pod.footprint, subject.profile, subject.setup)
+        self._asked = self.needs = _needs(self.pod.footprint, subject.profile, subject.setup)
+        self._devices: Collection[str] = ()
+        if any(may_be_devices(name, subject.behaviour) for name, _ in self._asked):
+            self.excusing_kinds = ("DeviceClass",)
+            self._devices = device_resources(self.pod, self.state, subject.behaviour)
+            self.needs = tuple(need for need in self._asked if need[0] not in self._devices)  # of every node
 
     def obstacles(self, node: Node) -> list[str]:
         requested, count = self._taken(node)
         allocatable = node.allocatable
-        short = [name for name, amount in self.needs if amount > allocatable.get(name, 0) - requested.get(name, 0)]
+        needs = self._needs_on(node)
+        short = [name for name, amount in needs if amount > allocatable.get(name, 0) - requested.get(name, 0)]
         if count >= allocatable.get(POD_SLOTS, 0):
             short.append(POD_SLOTS)
         return short
+
+    def is_excusable(self, obstacle: str, node: Node) -> bool:
+        return may_be_devices(obstacle, self.subject.behaviour) and not node.allocatable.get(obstacle)
 
     def describe(self, obstacle: str, node: Node) -> Reason:
         requested, count = self._taken(node)
         total = node.allocatable.get(obstacle, 0)
         if obstacle == POD_SLOTS:
             return Reason(self.name, f"is full at {total} pods", f"move {count - total + 1} of its pods")
-        need = dict(self.needs)[obstacle]
+        need = dict(self._asked)[obstacle]
         free = total - requested.get(obstacle, 0)
         wanted, left = f"needs {format_amount(obstacle, need)} {obstacle}", format_amount(obstacle, max(free, 0))
         shortfall = round((need - free) / max(need, 1), 4)
@@ -86,7 +92,7 @@ class NodeResourcesFit(Filter[str]):
         """What would be left of each resource that the pod needs, with it on the node and those pods off it."""
         requested, count = self._taken(node)
         spare = {POD_SLOTS: node.allocatable.get(POD_SLOTS, 0) - count + len(gone) - 1}
-        for name, need in self.needs:
+        for name, need in self._needs_on(node):
             freed = sum([other.footprint.requests.get(name, 0) for other in gone])
             spare[name] = node.allocatable.get(name, 0) - requested.get(name, 0) + freed - need
         return spare
@@ -102,7 +108,7 @@ class NodeResourcesFit(Filter[str]):
         return [name for name, amount in self.spare(node, gone).items() if amount < 0]
 
     def reasons_without(self, node: Node, gone: Sequence[Pod]) -> list[Reason]:
-        spare, needs = self.spare(node, gone), dict(self.needs)
+        spare, needs = self.spare(node, gone), dict(self._asked)
         reasons = [self.describe(POD_SLOTS, node)] if spare.pop(POD_SLOTS) < 0 else []
         for name, amount in spare.items():
             if amount < 0:
@@ -112,7 +118,13 @@ class NodeResourcesFit(Filter[str]):
         return reasons
 
     def is_resolvable(self, obstacle: str, node: Node) -> bool:
-        return obstacle == POD_SLOTS or dict(self.needs)[obstacle] <= node.allocatable.get(obstacle, 0)
+        return obstacle == POD_SLOTS or dict(self._asked)[obstacle] <= node.allocatable.get(obstacle, 0)
+
+    def _needs_on(self, node: Node) -> Sequence[tuple[str, int]]:
+        """A resource that a device class stands behind is left to DynamicResources where the node advertises none."""
+        if not self._devices:
+            return self._asked
+        return [need for need in self._asked if need[0] not in self._devices or node.allocatable.get(need[0])]
 
     def _taken(self, node: Node) -> tuple[dict[str, int], int]:
         load = self.state.loads.get(node.key, NO_LOAD)

@@ -2,7 +2,11 @@
 
 from collections.abc import Hashable, Iterable
 
+from msgspec.structs import replace
+
 from streams.fit import FILTERS, Filters, Subject, filters_for, first_objector, kinds_read
+from streams.fit.devices.demand import demand_key
+from streams.fit.dynamic_resources import device_complaint
 from streams.fit.node_resources_fit import NodeResourcesFit
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
@@ -15,7 +19,14 @@ _LOCAL = frozenset(plugin.name for plugin in FILTERS if plugin.local)
 
 def shape_key(pod: Pod) -> Hashable:
     is_special = pod.nominated or pod.claims  # its own nomination, or its own claims, set it apart
-    return (pod.identity, pod.rules, pod.footprint, pod.disks, pod.uid if is_special else "")
+    devices = (pod.device_claims, device_complaint(pod))
+    return (pod.identity, pod.rules, pod.footprint, pod.disks, devices, pod.uid if is_special else "")
+
+
+def present_shape_key(pod: Pod, state: ClusterState) -> Hashable:
+    """Goes by what the pod's device claims ask for and not by their names, so it changes when they do."""
+    unnamed = replace(pod, device_claims=()) if pod.device_claims else pod
+    return shape_key(unnamed), demand_key(pod, state)
 
 
 class Eligible:
@@ -36,7 +47,8 @@ class Shape:
     """Either a node that fits is known, or none does and each eligible node with room is filed under its blocker."""
 
     def __init__(self, pod: Pod, state: ClusterState, setup: Setup) -> None:
-        self.pod = pod
+        self.pod = pod  # one of the members, which stands for all
+        self.key = present_shape_key(pod, state)
         self.members: dict[str, None] = {}
         self.witness: str | None = None
         self.blocked: dict[str, set[str]] = {}  # by filter name
@@ -45,12 +57,12 @@ class Shape:
         self._state = state
         self._setup = setup
         self.prepare()
-        self.needs = next((each.needs for each in self.filters if isinstance(each, NodeResourcesFit)), ())
         self.cpu = dict(self.needs).get("cpu", 0)
 
     def prepare(self) -> Filters:
         self.filters = filters_for(Subject(self.pod, self._state, self._setup))
         self.reads = kinds_read(self.filters)
+        self.needs = next((each.needs for each in self.filters if isinstance(each, NodeResourcesFit)), ())
         return self.filters
 
     @property
@@ -82,6 +94,10 @@ class Shape:
             if len(hopeful := each.may_pass(names)) < len(names):
                 self.blocked[each.name], names = names - hopeful, hopeful
         self._try(names, self.filters)
+
+    def restart(self, _names: Iterable[str]) -> None:
+        """For a shape that fits nowhere: what it needs of a node has changed."""
+        self.search()
 
     def retry(self, names: Iterable[str]) -> None:
         """For a shape that fits nowhere: looks again at nodes that may have become free."""

@@ -11,7 +11,7 @@ from operator import attrgetter
 from weakref import WeakValueDictionary
 
 from streams.events import METRIC
-from streams.fit.shape import Eligible, Shape, shape_key
+from streams.fit.shape import Eligible, Shape, present_shape_key
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.state import Change, ClusterState
@@ -62,7 +62,7 @@ class FitTracker:
         self.unsettled_since: int | None = None
 
     def track(self, pod: Pod) -> Shape:
-        shape = self._shapes.get(shape_key(pod))
+        shape = self._shapes.get(present_shape_key(pod, self._state))
         if shape is None or pod.key not in shape.members:
             self.forget(pod.key)
             shape = self.shape_of[pod.key] = shape or self._new_shape(pod)
@@ -74,8 +74,10 @@ class FitTracker:
         if shape is None:
             return
         del shape.members[key]
+        if shape.members and key == shape.pod.key:  # its claims and its nomination would go on counting as the shape's
+            shape.pod = self._state.pods[next(iter(shape.members))]
         if not shape.members:
-            del self._shapes[shape_key(shape.pod)]
+            del self._shapes[shape.key]
             self._smallest_first.remove(shape)
             self._fitting.pop(shape, None)
             self._by_selector.remove(shape)
@@ -93,7 +95,12 @@ class FitTracker:
             self._pod_moved(*holds_of(self._state, change), change.time)
         elif change.kind == "Node":
             self._node_changed(change)
+        elif change.kind == "DeviceClass":  # it may stand behind a resource of any pod
+            for shape in list(self._shapes.values()):
+                self._recheck(shape, shape.restart, ())
         else:
+            if change.kind == "ResourceClaim":
+                self._regroup(self._state.devices.users_of(change.old, change.new))
             self._other_changed(change)
 
     def settle(self) -> None:
@@ -125,7 +132,16 @@ class FitTracker:
             related.update(dict.fromkeys(self._by_labels.candidates(term.selector)))
         for claim in pod.claims:
             related.update(self._by_claim.get(claim, {}))
+        if not pod.node and self._state.devices.classes:  # an assumed pod may hold devices that no claim shows yet
+            related.update((shape, None) for shape in self._shapes.values() if "ResourceClaim" in shape.reads)
         return related
+
+    def _regroup(self, keys: Iterable[str]) -> None:
+        """For pods whose claims have changed, so that they may no longer be like the others of their shape."""
+        for key in keys:
+            if (old := self.shape_of.get(key)) and (new := self.track(self._state.pods[key])) is not old:
+                self.settle_for(new)
+                self._flipped[new] = None
 
     def _new_shape(self, pod: Pod) -> Shape:
         shape = Shape(pod, self._state, self._setup)
@@ -145,7 +161,7 @@ class FitTracker:
             eligible = self._eligible[static_rules] = Eligible(shape.filters, candidates)
         shape.eligible = eligible
         shape.search()
-        self._shapes[shape_key(pod)] = shape
+        self._shapes[shape.key] = shape
         insort(self._smallest_first, shape, key=_by_cpu)
         if shape.witness is not None:
             self._fitting[shape] = None

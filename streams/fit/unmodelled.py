@@ -29,8 +29,8 @@ def unmodelled_in(pod: Pod, behaviour: Behaviour) -> list[str]:
 def _doubts(subject: Subject) -> list[tuple[str, str]]:
     pod = subject.pod
     doubts = [("Unmodelled", message) for message in unmodelled_in(pod, subject.behaviour)]
-    if pod.rules.has_device_claims:
-        doubts.append(("DynamicResources", "the pod has device claims, which are not modelled"))
+    if pod.device_claims and not subject.behaviour.device_claims:
+        doubts.append(("DynamicResources", "the pod has device claims, which are modelled from Kubernetes 1.34"))
     for name in subject.profile.unknown_filters:
         doubts.append((name, "the scheduler's profile has this plugin, which is not modelled"))
     for extender in subject.setup.scheduler.extenders:

@@ -22,6 +22,14 @@ from streams.kinds.volumes import Disk, DiskSources
 from streams.timestamps import SECOND, parse_time
 
 
+class DeviceClaim(Struct, frozen=True, gc=False, array_like=True):
+    """A pod's reference to a ResourceClaim."""
+
+    name: str  # within the pod
+    key: str  # empty until the claim is generated from its template
+    is_generated: bool
+
+
 class Pod(Record, frozen=True):
     identity: Identity
     rules: Rules
@@ -46,6 +54,7 @@ class Pod(Record, frozen=True):
     deadline: str = ""  # by when a terminating pod is to be gone
 
     ranking_fields = ("images", "started", "preempted")
+    device_claims: tuple[DeviceClaim, ...] = ()
 
     @property
     def namespace(self) -> str:
@@ -76,12 +85,18 @@ class _Condition(Struct, rename="camel", gc=False):
     last_transition_time: str | None = None
 
 
+class _ClaimName(Struct, rename="camel", gc=False):
+    name: str = ""
+    resource_claim_name: str | None = None
+
+
 class _Status(Struct, rename="camel", gc=False):
     phase: str = ""
     nominated_node_name: str | None = None
     resize: str = ""
     start_time: str | None = None
     conditions: list[_Condition] | None = None
+    resource_claim_statuses: list[_ClaimName] | None = None
     container_statuses: list[ContainerOutline] | None = None
     init_container_statuses: list[ContainerOutline] | None = None
     resources: Raw = NULL
@@ -194,6 +209,22 @@ def _volumes(
     return tuple(claims), tuple(ephemeral), tuple(disks)
 
 
+_decode_claim_names = msgspec.json.Decoder(list[_ClaimName]).decode
+
+
+def _device_claims(namespace: str, spec: Any, status: _Status) -> tuple[DeviceClaim, ...]:
+    if spec.resourceClaims == NULL:
+        return ()
+    generated = {each.name: each.resource_claim_name for each in status.resource_claim_statuses or ()}
+    claims = []
+    for each in _decode_claim_names(spec.resourceClaims):
+        if name := each.resource_claim_name or generated.get(each.name):
+            claims.append(DeviceClaim(each.name, f"{namespace}/{name}", not each.resource_claim_name))
+        elif each.name not in generated:  # a status with no name says that no claim is needed
+            claims.append(DeviceClaim(each.name, "", True))
+    return tuple(claims)
+
+
 def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     pod: _Pod = _decode(raw)
     unknown = unknown_fields(raw)
@@ -246,12 +277,14 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         _seconds(status.start_time) if status.start_time else 0,
         preempted,
         metadata.deletion_timestamp or "",
+        device_claims=_device_claims(namespace, spec, status),
     )
 
 
 def _refers_to(pod: Pod) -> Iterator[Reference]:
     kind, _, name = pod.owner.partition("/")
     yield kind, f"{pod.namespace}/{name}"
+    yield from (("ResourceClaim", claim.key) for claim in pod.device_claims)
     yield "ControllerRevision", f"{pod.namespace}/{pod.labels.get('controller-revision-hash')}"
 
 

@@ -65,7 +65,7 @@ RULE_FIELDS: Final[Fields] = {
     "preemptionPolicy": "constant",
     "hostNetwork": bool,
     "hostUsers": bool,
-    "resourceClaims": [{"name": "claim"}],
+    "resourceClaims": [{"name": "claim", "resourceClaimName": "claim", "resourceClaimTemplateName": "claim"}],
 }
 SPEC_FIELDS: Final[Fields] = {
     "nodeName": "node",
@@ -80,6 +80,7 @@ STATUS_FIELDS: Final[Fields] = {
     "phase": "constant",
     "resize": "constant",
     "nominatedNodeName": "node",
+    "resourceClaimStatuses": [{"name": "claim", "resourceClaimName": "claim"}],
     "conditions": [
         {
             "type": "constant",

@@ -98,7 +98,7 @@ _SPEC = _names(
     imagePullSecrets=_names("name"),
     os=_names("name"),
     readinessGates=_names("conditionType"),
-    resourceClaims=_names("resourceClaimName resourceClaimTemplateName source"),
+    resourceClaims=_names("source"),
     resources=_RESOURCES,
     securityContext=_SECURITY
     | _names("fsGroup fsGroupChangePolicy seLinuxChangePolicy supplementalGroups supplementalGroupsPolicy sysctls"),
@@ -117,7 +117,6 @@ _STATUS = _names(
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,
     extendedResourceClaimStatus=_names("requestMappings resourceClaimName"),
-    resourceClaimStatuses=_names("name resourceClaimName"),
     resources=_RESOURCES,
 )
 

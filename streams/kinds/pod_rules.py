@@ -1,7 +1,7 @@
 """Where a pod asks to run: selectors, tolerations, affinity and spread."""
 
 import re
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 from msgspec import Struct
@@ -180,7 +180,6 @@ class _Rules(Placement, rename="camel"):
     host_users: bool | None = None
     restart_actions: tuple[str, ...] = ()  # of its containers' restart rules
     unknown_fields: tuple[str, ...] = ()
-    resource_claims: list[Any] | None = None
 
 
 _decode_rules = msgspec.json.Decoder(_Rules).decode
@@ -237,7 +236,6 @@ class Rules(Shared):
         "affinity",
         "anti_affinity",
         "gates",
-        "has_device_claims",
         "label_key_uses",
         "may_preempt",
         "node_affinity",
@@ -270,7 +268,6 @@ class Rules(Shared):
         self.preferred_pods = _preferred_terms(affinity, rules.namespace)
         self.may_preempt = rules.preemption_policy != "Never"
         self.gates = tuple(gate.name for gate in rules.scheduling_gates or ())
-        self.has_device_claims = bool(rules.resource_claims)
         self.label_key_uses = rules.label_key_uses()
         self.node_features = _node_features(rules)
         operators = [each.operator for each in self.tolerations if each.operator not in _TOLERATION_OPERATORS]

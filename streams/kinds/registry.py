@@ -8,6 +8,8 @@ from streams.kinds.csi_node import CSI_NODE
 from streams.kinds.csi_storage_capacity import CSI_STORAGE_CAPACITY
 from streams.kinds.daemon_set import DAEMON_SET
 from streams.kinds.deployment import DEPLOYMENT
+from streams.kinds.device_class import DEVICE_CLASS
+from streams.kinds.device_taint_rule import DEVICE_TAINT_RULE
 from streams.kinds.event import EVENT
 from streams.kinds.job import JOB
 from streams.kinds.kind import Kind
@@ -20,6 +22,8 @@ from streams.kinds.pod import POD
 from streams.kinds.pod_disruption_budget import POD_DISRUPTION_BUDGET
 from streams.kinds.replica_set import REPLICA_SET
 from streams.kinds.replication_controller import REPLICATION_CONTROLLER
+from streams.kinds.resource_claim import RESOURCE_CLAIM
+from streams.kinds.resource_slice import RESOURCE_SLICE
 from streams.kinds.service import SERVICE
 from streams.kinds.stateful_set import STATEFUL_SET
 from streams.kinds.storage_class import STORAGE_CLASS
@@ -37,6 +41,10 @@ _ALL: Final[tuple[Kind[Any], ...]] = (
     PERSISTENT_VOLUME,
     PERSISTENT_VOLUME_CLAIM,
     VOLUME_ATTACHMENT,
+    DEVICE_CLASS,
+    RESOURCE_SLICE,
+    DEVICE_TAINT_RULE,
+    RESOURCE_CLAIM,
     POD,
     EVENT,
     LEASE,

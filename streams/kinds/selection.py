@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from streams.kinds.devices import CLASS_RESOURCE_PREFIX, PoolId
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 
@@ -30,6 +31,19 @@ class Selection:
     def claims(self) -> set[str]:
         """The keys of the volume claims that matter."""
         return {claim for pod in self.pods for claim in pod.claims} if self.has_volumes else set()
+
+    @cached_property
+    def has_devices(self) -> bool:
+        """Whether a followed pod may ask for devices. If none does, no object of device allocation matters."""
+        mapped = {each.extended_resource for each in self.records["DeviceClass"]}
+        mapped |= {CLASS_RESOURCE_PREFIX + each.key for each in self.records["DeviceClass"]}
+        return any(pod.device_claims or not mapped.isdisjoint(pod.footprint.requests) for pod in self.followed)
+
+    @cached_property
+    def device_pools(self) -> set[PoolId]:
+        """The pools that matter. Each is needed whole, since its slices are counted."""
+        specs = [each.spec for each in self.records["ResourceSlice"]] if self.has_devices else []
+        return {spec.pool for spec in specs if any(map(spec.reaches, self.nodes))}
 
     @cached_property
     def awaited_classes(self) -> set[str]:

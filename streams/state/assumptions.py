@@ -1,8 +1,9 @@
-"""Works out which unbound pods the scheduler has already given a node, from what it writes on their volumes."""
+"""Works out which unbound pods the scheduler has already given a node, from what it writes on their claims."""
 
 from streams.kinds.persistent_volume import Volume
 from streams.kinds.persistent_volume_claim import Claim
 from streams.kinds.pod import Pod
+from streams.kinds.resource_claim import ResourceClaim
 from streams.state.cluster import Assumption, Change, ClusterState
 
 
@@ -10,7 +11,10 @@ def pods_to_review(state: ClusterState, change: Change) -> list[str]:
     """The pods whose assumption the change may have begun or ended."""
     record = change.new or change.old
     if isinstance(record, Pod):
-        return [change.key] if record.claims or record.nominated or change.key in state.assumptions else []
+        has_signs = record.claims or record.nominated or (record.is_pending and state.devices.claims_of(record))
+        return [change.key] if has_signs or change.key in state.assumptions else []
+    if isinstance(record, ResourceClaim):
+        return [key for key in state.devices.users_of(change.old, change.new) if key in state.pending]
     if isinstance(record, Claim):
         claims = {change.key}
     elif isinstance(record, Volume):
@@ -25,6 +29,22 @@ def assumption_for(state: ClusterState, key: str) -> Assumption | None:
     if pod is None or pod.rules.gates:
         return None
     current = state.assumptions.get(key)
+    by_nomination = current if current and not current.claim and current.node == pod.nominated else None
+    return _by_volumes(state, pod) or by_nomination or _by_devices(state, pod)
+
+
+def _by_devices(state: ClusterState, pod: Pod) -> Assumption | None:
+    """The scheduler reserves a pod's device claims just before it binds the pod, and takes that back if it fails."""
+    reserved = [claim for claim in state.devices.claims_of(pod) if claim.allocation and claim.is_reserved_for(pod.uid)]
+    if not reserved:
+        return None
+    selectors = (claim.allocation.nodes for claim in reserved if claim.allocation and claim.allocation.nodes)
+    named = next((names for each in selectors if len(names := each.named_nodes() or ()) == 1), (pod.nominated,))
+    return Assumption(pod.key, pod.uid, min(named), reserved[0].key, "ResourceClaim")
+
+
+def _by_volumes(state: ClusterState, pod: Pod) -> Assumption | None:
+    key, current = pod.key, state.assumptions.get(pod.key)
     claims = [state.claims[claim] for claim in pod.claims if claim in state.claims]
     # A claim is bound a moment before its pod is, and the pod stays assumed meanwhile.
     waiting = [claim for claim in claims if not claim.is_bound or (current and current.claim == claim.key)]
@@ -34,7 +54,7 @@ def assumption_for(state: ClusterState, key: str) -> Assumption | None:
     for claim in waiting:
         if volume := _reserved_by_scheduler(state, claim):
             return current if current and current.claim == claim.key else _near(state, pod, claim, volume)
-    return current if current and not current.claim and current.node == pod.nominated else None
+    return None
 
 
 def _reserved_by_scheduler(state: ClusterState, claim: Claim) -> Volume | None:

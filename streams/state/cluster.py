@@ -1,8 +1,8 @@
 """Every projected object, what each node holds, and the last few seconds of changes, which can be stepped back."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
 from itertools import takewhile
 from operator import or_
@@ -30,6 +30,7 @@ from streams.kinds.storage_class import STORAGE_CLASS
 from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
 from streams.selectors import matches
 from streams.state.census import Census, bump
+from streams.state.devices import DeviceInventory
 from streams.state.indexes import MultiMap
 from streams.state.score_index import ScoreIndex
 from streams.state.topology import Topologies
@@ -40,10 +41,11 @@ LOOK_BACK: Final = 5 * SECOND
 
 
 class Assumption(Record, frozen=True):
-    """The scheduler has chosen a node for the pod `key`, and waits for its volume or for a plugin."""
+    """The scheduler has chosen a node for the pod `key`, and waits for its volume, its devices or a plugin."""
 
     node: str  # empty where the choice cannot be seen
     claim: str  # empty where only the pod's nomination shows the choice
+    claim_kind: str = "PersistentVolumeClaim"
 
 
 if TYPE_CHECKING:
@@ -109,6 +111,7 @@ class ClusterState:
         self.kubelet_versions: dict[str, int] = {}
         self.topologies = Topologies(self.nodes)
         self.census = Census(self.namespaces)
+        self.devices = DeviceInventory(self.tables)
         self._score_index: ScoreIndex | None = None
 
         self.recent: deque[Change] = deque()
@@ -118,9 +121,11 @@ class ClusterState:
             "Node": self._index_node,
             "Namespace": lambda _namespace, _by: self.census.namespace_changed(),
             "PersistentVolume": self._index_volume,
-            "Service": lambda each, by: _index(self.services_in, each.key.partition("/")[0], each.key, by),
-            "PodDisruptionBudget": lambda each, by: _index(self._budgets_in, each.key.partition("/")[0], each.key, by),
-            "VolumeAttachment": lambda each, by: _index(self.node_attachments, each.node, each.key, by),
+            "ResourceSlice": self.devices.index_slice,
+            "ResourceClaim": self.devices.index_claim,
+            "Service": lambda each, by: self.services_in.count(each.key.partition("/")[0], each.key, by),
+            "PodDisruptionBudget": lambda each, by: self._budgets_in.count(each.key.partition("/")[0], each.key, by),
+            "VolumeAttachment": lambda each, by: self.node_attachments.count(each.node, each.key, by),
         }
 
     def table(self, kind: Kind[R]) -> dict[str, R]:
@@ -187,15 +192,19 @@ class ClusterState:
             return pod.node
         return self.assumptions[pod.key].node
 
+    def without(self, kind: str, *keys: str) -> AbstractContextManager[None]:
+        return self.supposing(kind, dict.fromkeys(key for key in keys if key in self.tables[kind]))
+
     @contextmanager
-    def without(self, kind: str, *keys: str) -> Iterator[None]:
-        removed = {key: self.tables[kind][key] for key in keys if key in self.tables[kind]}
-        for key in removed:
-            self.put(kind, key, None)
+    def supposing(self, kind: str, records: Mapping[str, AnyRecord | None]) -> Iterator[None]:
+        """Puts these records in place of those with their keys, for a while. None removes one."""
+        replaced = {key: self.tables[kind].get(key) for key in records}
+        for key, record in records.items():
+            self.put(kind, key, record)
         try:
             yield
         finally:
-            for key, record in removed.items():
+            for key, record in replaced.items():
                 self.put(kind, key, record)
 
     def step_back(self, to: int) -> Generator[Change, None, None]:
@@ -219,16 +228,17 @@ class ClusterState:
         key, node = pod.key, pod.node
         if not node:
             node = self.node_of(pod)
+            self.devices.index_unbound_pod(pod, by)
             if by > 0:
                 self.pending[key] = pod
             else:
                 del self.pending[key]
         for claim in pod.claims:
-            _index(self.claim_users, claim, key, by)
+            self.claim_users.count(claim, key, by)
         if node:
             self._place(pod, node, by)
         elif pod.nominated:
-            _index(self.nominees, pod.nominated, key, by)
+            self.nominees.count(pod.nominated, key, by)
 
     def _place(self, pod: Pod, node: str, by: int) -> None:
         load = self.loads.get(node) or self.loads.setdefault(node, Load())
@@ -242,7 +252,7 @@ class ClusterState:
             if not load.pods:
                 del self.loads[node]
         if pod.footprint.unknown_field:
-            _index(self.undercounted, node, pod.key, by)
+            self.undercounted.count(node, pod.key, by)
         self.census.count(pod, node, by)
         if self._score_index:
             self._score_index.count(pod, node, by)
@@ -254,13 +264,6 @@ class ClusterState:
 
     def _index_volume(self, volume: Volume, by: int) -> None:
         if volume.claim:
-            _index(self.reserved_volumes, volume.claim, volume.key, by)
+            self.reserved_volumes.count(volume.claim, volume.key, by)
         else:
-            _index(self.unclaimed_volumes, volume.storage_class, volume.key, by)
-
-
-def _index(index: MultiMap[str, str], key: str, item: str, by: int) -> None:
-    if by > 0:
-        index.add(key, item)
-    else:
-        index.discard(key, item)
+            self.unclaimed_volumes.count(volume.storage_class, volume.key, by)

@@ -19,6 +19,13 @@ class MultiMap(dict[Key, dict[Item, None]]):
         else:
             items[item] = None
 
+    def count(self, key: Key, item: Item, by: int) -> None:
+        """Adds the item if `by` is positive, and else discards it."""
+        if by > 0:
+            self.add(key, item)
+        else:
+            self.discard(key, item)
+
     def discard(self, key: Key, item: Item) -> None:
         items = self.get(key)
         if items is not None:

@@ -53,6 +53,10 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
             since = max(since, self.seen_since[kind])
         return since
 
+    def first_unseen(self, kinds: Iterable[str]) -> str | None:
+        """A kind of which objects may exist unseen."""
+        return next((kind for kind in kinds if self.why_blind(kind) or kind in self.partial), None)
+
     def clear_throughout(self, kinds: Iterable[str], since: int) -> bool:
         clear = self.clear_since(kinds)
         return clear is not None and clear <= since

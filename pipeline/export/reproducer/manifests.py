@@ -5,9 +5,9 @@ from copy import deepcopy
 from typing import Any
 
 from pipeline.export.reproducer.scene import Json
-from streams.fit.node_resources_fit import is_extended
 from streams.kinds.registry import WATCHED_KINDS
 from streams.kinds.volumes import DISK_FIELDS
+from streams.quantity import is_extended
 from streams.versions import Version
 
 _IMAGE = "pause"  # with no kubelet, it is never pulled

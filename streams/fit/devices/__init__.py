@@ -1,0 +1,1 @@
+"""The scheduler's allocation of devices to claims, on which the filter DynamicResources rests."""

@@ -1,0 +1,9 @@
+"""The end of an allocation that has no certain answer."""
+
+
+class Undecided(Exception):
+    """It cannot be told whether the claims can be allocated. The text says why, as a clause."""
+
+
+class AttemptFails(Undecided):
+    """The scheduler gives up the whole attempt with an error if it comes to this, whatever other nodes offer."""

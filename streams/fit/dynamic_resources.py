@@ -1,0 +1,179 @@
+"""The node must reach the devices that the pod's claims hold, and have free ones for those that hold none yet."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Final
+
+from streams.fit.devices.allocation import allocate, usage_for
+from streams.fit.devices.demand import Demand, device_resources, held_back
+from streams.fit.devices.offers import NodeDevices
+from streams.fit.devices.search import find_devices
+from streams.fit.devices.shortage import PLUGIN, Shortage
+from streams.fit.devices.undecided import AttemptFails, Undecided
+from streams.fit.devices.usage import Usage
+from streams.fit.filter import Filter, Subject
+from streams.fit.scorer import Scorer, relative_to_best
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.kinds.resource_claim import ResourceClaim
+from streams.state import Change
+from streams.verdicts import Reason
+
+_DEVICE_KINDS: Final = ("DeviceClass", "ResourceSlice", "ResourceClaim", "DeviceTaintRule")
+_MOST_ALTERNATIVES: Final = 8
+_MOST_CONSUMERS: Final = 256
+_FAILED_ATTEMPT: Final = 'running "DynamicResources" filter plugin'
+_SHORTAGE: Final = "cannot allocate all claims"
+
+
+def device_complaint(pod: Pod) -> str:
+    """The words in the scheduler's last message that this filter goes by, if it has any."""
+    return next((words for words in (_FAILED_ATTEMPT, _SHORTAGE) if words in (pod.rejection or "")), "")
+
+
+class DynamicResources(Filter[Reason | Shortage]):
+    name = PLUGIN
+    phrases = (
+        _SHORTAGE,
+        r"cannot fit resource",
+        r"cannot schedule extended resource claim",
+        r"resourceclaim (in use|not available on the node)",
+        r"invalid resource pools were encountered",
+        r"timed out trying to allocate devices",
+        r"request \S+: device class \S+ does not exist",
+        r"resource claim \S+ is in the process of being allocated",
+        r'resourceclaim(\.resource\.k8s\.io)? "[^"]*" (not found|is being deleted)',
+        r'could not find \S*ResourceClaim "[^"]*"',
+        r'pod "[^"]*": ResourceClaim not created yet',
+        r"ResourceClaim \S+ was not created for [pP]od.*",
+        rf"{_FAILED_ATTEMPT}.*",
+    )
+    reads = ("Node", "Pod", *_DEVICE_KINDS)
+    may_doubt = True
+
+    @classmethod
+    def applies(cls, subject: Subject) -> bool:
+        pod, behaviour = subject.pod, subject.behaviour
+        # Where device classes cannot be seen, only the scheduler's words show that one stands behind a resource.
+        asks = pod.device_claims or device_resources(pod, subject.state, behaviour) or device_complaint(pod)
+        return behaviour.device_claims and bool(asks)
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._demand = Demand(self.pod, self.state, subject.behaviour)
+        self._everywhere = list(self._problems())
+        if not self._everywhere and device_complaint(self.pod) == _FAILED_ATTEMPT:
+            self._everywhere = self._failure_on_any_node()
+        self.objects_everywhere = bool(self._everywhere)
+
+    def obstacles(self, node: Node) -> list[Reason | Shortage]:
+        if self._everywhere:
+            return [*self._everywhere]
+        found: list[Reason | Shortage] = [
+            Reason(self.name, f"cannot reach the devices that the claim {claim.key} already holds")
+            for claim in self._demand.claims
+            if claim.allocation and claim.allocation.nodes and not claim.allocation.nodes.matches(node.key, node.labels)
+        ]
+        try:
+            if shortage := self._shortage(node):
+                found.append(shortage)
+        except Undecided as doubt:
+            found.append(self._unknown(str(doubt)))
+        return found
+
+    def describe(self, obstacle: Reason | Shortage, node: Node) -> Reason:
+        return obstacle.reason() if isinstance(obstacle, Shortage) else obstacle
+
+    def more_objects_may_lift(self, obstacle: object) -> bool:
+        return True
+
+    def concerns(self, change: Change) -> bool:
+        if change.kind != "ResourceClaim" or self.pod.key in self.state.devices.users_of(change.old, change.new):
+            return True
+        # Another pod's claim matters by what it holds, or by what it is about to hold if that pod is assumed.
+        before, after = (
+            each.allocation if isinstance(each, ResourceClaim) else None for each in (change.old, change.new)
+        )
+        users = self.state.devices.users_of(change.old, change.new)
+        return before != after or any(key in self.state.assumptions for key in users)
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return usage_for(self.pod, self.state, self.subject.behaviour)
+
+    def _shortage(self, node: Node) -> Shortage | None:
+        claims = self._demand.to_allocate(node)
+        if not claims:
+            return None
+        devices = NodeDevices(node, self.state.devices, self._usage, self.subject.behaviour)
+        is_served = find_devices([claim.spec for claim in claims], devices) is not None
+        return None if is_served else Shortage(claims, devices, self.state)
+
+    def _problems(self) -> Iterator[Reason]:
+        """Those that no node could be free of."""
+        if problem := held_back(self.pod, self.state):
+            yield Reason(self.name, problem)
+            return
+        for claim in self._demand.claims:
+            yield from self._claim_problems(claim)
+        requests = [each for claim in self._demand.unallocated for listed in claim.spec.requests for each in listed]
+        for name in sorted({*(request.device_class for request in requests), *self._demand.resources.values()}):
+            device_class = self.state.devices.classes.get(name)
+            if device_class is None:
+                yield Reason(self.name, f"the device class {name} does not exist", f"create the device class {name}")
+            elif field := device_class.unknown_field:
+                yield self._unknown(f"the device class {name} uses the field {field}, which is not modelled")
+
+    def _claim_problems(self, claim: ResourceClaim) -> Iterator[Reason]:
+        named, is_reserved = f"the device claim {claim.key}", claim.is_reserved_for(self.pod.uid)
+        if claim.is_for_extended_resources and not is_reserved:
+            yield Reason(self.name, f"{named} is left from an earlier attempt, and the scheduler must delete it first")
+        elif claim.allocation is None:
+            if claim.spec.unknown_field:
+                yield self._unknown(f"{named} uses the field {claim.spec.unknown_field}, which is not modelled")
+            users = self.state.devices.claim_users.get(claim.key, ())
+            if assumed := sorted(key for key in users if key != self.pod.key and key in self.state.assumptions):
+                yield Reason(self.name, f"{named} is being allocated for {assumed[0]}", holders=(assumed[0],))
+        elif claim.allocation.has_failed:
+            yield Reason(self.name, f"{named} holds a device that its driver could not prepare")
+        elif not is_reserved and len(claim.consumers) >= _MOST_CONSUMERS:
+            holders = tuple(sorted(key for key, _ in claim.consumers))
+            yield Reason(self.name, f"{named} already has {_MOST_CONSUMERS} pods, which is its limit", holders=holders)
+        elif not (is_reserved or claim.allocation.is_ready):
+            yield self._unknown(f"{named} holds a device that is not ready, and the wait for it may have timed out")
+
+    def _failure_on_any_node(self) -> list[Reason]:
+        """An error on one node ends the attempt, so while it lasts the nodes that would do are of no use."""
+        for name in sorted(self.state.nodes):
+            try:
+                self._shortage(self.state.nodes[name])
+            except AttemptFails as failure:
+                return [self._unknown(f"each attempt may end in an error, since on {name} {failure}")]
+            except Undecided as doubt:
+                return [self._unknown(f"the last attempt ended in an error, and on {name} {doubt}")]
+        return []
+
+    def _unknown(self, message: str) -> Reason:
+        return Reason(self.name, message, doubt="unmodelled")
+
+
+class DynamicResourcesScore(Scorer):
+    name = PLUGIN
+    weight = 2
+    advantage = "devices that come earlier in a claim's prioritized list"
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.reads = _DEVICE_KINDS if self.pod.device_claims else ()
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        if not (self.pod.device_claims and self.subject.behaviour.device_preferences_are_scored):
+            return None
+        allocations = (allocate(self.pod, node, self.state, self.subject.behaviour) or () for node in nodes)
+        return relative_to_best([sum(map(_points, claims)) for claims in allocations])
+
+
+def _points(claim: ResourceClaim) -> int:
+    chosen = {each.request for each in (claim.allocation.devices if claim.allocation else ()) if "/" in each.request}
+    ranked = (each for alternatives in claim.spec.requests for each in enumerate(alternatives))
+    return sum(_MOST_ALTERNATIVES - rank for rank, request in ranked if request.name in chosen)

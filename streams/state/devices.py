@@ -1,0 +1,58 @@
+"""The objects of dynamic resource allocation, indexed by node, pool and device."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streams.kinds.device_class import DeviceClass
+from streams.kinds.device_taint_rule import DeviceTaintRule
+from streams.kinds.devices import CLASS_RESOURCE_PREFIX, DeviceId, PoolId
+from streams.kinds.pod import Pod
+from streams.kinds.resource_claim import ResourceClaim
+from streams.kinds.resource_slice import ResourceSlice
+from streams.state.indexes import MultiMap
+
+
+class DeviceInventory:
+    def __init__(self, tables: Mapping[str, dict[str, Any]]) -> None:
+        self.classes: dict[str, DeviceClass] = tables["DeviceClass"]
+        self.slices: dict[str, ResourceSlice] = tables["ResourceSlice"]
+        self.claims: dict[str, ResourceClaim] = tables["ResourceClaim"]
+        self.taint_rules: dict[str, DeviceTaintRule] = tables["DeviceTaintRule"]
+        self.node_slices: MultiMap[str, str] = MultiMap()  # those that name no one node are under ""
+        self.pool_slices: MultiMap[PoolId, str] = MultiMap()
+        self.holding_claims: MultiMap[DeviceId, str] = MultiMap()
+        self.claim_users: MultiMap[str, str] = MultiMap()  # unbound pods by the claims that they name
+        self.extended_claims: MultiMap[str, str] = MultiMap()  # by the uid of the pod that they were made for
+
+    def claims_of(self, pod: Pod) -> list[ResourceClaim]:
+        """Those that exist, with the one that the scheduler has made for the pod's extended resources."""
+        keys = (*(named.key for named in pod.device_claims), *sorted(self.extended_claims.get(pod.uid, ())))
+        return [self.claims[key] for key in dict.fromkeys(keys) if key in self.claims]
+
+    def users_of(self, *versions: object) -> list[str]:
+        """The keys of the pods that may be waiting for a claim, given its versions before and after a change."""
+        claims = [claim for claim in versions if isinstance(claim, ResourceClaim)]
+        owners = (claim.owner for claim in claims if claim.is_for_extended_resources)
+        return sorted({*owners, *(key for claim in claims for key in self.claim_users.get(claim.key, ()))})
+
+    def class_behind(self, resource: str) -> DeviceClass | None:
+        """Of several classes that name an extended resource the newest counts, and then the first by name."""
+        if resource.startswith(CLASS_RESOURCE_PREFIX):
+            return self.classes.get(resource.removeprefix(CLASS_RESOURCE_PREFIX))
+        named = sorted(key for key, each in self.classes.items() if each.extended_resource == resource)
+        return max((self.classes[key] for key in named), key=lambda each: each.created, default=None)
+
+    def index_unbound_pod(self, pod: Pod, by: int) -> None:
+        for named in pod.device_claims:
+            self.claim_users.count(named.key, pod.key, by)
+
+    def index_slice(self, resource_slice: ResourceSlice, by: int) -> None:
+        self.node_slices.count(resource_slice.spec.node, resource_slice.key, by)
+        self.pool_slices.count(resource_slice.spec.pool, resource_slice.key, by)
+
+    def index_claim(self, claim: ResourceClaim, by: int) -> None:
+        for each in claim.allocation.devices if claim.allocation else ():
+            if not each.admin_access:
+                self.holding_claims.count(each.device, claim.key, by)
+        if claim.is_for_extended_resources and claim.owner_uid:
+            self.extended_claims.count(claim.owner_uid, claim.key, by)
