@@ -74,6 +74,7 @@ class Behaviour:
     distinct_attribute_remembers_one_device: bool  # of each request
     all_devices_include_full_ones: bool  # a request for all devices fails on a shared one that is full
     fractional_capacity_steps: bool
+    later_alternative_for_all_slips: bool  # after one device, the search goes on with the first alternative
     # Scores.
     spread_scores_are_rounded: bool  # and not cut off
     spread_skips_pods_without_constraints: bool  # before, every node got the top score
@@ -124,6 +125,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         shared_devices_take_counters=version > (1, 36) or (version == (1, 36) and patch not in (0, 1)),
         distinct_attribute_remembers_one_device=version < (1, 37),
         all_devices_include_full_ones=version >= (1, 37),
+        later_alternative_for_all_slips=version < (1, 36),
         fractional_capacity_steps="DRAFractionalCapacityRange" in enabled,
         spread_scores_are_rounded=version >= (1, 24),
         spread_skips_pods_without_constraints=version >= (1, 28),

@@ -262,7 +262,6 @@ def test_a_profile_changes_the_answer(profile, subject, fitting):
 
 
 UNKNOWN = {
-    "device claims": lambda: Scenario(A, P.spec(resourceClaims=[{"name": "gpu"}])),
     "a new field": lambda: Scenario(A, P.spec(schedulingGroup={})),
     "a new field in a term": lambda: Scenario(A, P.avoids(term={"maxPods": 2}, app="x")),
     "a new toleration operator": lambda: Scenario(A, P.spec(tolerations=[{"key": "sla", "operator": "Gt"}])),

@@ -371,7 +371,7 @@ def test_an_annotation_mutes_a_finding(muter):
 def test_coverage_says_why_pods_are_not_judged():
     play = waiting().put(pod("new"), pod("foreign").spec(schedulerName="x")).reject(pod("odd"), "1 quota is used up")
     coverage = play.reject(pod("dra").spec(resourceClaims=[{}]), "1 cannot allocate all claims").processor.coverage()
-    assert coverage.pending == {"fits": 0, "no-fit": 1, "unknown": 3, "waiting": 1}
-    assert coverage.unknown == {"other-scheduler": 1, "unexplained-rejection": 2}
+    assert coverage.pending == {"fits": 0, "no-fit": 2, "unknown": 2, "waiting": 1}
+    assert coverage.unknown == {"other-scheduler": 1, "unexplained-rejection": 1}
     coverage = play.cut("Node").processor.coverage()
-    assert (coverage.unknown["blind"], coverage.blind) == (1, {"Node": "disconnected"})
+    assert (coverage.unknown["blind"], coverage.blind) == (2, {"Node": "disconnected"})

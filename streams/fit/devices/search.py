@@ -8,6 +8,8 @@ from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from typing import Final, NamedTuple
 
+from msgspec.structs import replace
+
 from streams.fit.devices.capacity import Amounts
 from streams.fit.devices.offers import NodeDevices, Offer, exceeds
 from streams.fit.devices.pools import Pool
@@ -34,6 +36,7 @@ class _Option(NamedTuple):
     offers: list[Offer]
     size: int  # how many devices it takes
     constraints: list["_ConstraintState"]
+    slips_to: "_Option | None" = None  # where a faulty release goes on after this one's first device
 
 
 class _ConstraintState:
@@ -80,7 +83,8 @@ class _Search:
         self._doubt = next((offer.doubt for offer in offers if offer.doubt), None)
         self._leaks = self._behaviour.refused_devices_keep_counters and any(each.device.counters for each in offers)
         # Where merely trying a device has an effect, no try may be left out.
-        self._takes_shortcuts = not (self._doubt or self._leaks)
+        slips = any(option.slips_to for options in self._requests for option in options)
+        self._takes_shortcuts = not (self._doubt or self._leaks or slips)
 
     def run(self) -> list[list[Pick]] | None:
         if self._doubt and not self._behaviour.devices_are_tried_in_order:
@@ -114,7 +118,7 @@ class _Search:
                 continue
             slots = [each.add(offer.device, option.request) for each in option.constraints]
             self._take(option, offer)
-            if self._pick(position, option, index + 1, needed - 1):
+            if self._go_on(position, option, index + 1, needed - 1):
                 return True
             self._give_back(option, offer)
             for each, slot in zip(option.constraints, slots, strict=True):
@@ -122,6 +126,12 @@ class _Search:
             if self._takes_shortcuts:
                 failed.add(self._likeness(offer.device))
         return False
+
+    def _go_on(self, position: int, option: _Option, start: int, needed: int) -> bool:
+        first = option.slips_to
+        if first is None:
+            return self._pick(position, option, start, needed)
+        return first.size > 0 and self._pick(position, first, 0 if first.request.count else 1, first.size - 1)
 
     def _count_step(self) -> None:
         self._steps += 1
@@ -217,8 +227,17 @@ def _options(claim: int, spec: ClaimSpec, devices: NodeDevices) -> list[list[_Op
         own = [each for each in constraints if each.constraint.covers(request)]
         return _Option(claim, request, offers, request.count or len(offers), own)
 
-    requests = [[option(request) for request in alternatives] for alternatives in spec.requests]
-    least = sum(min(each.size for each in options) for options in requests)
+    def options(alternatives: Sequence[DeviceRequest]) -> list[_Option]:
+        if not devices.behaviour.later_alternative_for_all_slips:
+            return [option(request) for request in alternatives]
+        first, *later = alternatives
+        if later and first.count is None and later[0].count is None:  # these two share their selectors' results
+            later[0] = replace(later[0], device_class=first.device_class, selectors=first.selectors)
+        best = option(first)
+        return [best, *(option(each)._replace(slips_to=None if each.count else best) for each in later)]
+
+    requests = [options(alternatives) for alternatives in spec.requests]
+    least = sum(min(each.size for each in listed) for listed in requests)
     if least > MOST_DEVICES:
         raise AttemptFails(f"a claim asks for {least} devices, and may have {MOST_DEVICES}")
     return requests
