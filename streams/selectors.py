@@ -8,6 +8,7 @@ from msgspec import Struct
 Labels = Mapping[str, str]
 
 _KNOWN_OPERATORS = frozenset({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"})
+_KEY = r"[\w./-]+"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -61,6 +62,23 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
 
 def describe(selector: Selector | None) -> str:
     return "nothing" if selector is None else ",".join(map(str, selector)) or "anything"
+
+
+def parse_selector(text: str) -> Selector:
+    """As `kubectl -l` takes it, such as "zone in (a,b),!spot". Raises ValueError."""
+    return tuple(map(_parse_requirement, re.split(r",(?![^(]*\))", text)))
+
+
+def _parse_requirement(text: str) -> Requirement:
+    text = text.strip()
+    if match := re.fullmatch(rf"(!?)\s*({_KEY})", text):
+        return Requirement(match[2], "DoesNotExist" if match[1] else "Exists")
+    if match := re.fullmatch(rf"({_KEY})\s*(==?|!=|>|<)\s*([\w.-]*)", text):
+        return Requirement(match[1], {"!=": "NotIn", ">": "Gt", "<": "Lt"}.get(match[2], "In"), (match[3],))
+    if match := re.fullmatch(rf"({_KEY})\s+(in|notin)\s*\(([\w.,\s-]*)\)", text):
+        values = tuple(value.strip() for value in match[3].split(","))
+        return Requirement(match[1], "In" if match[2] == "in" else "NotIn", values)
+    raise ValueError(f"{text!r} is no requirement")
 
 
 def from_labels(labels: Labels | None) -> Selector:

@@ -41,7 +41,7 @@ def _root(
 
 
 def command_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
 
 
 def build(names: Sequence[str]) -> TyperGroup:
@@ -50,7 +50,8 @@ def build(names: Sequence[str]) -> TyperGroup:
     )
     app.callback()(_root)
     for name in names:
-        app.command(name)(expand_groups(importlib.import_module(f"{commands.__name__}.{name}").command))
+        module = importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
+        app.command(name)(expand_groups(module.command))
     group = typer.main.get_command(app)
     assert isinstance(group, TyperGroup)
     return group

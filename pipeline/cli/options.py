@@ -37,6 +37,7 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, Option("--context", metavar="NAME", help="The kubeconfig context.")]
 Namespace = Annotated[str | None, Option("--namespace", "-n", metavar="NAME", help="Print only this namespace's pods.")]
+At = Annotated[str | None, Option("--at", metavar="TIME", help=f"The moment to ask about: {_TIME_FORMS}.")]
 Output = Annotated[Format, Option("--output", "-o", help="The form of the output.")]
 FailOn = Annotated[SeverityName | None, Option("--fail-on", help="Exit 1 if a finding is at least this severe.")]
 KubernetesVersion = Annotated[

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from streams.diagnosis.obstacles import amount_held, emptiest_domains, free_amount, takers
-from streams.diagnosis.pools import Candidate, Pools, Suitability
+from streams.diagnosis.pools import NearMiss, Pools, Suitability
 from streams.fit.filter import name_some
 from streams.fit.inter_pod_affinity import InterPodAffinity
 from streams.fit.node_affinity import NodeAffinity
@@ -203,7 +203,7 @@ def _for_policy(pools: Pools, node: Node) -> Iterator[Cure]:
         yield Cure(f"relax the policy {key}", Preference.EDIT_NODE, lambda simulation: simulation.put(kind, key, None))
 
 
-def adding_a_node(pools: Pools, model: Candidate) -> Cure | None:
+def adding_a_node(pools: Pools, model: NearMiss) -> Cure | None:
     """A node like the model, given the labels and the size that the pod asks for."""
     pod, node = pools.subject.pod, model.node
     labels = {

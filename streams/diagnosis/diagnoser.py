@@ -48,13 +48,16 @@ class Diagnoser:
         self._explanations: dict[Hashable, Explanation] = {}
 
     def diagnose_pod(self, key: str, nodes: Collection[str] | None = None) -> Diagnosis:
-        """Where only the diagnosis is wanted, pods of one shape share their verdicts. `nodes` must not vary."""
+        return self.diagnose(self.explain_pod(key, nodes))
+
+    def explain_pod(self, key: str, nodes: Collection[str] | None = None) -> Explanation:
+        """Without scores and victims, so that pods of one shape can share their verdicts. `nodes` must not vary."""
         pod = self._state.pending[key]
         if shape_key(pod) not in self._explanations or key in self._context.failed:
             explanation = explain(self._context, key, sorted(self._state.nodes if nodes is None else nodes))
             assert explanation
             self._explanations[shape_key(pod)] = explanation
-        return self.diagnose(replace(self._explanations[shape_key(pod)], pod=key, scheduler_message=pod.rejection))
+        return replace(self._explanations[shape_key(pod)], pod=key, scheduler_message=pod.rejection)
 
     def diagnose(self, explanation: Explanation) -> Diagnosis:
         """The pod must be pending."""
@@ -73,9 +76,8 @@ class Diagnoser:
         if pod.rules.gates:
             return self._gated(pod)
         if assumption := self._state.assumptions.get(pod.key):
-            return Diagnosis(
-                f"has been given {assumption.node or 'a node'}, and waits for the claim {assumption.claim}."
-            )
+            awaited = f"the claim {assumption.claim}" if assumption.claim else "its binding, which a plugin holds up"
+            return Diagnosis(f"has been given {assumption.node or 'a node'}, and waits for {awaited}.")
         if pod.nominated:
             others = pods_on(self._state, pod.nominated)
             victims = [each.key for each in others if each.terminating and each.rules.priority < pod.rules.priority]

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streams.diagnosis.culprits import Culprit
-from streams.diagnosis.pools import Candidate, Pools, Suitability, is_about_equipment
+from streams.diagnosis.pools import NearMiss, Pools, Suitability, is_about_equipment
 from streams.fit.filter import name_some
 from streams.fit.inter_pod_affinity import InterPodAffinity
 from streams.fit.node_affinity import NodeAffinity
-from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit, is_extended
+from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit
 from streams.fit.node_unschedulable import NodeUnschedulable
 from streams.fit.pod_topology_spread import Balance, PodTopologySpread
 from streams.fit.taint_toleration import TaintToleration
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
-from streams.quantity import format_amount
+from streams.quantity import format_amount, is_extended
 from streams.selectors import describe
 from streams.simulation.nodes import belongs_to_its_node, is_lifecycle_taint
 from streams.timestamps import format_clock
@@ -91,9 +91,9 @@ class Obstacles:
             return "; and ".join(self._clause(reason, nearest) for reason in reasons)
         return "; and ".join(self._clauses(nearest, _CLAUSES))
 
-    def _clauses(self, candidates: Sequence[Candidate], limit: int, but: str = "") -> list[str]:
+    def _clauses(self, candidates: Sequence[NearMiss], limit: int, but: str = "") -> list[str]:
         """Each node counts under its first reason. A constraint on a node with room says more than a full node."""
-        groups: dict[str, list[Candidate]] = {}
+        groups: dict[str, list[NearMiss]] = {}
         for each in sorted(candidates, key=lambda each: each.node.key not in self._lately_closed):
             if reasons := [reason for reason in _one_per_plugin(each.reasons) if reason.plugin != but]:
                 sort = _CLOSED[0] if reasons[0].plugin in _CLOSED else reasons[0].plugin
@@ -103,7 +103,7 @@ class Obstacles:
         order = sorted(groups, key=lambda sort: (sort in _CLOSED, sort == NodeResourcesFit.name))
         return [self._clause(groups[sort][0].reasons[0], groups[sort]) for sort in order[:limit]]
 
-    def _clause(self, reason: Reason, group: Sequence[Candidate]) -> str:
+    def _clause(self, reason: Reason, group: Sequence[NearMiss]) -> str:
         node = group[0].node
         if reason.plugin == NodeResourcesFit.name:
             return self._full(group)
@@ -120,7 +120,7 @@ class Obstacles:
         )
         return text if is_same_everywhere else text + _likewise(group[1:])
 
-    def _closed(self, reason: Reason, group: Sequence[Candidate]) -> str:
+    def _closed(self, reason: Reason, group: Sequence[NearMiss]) -> str:
         node = group[0].node
         text = f"{node.key} {reason.message}"
         if reason.plugin == TaintToleration.name:
@@ -132,7 +132,7 @@ class Obstacles:
             text += f", since {format_clock(self._culprit.cause.time)}"
         return text + _likewise([each for each in group[1:] if each.reasons[0].message == reason.message])
 
-    def _full(self, group: Sequence[Candidate]) -> str:
+    def _full(self, group: Sequence[NearMiss]) -> str:
         pools = self._pools
         resources = pools.filter(NodeResourcesFit)
         assert resources
@@ -158,7 +158,7 @@ class Obstacles:
         where = f"on {node.key}, {names} took the room"
         return f"it needs {need} {resource}, and {len(nodes):,} nodes that it may use have {spare} ({where})"
 
-    def _spread_explains(self, candidate: Candidate) -> bool:
+    def _spread_explains(self, candidate: NearMiss) -> bool:
         spread = self._pools.filter(PodTopologySpread)
         balances = spread.obstacles(candidate.node) if spread else []
         return bool(balances) and balances[0].spread.topology_key in candidate.node.labels
@@ -183,7 +183,7 @@ class Obstacles:
             f"{text}, which another of its spread constraints rules out" if there else f"{text}, where no node is left"
         )
 
-    def _not_selected(self, nearest: Candidate) -> str:
+    def _not_selected(self, nearest: NearMiss) -> str:
         affinity = self._pools.subject.pod.rules.node_affinity
         named = affinity.named_nodes() if affinity else None
         if named and named.isdisjoint(self._pools.subject.state.nodes):
@@ -197,13 +197,13 @@ class Obstacles:
         reason = next(each for each in nearest.reasons if each.plugin == NodeAffinity.name)
         return f"no node is selected, and the nearest, {nearest.node.key}, {reason.message}"
 
-    def _unequipped(self, group: Sequence[Candidate]) -> str:
+    def _unequipped(self, group: Sequence[NearMiss]) -> str:
         nearest = group[0]
         if reason := next(filter(is_about_equipment, nearest.reasons), None):
             return f"{nearest.node.key} {reason.message}{_likewise(group[1:])}"
         return self._too_small(group)
 
-    def _too_small(self, group: Sequence[Candidate]) -> str:
+    def _too_small(self, group: Sequence[NearMiss]) -> str:
         resource = self._pools.oversized(group[0].node)[0]
         largest = max((each.node for each in group), key=lambda node: node.allocatable.get(resource, 0))
         need, most = self._pools.needs[resource], largest.allocatable.get(resource, 0)
@@ -225,7 +225,7 @@ def _one_per_plugin(reasons: Sequence[Reason]) -> list[Reason]:
     return list(first.values())
 
 
-def _likewise(others: Sequence[Candidate]) -> str:
+def _likewise(others: Sequence[NearMiss]) -> str:
     names = [each.node.key for each in others]
     return f" (likewise {name_some(names, 2)})" if names else ""
 

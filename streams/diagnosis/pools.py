@@ -29,7 +29,7 @@ class Suitability(IntEnum):
     NOT_SELECTED = 4
 
 
-class Candidate(NamedTuple):
+class NearMiss(NamedTuple):
     node: Node
     suitability: Suitability
     reasons: tuple[Reason, ...]
@@ -53,7 +53,7 @@ class Pools:
         for verdict in verdicts:
             node = subject.state.nodes[verdict.node]
             suitability = Suitability.MEANT if node.key in lately_closed else self._suitability(node, verdict.reasons)
-            candidates.append(Candidate(node, suitability, verdict.reasons))
+            candidates.append(NearMiss(node, suitability, verdict.reasons))
         self.candidates = sorted(candidates, key=lambda each: each.distance)
         self.nearest = [each for each in self.candidates if each.suitability == self.candidates[0].suitability]
 

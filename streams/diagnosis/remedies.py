@@ -5,7 +5,7 @@ from itertools import product
 
 from streams.diagnosis.culprits import Culprit
 from streams.diagnosis.cures import Cure, Preference, adding_a_node, cures_for
-from streams.diagnosis.pools import Candidate, Pools, Suitability
+from streams.diagnosis.pools import NearMiss, Pools, Suitability
 from streams.fit import Subject
 from streams.fit.filter import name_some
 from streams.fit.shape import shape_key
@@ -131,7 +131,7 @@ def _plans(pools: Pools, culprit: Culprit | None) -> Iterator[tuple[Hashable, Pl
             yield Suitability.TAINTED.name, (*plan[:-1], plan[-1]._replace(text=text))
 
 
-def _plans_for(pools: Pools, candidate: Candidate) -> list[tuple[Hashable, Plan]]:
+def _plans_for(pools: Pools, candidate: NearMiss) -> list[tuple[Hashable, Plan]]:
     """Every way to take all obstacles off one node, if they are few."""
     by_plugin = {reason.plugin: cures_for(pools, candidate.node, reason) for reason in candidate.reasons}
     # Where a plugin has no cure, another's may serve for both, as for a cordon and its taint.
@@ -142,9 +142,9 @@ def _plans_for(pools: Pools, candidate: Candidate) -> list[tuple[Hashable, Plan]
     return [((*choices, *(cure.preference for cure in plan)), plan) for plan in plans]
 
 
-def _one_of_each_sort(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _one_of_each_sort(candidates: Sequence[NearMiss]) -> list[NearMiss]:
     """The nearest two nodes for each set of objecting plugins."""
-    sorts: dict[frozenset[str], list[Candidate]] = {}
+    sorts: dict[frozenset[str], list[NearMiss]] = {}
     for candidate in candidates:
         sorts.setdefault(frozenset(reason.plugin for reason in candidate.reasons), []).append(candidate)
     return [candidate for alike in sorts.values() for candidate in alike[:2]]

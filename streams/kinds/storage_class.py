@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from streams.kinds.fields import REQUIREMENTS
 from streams.kinds.kind import Kind
-from streams.kinds.record import Record
+from streams.kinds.record import Metadata, Record
 from streams.kinds.volumes import STORAGE_GROUP, VOLUMES_UNJUDGED
 from streams.selectors import Selector
 
@@ -16,6 +16,7 @@ class StorageClass(Record, frozen=True):
     provisioner: str
     waits_for_consumer: bool
     allowed_topologies: tuple[Selector, ...]
+    is_default: bool = False
 
 
 class _Topology(Struct, rename="camel"):
@@ -23,6 +24,7 @@ class _Topology(Struct, rename="camel"):
 
 
 class _StorageClass(Struct, rename="camel"):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
     provisioner: str = ""
     volume_binding_mode: str | None = None
     allowed_topologies: list[_Topology] | None = None
@@ -32,7 +34,8 @@ def _read(key: str, uid: str, raw: Raw) -> StorageClass:
     written = msgspec.json.decode(raw, type=_StorageClass)
     topologies = tuple(topology.match_label_expressions or () for topology in written.allowed_topologies or ())
     waits_for_consumer = written.volume_binding_mode == "WaitForFirstConsumer"
-    return StorageClass(key, uid, written.provisioner, waits_for_consumer, topologies)
+    is_default = written.metadata.annotation("storageclass.kubernetes.io/is-default-class") == "true"
+    return StorageClass(key, uid, written.provisioner, waits_for_consumer, topologies, is_default)
 
 
 STORAGE_CLASS: Final = Kind(

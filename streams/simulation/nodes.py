@@ -3,10 +3,12 @@
 from itertools import count
 from typing import Final, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from streams.kinds.node import Node, Taint
 from streams.kinds.pod import Pod
+from streams.kinds.resource_slice import ResourceSlice, SliceSpec
 from streams.simulation.simulation import Simulation
 from streams.state import ClusterState
 from streams.state.cluster import NO_LOAD
@@ -81,7 +83,7 @@ def _with_entries_undone(now: dict[str, T], before: dict[str, T], after: dict[st
 
 
 def add_node_like(simulation: Simulation, model: Node) -> Node:
-    """A healthy copy of the node, with its DaemonSet pods and its storage drivers."""
+    """A healthy copy of the node, with its DaemonSet pods, its storage drivers and its devices."""
     state = simulation.state
     name = next(name for number in count(1) if (name := f"{model.key}-new-{number}") not in state.nodes)
     labels = {key: name if value == model.key or key == HOSTNAME else value for key, value in model.labels.items()}
@@ -93,4 +95,10 @@ def add_node_like(simulation: Simulation, model: Node) -> Node:
             simulation.put_pod(replace(pod, key=f"{pod.key}-{name}", uid=f"{pod.uid}-{name}", node=name))
     if csi_node := state.csi_nodes.get(model.key):
         simulation.put("CSINode", name, replace(csi_node, key=name))
+    for key, each in sorted(state.tables["ResourceSlice"].items()):
+        spec = msgspec.json.decode(each.spec.source) if model.key.encode() in each.spec.source else {}
+        if spec.get("nodeName") == model.key:
+            spec |= {"nodeName": name, "pool": spec["pool"] | {"name": f"{spec['pool']['name']}-{name}"}}
+            copy = ResourceSlice(f"{key}-{name}", name, SliceSpec.of(msgspec.json.encode(spec)))
+            simulation.put("ResourceSlice", copy.key, copy)
     return node

@@ -38,3 +38,10 @@ def with_spread(pod: Pod, topology_key: str, **fields: object) -> Pod:
 def requesting(pod: Pod, resource: str, amount: int) -> Pod:
     requests, *rest = msgspec.json.decode(pod.footprint.source)
     return replace(pod, footprint=Footprint.of(msgspec.json.encode([requests | {resource: amount}, *rest])))
+
+
+def pinned_to(pod: Pod, node: str) -> Pod:
+    """As the DaemonSet controller does it."""
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return with_spec(pod, affinity=(_spec(pod).get("affinity") or {}) | {"nodeAffinity": required})

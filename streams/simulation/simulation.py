@@ -5,10 +5,14 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from streams.fit import Subject
+from streams.fit.devices.allocation import allocate, release
+from streams.fit.volume_binding import VolumeBinding
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.state import ClusterState
+from streams.state.cluster import ASSUMPTION
 from streams.state.setup import Setup
+from streams.timestamps import format_time
 
 
 class Simulation:
@@ -45,7 +49,27 @@ class Simulation:
         return Subject(pod, self.state, self.setup)
 
     def remove_pod(self, key: str) -> None:
+        for claim_key, claim in release(self.state.pods[key], self.state).items() if key in self.state.pods else ():
+            self.put("ResourceClaim", claim_key, claim)
+        if key in self.state.assumptions:
+            self.put(ASSUMPTION, key, None)
         self.put("Pod", key, None)
 
+    def recreate(self, pod: Pod, now: int) -> None:
+        """Its controller puts a pending pod in its place. That keeps the name, so that the two can be matched."""
+        self.remove_pod(pod.key)
+        for key in self.state.claims.keys() & pod.ephemeral_claims:
+            claim = replace(self.state.claims[key], volume="", is_bound=False, selected_node="")
+            self.put("PersistentVolumeClaim", key, claim)
+        self.put_pod(replace(pod, node="", nominated="", rejection=None, created=format_time(now)))
+
     def bind(self, pod: Pod, node: Node) -> None:
+        """The pod must fit the node."""
+        for device_claim in allocate(pod, node, self.state, self.setup.behaviour) or ():
+            self.put("ResourceClaim", device_claim.key, device_claim)
+        for claim, _, volume in list(VolumeBinding(self.subject(pod)).bindings(node)) if pod.claims else ():
+            if volume:
+                self.put("PersistentVolume", volume.key, replace(volume, claim=claim.key, claim_uid=claim.uid))
+            bound = replace(claim, volume=volume.key, is_bound=True) if volume else None
+            self.put("PersistentVolumeClaim", claim.key, bound or replace(claim, selected_node=node.key))
         self.put_pod(replace(pod, node=node.key, nominated=""))

@@ -12,7 +12,7 @@ def command(
         Argument(metavar="[NS/POD|KIND/NS/NAME]", help="A pod or a workload. A bound pod is judged at its binding."),
     ] = None,
     every_pod: Annotated[bool, Option("--all", help="Every unbound pod.")] = False,
-    at: Annotated[str | None, Option("--at", metavar="TIME", help="RFC 3339, or how long ago, such as 15m.")] = None,
+    at: options.At = None,
     store: options.Store = options.DEFAULT_STORE,
     cluster: options.Cluster = None,
     namespace: options.Namespace = None,

@@ -1,0 +1,144 @@
+"""One run of `what-if`: the changes are made in order, and then the pods without a node are placed."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from streams.detection.context import Context
+from streams.diagnosis.culprits import undo
+from streams.diagnosis.diagnoser import Diagnoser
+from streams.diagnosis.explanation import general_doubts
+from streams.diagnosis.workloads import pods_of
+from streams.fit import Subject, filters_for, kinds_read
+from streams.fit.scores import NodeChooser
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
+from streams.simulation import Simulation
+from streams.simulation.nodes import add_node_like, belongs_to_its_node, cordoned, pods_on
+from streams.simulation.placing import is_queued, place_pods
+from streams.state import Change
+from streams.verdicts import NO_FIT
+from streams.what_if.applying import Applier
+from streams.what_if.evictions import Evictions
+from streams.what_if.outcome import Blocked, Outcome, Placed, Unplaced
+from streams.what_if.templates import Manifest
+
+
+class Experiment:
+    """It leaves the context's state changed until the simulation ends."""
+
+    def __init__(self, context: Context, simulation: Simulation, unready: Collection[str]) -> None:
+        self._context = context
+        self._simulation = simulation
+        self._state = state = context.state
+        self._evictions = Evictions(state, unready)
+        self._applier = Applier(simulation, context.now)
+        self._was_pending = set(state.pending)
+        self._drained: set[str] = set()
+        self._to_evict: list[str] = []
+        self._not_recreated: list[Unplaced] = []
+        for key in [key for key, pod in state.pods.items() if pod.terminating]:
+            simulation.remove_pod(key)
+
+    def drain(self, node: Node) -> None:
+        self._simulation.put_node(cordoned(node))
+        self._drained.add(node.key)
+        self._to_evict += [pod.key for pod in pods_on(self._state, node.key) if not belongs_to_its_node(pod)]
+
+    def lose(self, node: Node) -> None:
+        for pod in pods_on(self._state, node.key):
+            self._displace(pod, "")
+        for pod in list(self._state.pending.values()):
+            affinity = pod.rules.node_affinity
+            if belongs_to_its_node(pod) and affinity and affinity.named_nodes() == frozenset([node.key]):
+                self._simulation.remove_pod(pod.key)
+        self._simulation.put("Node", node.key, None)
+
+    def add(self, model: Node, count: int) -> None:
+        for _ in range(count):
+            add_node_like(self._simulation, model)
+
+    def apply(self, manifests: Sequence[Manifest], namespace: str) -> None:
+        self._applier.apply(manifests, namespace)
+
+    def undo(self, change: Change) -> None:
+        if isinstance(change.new, Node) and change.old is None:
+            self.lose(change.new)
+        else:
+            undo(self._simulation, change)
+
+    def delete_workload(self, workload: str) -> None:
+        for pod in pods_of(self._state, workload):
+            self._simulation.remove_pod(pod.key)
+
+    def outcome(self, notes: Iterable[str]) -> Outcome:
+        placed: dict[str, str] = {}
+        chooser = NodeChooser(self._state)
+        self._evict()
+        while True:
+            placed |= self._place(chooser)
+            if not self._evict():
+                break
+        blocked = [Blocked(pod.key, self._evictions.refusing_budget(pod) or "") for pod in self._pods_to_evict()]
+        stranded, unknown = self._diagnose()
+        all_placed = [Placed(key, node, key in self._was_pending) for key, node in sorted(placed.items())]
+        return Outcome(all_placed, stranded, blocked, unknown, [*notes, *self._applier.notes, *self._blind_spots()])
+
+    def _pods_to_evict(self) -> list[Pod]:
+        pods = filter(None, map(self._state.pods.get, dict.fromkeys(self._to_evict)))
+        return [pod for pod in pods if self._state.node_of(pod) in self._drained]
+
+    def _evict(self) -> bool:
+        """Returns whether the budgets let any pod go."""
+        pods, self._to_evict = self._pods_to_evict(), []
+        for pod in pods:
+            if pod.node and self._evictions.refusing_budget(pod):
+                self._to_evict.append(pod.key)
+            else:
+                self._displace(pod, ", and kubectl drain evicts it only with --force")
+        return len(self._to_evict) < len(pods)
+
+    def _displace(self, pod: Pod, remark: str) -> None:
+        if pod.node:
+            self._evictions.note_gone(pod)
+        if belongs_to_its_node(pod):
+            self._simulation.remove_pod(pod.key)
+        elif pod.owner or not pod.node:
+            self._simulation.recreate(pod, self._context.now)
+        else:
+            self._simulation.remove_pod(pod.key)
+            diagnosis = f"{pod.key} has no controller, so nothing would create it again{remark}."
+            self._not_recreated.append(Unplaced(pod.key, diagnosis, False))
+
+    def _place(self, chooser: NodeChooser) -> dict[str, str]:
+        def choose(subject: Subject) -> Node | None:
+            return self._state.nodes.get(chooser.choose(subject) or "") if self._can_judge(subject) else None
+
+        queue = [pod for pod in self._state.pending.values() if is_queued(pod, self._state, self._context.setup)]
+        placed = place_pods(self._simulation, queue, choose)
+        for key in placed:
+            self._evictions.note_placed(self._state.pods[key])
+        return placed
+
+    def _can_judge(self, subject: Subject) -> bool:
+        visibility, pod = self._context.visibility, subject.pod
+        if pod.key in self._applier.unjudged or general_doubts(self._context, pod):
+            return False
+        return visibility.clear_since(kinds_read(filters_for(subject))) is not None and "Pod" not in visibility.partial
+
+    def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
+        stranded, unknown = list(self._not_recreated), []
+        diagnoser, nodes = Diagnoser(self._context, ()), self._state.nodes.keys() - self._drained
+        for key, pod in sorted(self._state.pending.items()):
+            was_pending = key in self._was_pending
+            if key in self._state.assumptions or (pod.rules.gates and was_pending):
+                continue
+            if why := self._applier.unjudged.get(key):
+                unknown.append(Unplaced(key, f"{key} cannot be judged: {why}.", was_pending))
+                continue
+            diagnosis = diagnoser.diagnose_pod(key, nodes)
+            is_certain = diagnoser.explain_pod(key, nodes).verdict == NO_FIT
+            (stranded if is_certain else unknown).append(Unplaced(key, diagnosis.text, was_pending))
+        return sorted(stranded, key=lambda each: each.pod), unknown
+
+    def _blind_spots(self) -> list[str]:
+        why = self._context.visibility.why_blind("PodDisruptionBudget") if self._drained else None
+        return [f"Disruption budgets cannot be seen ({why}), so a real drain may be blocked."] if why else []

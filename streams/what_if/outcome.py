@@ -1,0 +1,32 @@
+"""What `what-if` prints. Its JSON fields are public."""
+
+from msgspec import Struct
+
+
+class Placed(Struct, frozen=True):
+    pod: str
+    node: str
+    was_pending: bool  # before the changes
+
+
+class Unplaced(Struct, frozen=True):
+    pod: str
+    diagnosis: str
+    was_pending: bool
+
+
+class Blocked(Struct, frozen=True):
+    pod: str
+    budget: str
+
+
+class Outcome(Struct, frozen=True):
+    placed: list[Placed]
+    stranded: list[Unplaced]
+    blocked: list[Blocked]
+    unknown: list[Unplaced]
+    notes: list[str]  # what was changed, and what could not be seen
+
+    @property
+    def does_harm(self) -> bool:
+        return bool(self.blocked) or any(not each.was_pending for each in self.stranded)

@@ -1,0 +1,93 @@
+"""The pods and claims that a controller would make from a manifest, with the API server's defaults."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from itertools import count
+from typing import Any, Final
+
+Manifest = dict[str, Any]
+
+WORKLOAD_KINDS: Final = (
+    "Deployment",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+    "CronJob",
+)
+
+_LABEL_KEY_OPERATORS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
+
+
+def _workload_spec(workload: Manifest) -> Manifest:
+    spec: Manifest = workload["spec"]
+    return spec["jobTemplate"]["spec"] if workload["kind"] == "CronJob" else spec
+
+
+def replica_count(workload: Manifest) -> int:
+    """A DaemonSet's follows from the nodes instead."""
+    spec = _workload_spec(workload)
+    if workload["kind"] not in ("Job", "CronJob"):
+        return int(spec.get("replicas", 1))
+    parallelism = int(spec.get("parallelism", 1))
+    return 0 if spec.get("suspend") else min(parallelism, int(spec.get("completions") or parallelism))
+
+
+def template_of(workload: Manifest) -> Manifest:
+    template: Manifest = _workload_spec(workload)["template"]
+    return template
+
+
+def pods_from(workload: Manifest, labels: Mapping[str, str]) -> Iterator[Manifest]:
+    """As many as are taken. `labels` are those that its controller adds, such as the template's hash."""
+    kind, name = workload["kind"], workload["metadata"]["name"]
+    for ordinal in count():
+        pod = deepcopy(template_of(workload))
+        pod_name = f"{name}-{ordinal}" if kind == "StatefulSet" else f"{name}-new-{ordinal + 1}"
+        own_labels = {**labels, **((pod.get("metadata") or {}).get("labels") or {})}
+        owner = {"kind": kind, "name": name, "controller": True}
+        pod["metadata"] = {"name": pod_name, "labels": own_labels, "ownerReferences": [owner]}
+        for claim in workload["spec"].get("volumeClaimTemplates") or ():
+            source = {"claimName": f"{claim['metadata']['name']}-{pod_name}", "template": claim}
+            volume = {"name": claim["metadata"]["name"], "persistentVolumeClaim": source}
+            pod["spec"]["volumes"] = [*(pod["spec"].get("volumes") or ()), volume]
+        yield pod
+
+
+def claims_for(pod: Manifest, uid: str) -> Iterator[Manifest]:
+    """Those that are made for the pod: a StatefulSet's, and those of ephemeral volumes."""
+    for volume in pod["spec"].get("volumes") or ():
+        source = volume.get("persistentVolumeClaim") or {}
+        if "template" in source:
+            yield {"metadata": {"name": source["claimName"]}, "spec": source["template"]["spec"]}
+        elif ephemeral := volume.get("ephemeral"):
+            owner = {"kind": "Pod", "uid": uid, "controller": True}
+            metadata = {"name": f"{pod['metadata']['name']}-{volume['name']}", "ownerReferences": [owner]}
+            yield {"metadata": metadata, "spec": ephemeral["volumeClaimTemplate"]["spec"]}
+
+
+def with_defaults(pod: Manifest) -> Manifest:
+    pod = deepcopy({"metadata": pod["metadata"], "spec": pod["spec"]})
+    spec = pod["spec"]
+    for container in (*spec["containers"], *(spec.get("initContainers") or ())):
+        if resources := container.get("resources"):
+            resources["requests"] = (resources.get("limits") or {}) | (resources.get("requests") or {})
+        for port in container.get("ports") or () if spec.get("hostNetwork") else ():
+            port.setdefault("hostPort", port.get("containerPort", 0))
+    for which in ("podAffinity", "podAntiAffinity"):
+        rules = (spec.get("affinity") or {}).get(which) or {}
+        for term in rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ():
+            _merge_label_keys(term, pod["metadata"].get("labels") or {})
+    return pod
+
+
+def _merge_label_keys(term: Manifest, labels: Mapping[str, str]) -> None:
+    merged = [
+        {"key": key, "operator": operator, "values": [labels[key]]}
+        for field, operator in _LABEL_KEY_OPERATORS.items()
+        for key in term.get(field) or ()
+        if key in labels
+    ]
+    if merged and (selector := term.get("labelSelector")) is not None:
+        selector["matchExpressions"] = [*(selector.get("matchExpressions") or ()), *merged]
