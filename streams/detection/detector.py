@@ -9,8 +9,10 @@ from streams.detection.context import Context
 from streams.events import LogNote
 from streams.kinds.pod import Pod
 from streams.state import Change
+from streams.timestamps import SECOND
 
 Memory = TypeVar("Memory", bound=Struct)
+_LOOK_AGAIN = 2 * SECOND
 
 
 class Decision(NamedTuple):
@@ -68,6 +70,10 @@ class Detector(Generic[Memory]):
 
     def wake_at(self, time: int, key: str) -> None:
         self.context.deadlines.set(self.name, key, max(time, self.context.now))
+
+    def next_look(self, since: int) -> int:
+        """When to look again at what has been open since then. Ever more rarely, or a long silence would cost much."""
+        return self.context.now + max(_LOOK_AGAIN, (self.context.now - since) // 20)
 
     def cancel(self, key: str) -> None:
         self.context.deadlines.cancel(self.name, key)

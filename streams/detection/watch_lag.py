@@ -2,11 +2,12 @@
 
 from msgspec import Struct
 
-from streams.timestamps import SECOND, parse_time
+from streams.timestamps import MINUTE, SECOND, parse_time
 
 # A creation time is cut to the second, and a healthy watch takes a moment too.
 _NOISE = 2 * SECOND
-_SHORTEST_MEMORY = 10 * SECOND
+# With no new pod to measure it by, a lag is taken to last this long.
+_MEMORY = 5 * MINUTE
 # The clocks are taken to drift apart by up to one part in this many, so that a step of either is forgotten in time.
 _DRIFT = 100
 
@@ -30,4 +31,4 @@ class WatchLag(Struct):
 
     def corrected(self, now: int) -> int:
         """When a change to a pod happened that arrives now."""
-        return now - self.lag if now - self.measured <= max(self.lag, _SHORTEST_MEMORY) else now
+        return now - self.lag if now - self.measured <= _MEMORY else now

@@ -17,7 +17,6 @@ from streams.state.cluster import ASSUMPTION
 from streams.timestamps import MINUTE, SECOND, format_clock, format_duration
 
 _LIMIT = MINUTE
-_LOOK_AGAIN = 5 * SECOND
 # The scheduler's own watch may bring the pod this much later than ours.
 _WATCH_DELAY = 10 * SECOND
 # One attempt can take as long as a webhook's or an extender's timeout, which is 30 s at most.
@@ -28,15 +27,18 @@ _GANG_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.
 
 class Memory(Struct):
     reported: dict[str, str] = {}  # uids by pod
-    is_armed: bool = False
+    next_look: int | None = None
 
 
 class NeverTried(Detector[Memory]):
     name = "never-tried"
     memory_type = Memory
-    kinds = ("Pod", ASSUMPTION)
+    kinds = ("Pod", ASSUMPTION, "ResourceClaim")
 
     def on_change(self, change: Change) -> None:
+        if change.kind == "ResourceClaim":  # it may have released a pod
+            self._arm()
+            return
         key, pod = change.key, self.state.pending.get(change.key)
         if key in self.memory.reported:
             if isinstance(change.old, Pod) and (ending := departure(change.old, self.state.pods.get(key))):
@@ -45,32 +47,36 @@ class NeverTried(Detector[Memory]):
                 self._resolve(key, "The pod was deleted.")
             elif pod and (pod.rejection is not None or pod.nominated or key in self.state.assumptions):
                 self._resolve(key, "The scheduler tried the pod.")
-        elif pod and pod.rejection is None and not self.memory.is_armed:
-            self._look_at(self.context.now + _LIMIT)
+        elif pod and pod.rejection is None:
+            self._arm()
 
     def on_report(self, pod: Pod, is_bound: bool) -> None:
         self._resolve(pod.key, "The scheduler tried the pod.")
 
     def on_visible(self, kinds: Collection[str]) -> None:
-        if not self.memory.is_armed:
-            self._look_at(self.context.now + _LIMIT)
+        self._arm()
 
     def on_deadline(self, key: str) -> None:
         now, waiting = self.context.now, []
-        self.memory.is_armed = False
+        self.memory.next_look = None
         for queue in list(self.context.queues.queues.values()):
             for untried, (since, _) in list(queue.untried.items()):
                 if now < since + _LIMIT:
                     waiting.append(max(since + _LIMIT, now + SECOND))
                     break
-                if self._is_judged(self.state.pods[untried]) and not self._judge(self.state.pods[untried], since):
-                    waiting.append(now + _LOOK_AGAIN)
+                pod = self.state.pods[untried]
+                if self._is_judged(pod) and (time := self._judge(pod, since)):
+                    waiting.append(time)
         if waiting:
             self._look_at(min(waiting))
 
-    def _look_at(self, time: int) -> None:
+    def _arm(self) -> None:
         """One timer serves all pods, since nearly every one is tried at once."""
-        self.memory.is_armed = True
+        if self.memory.next_look is None or self.memory.next_look > self.context.now + _LIMIT:
+            self._look_at(self.context.now + _LIMIT)
+
+    def _look_at(self, time: int) -> None:
+        self.memory.next_look = time
         self.wake_at(time, "")
 
     def _resolve(self, key: str, ending: str) -> None:
@@ -83,18 +89,21 @@ class NeverTried(Detector[Memory]):
         is_done = pod.key in self.memory.reported or pod.key in self.context.failed
         return setup.holds_lease(scheduler) and not (may_be_held or is_done)
 
-    def _judge(self, pod: Pod, since: int) -> bool:
-        """Returns whether the pod was reported."""
+    def _judge(self, pod: Pod, since: int) -> int | None:
+        """Returns when to look again, unless the pod was reported."""
         context, position = self.context, QueuePosition(self.context, pod)
         # The choice of a node for a pod with volumes shows only on those.
         kinds = ["Pod", "PersistentVolumeClaim", "PersistentVolume"] if pod.claims else ["Pod"]
         kinds += ["ResourceClaim"] if pod.device_claims else []
         watched = context.visibility.clear_since(kinds)
+        soon = self.next_look(since)
         if watched is None or not context.sees_lease():
-            return False
+            return soon
         start = max(since, watched, context.leadership.elected)
-        if context.now < start + _LIMIT or not was_scheduler_up(context, pod, context.now - _WATCH_DELAY):
-            return False
+        if context.now < start + _LIMIT:
+            return start + _LIMIT
+        if not was_scheduler_up(context, pod, context.now - _WATCH_DELAY):
+            return soon
         due = start + _WATCH_DELAY
         if position.is_overtaken(due) or position.answered_promptly(due):
             progress = "The scheduler has meanwhile decided newer pods, so this one is not waiting for its turn."
@@ -103,10 +112,10 @@ class NeverTried(Detector[Memory]):
             progress = "The scheduler has not been deciding other pods, so it is not backed up."
         else:
             note_long_wait(context, pod, start)
-            return False
+            return soon
         context.report(self._draft(pod, since, progress).doubted(context.now, lost_events(context, kinds)), pod)
         self.memory.reported[pod.key] = pod.uid
-        return True
+        return None
 
     def _draft(self, pod: Pod, since: int, progress: str) -> Draft:
         context, now = self.context, self.context.now

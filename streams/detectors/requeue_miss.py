@@ -28,7 +28,6 @@ from streams.state import Change
 from streams.state.cluster import ASSUMPTION
 from streams.timestamps import SECOND, parse_time
 
-_LOOK_AGAIN = 2 * SECOND
 _SETTLE = "settle freed room"
 # The last part of the grace period is the scheduler's to show that it is past the pod. The first is for the backoff.
 _PROOF_TIME = 10 * SECOND
@@ -122,7 +121,7 @@ class RequeueMiss(Detector[Memory]):
         start = max(rejected.fits_since, rejected.time or 0, elected)
         # Thousands of pods may be behind a backlog, so this comes before anything that needs the filters.
         if context.now >= start + grace and not self._is_passed_over(pod, rejected, start):
-            self.wake_at(context.now + _LOOK_AGAIN, pod.key)
+            self.wake_at(self.next_look(start), pod.key)
             return
         shape = self.follower.settled_shape(pod.key)
         watched = watched_since(context, shape) if shape else None
@@ -132,7 +131,7 @@ class RequeueMiss(Detector[Memory]):
         if context.now < start + grace:
             self.wake_at(start + grace, pod.key)
         elif not self._is_passed_over(pod, rejected, start):
-            self.wake_at(context.now + _LOOK_AGAIN, pod.key)
+            self.wake_at(self.next_look(start), pod.key)
         elif node := self._node_for(shape, rejected.cause):
             self._report(pod, rejected, shape, node, start)
 
@@ -160,7 +159,7 @@ class RequeueMiss(Detector[Memory]):
             if may_hide_outage(context, pod) and QueuePosition(context, pod).queue.active < due:
                 doubt = "the scheduler has done nothing since, and may be down"
             if doubt := doubt or passing_doubt(context, rejected):
-                self.wake_at(context.now + _LOOK_AGAIN, pod.key)
+                self.wake_at(self.next_look(start), pod.key)
         if not (doubt and context.is_open(self.name, pod.uid)):
             context.report(draft_miss(context, pod, rejected, node, start, doubt), pod)
             rejected.episodes += 1
@@ -216,7 +215,7 @@ class RequeueMiss(Detector[Memory]):
             self._note_account(pod, rejected, Account())
         elif last_time:
             if key in self.state.assumptions or QueuePosition(context, pod).may_lag_since(rejected.time or 0):
-                self.wake_at(context.now + _LOOK_AGAIN, f"{UNEXPLAINED} {key}")
+                self.wake_at(self.next_look(rejected.time or rejected.first_seen), f"{UNEXPLAINED} {key}")
             else:
                 final = Account(rejected.problem, fitted_throughout=rejected.fitted_throughout)
                 self._note_account(pod, rejected, final)

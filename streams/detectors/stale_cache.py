@@ -23,7 +23,6 @@ from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.timestamps import SECOND, format_clock, format_duration
 
-_LOOK_AGAIN = 5 * SECOND
 _CHANGES_TOLD = 5
 
 
@@ -87,7 +86,7 @@ class StaleCache(Detector[Memory]):
                 self._suspect(key, suspect.latest)
         elif self._may_another_be_assumed(pod, shape, suspect.time):
             self.memory.suspects[key] = suspect
-            self.wake_at(self.context.now + _LOOK_AGAIN, key)
+            self.wake_at(self.next_look(suspect.time), key)
         else:
             self._report(pod, shape, suspect.time, missed)
 
