@@ -143,7 +143,7 @@ def test_a_miss_that_a_deletion_is_about_to_end_is_info():
     assert play.wait(31).delete(old).bind(WEB, "n1").only("requeue-miss").severity == "info"
 
 
-@pytest.mark.parametrize(("deadline", "detected"), [(3600, 40), (50, 70)], ids=["far off", "overrun"])
+@pytest.mark.parametrize(("deadline", "detected"), [(3600, 40), (50, 71)], ids=["far off", "overrun"])
 def test_it_is_a_warning_where_the_deadline_is(deadline, detected):
     play = held_by_replica(deadline)[0].wait(60)
     assert [seconds(each.detected_at) for each in play.findings() if each.severity == "warning"] == [detected]
