@@ -70,6 +70,24 @@ def test_a_cut_dump_is_no_complete_list(save, caplog, render):
     assert "cut off" in caplog.text
 
 
+def test_a_dump_that_python_wrote_back_keeps_its_date(save):
+    as_kubectl_wrote_it = yaml.safe_dump(POD).replace("'2026-03-01T11:59:51Z'", "2026-03-01T11:59:51Z")
+    text = yaml.safe_dump(yaml.safe_load(as_kubectl_wrote_it))
+    assert "2026-03-01 11:59:51+00:00" in text
+    assert {event.time for event in read(save(text))} == {START - 9 * SECOND}
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [listing(obj("pod", "lost")), '{\n "kind": "PodList",\n oops\n "items": [{"metadata": {"name": "lost"}}]\n}'],
+    ids=["a misspelt kind", "a list's damaged head"],
+)
+def test_pods_that_cannot_be_read_leave_the_list_incomplete(save, caplog, damaged):
+    events = read(save(f"{listing(NODE, POD, obj('Pod', 'db', namespace='shop'))}\n{damaged}\n"))
+    assert "Pod" in folded(events).context.visibility.lossy
+    assert "1 bad line" in caplog.text
+
+
 def test_yaml_keeps_text_as_text(save):
     text = """\
 kind: Node

@@ -36,6 +36,7 @@ SAVED = {
     "old Mac": lambda text: text.replace("\n", "\r"),
     "blank lines": lambda text: "\n \n" + text.replace("}\n{", "}\n\n{").replace("\n- ", "\n\n- ") + "\n\n",
     "no last newline": str.rstrip,
+    "in a code fence": lambda text: f"```\n{text.rstrip()}\n```\n",
     "prompt": lambda text: "[me@host ~]$ kubectl get pods -o json | jq '{items}'\n" + text,
     "PowerShell prompt": lambda text: "PS C:\\Users\\me> Get-Content log\n" + text,
     "warnings": lambda text: f"Warning: v1 ComponentStatus is deprecated\nerror: one: two\n{KLOG_WARNING}{text}",

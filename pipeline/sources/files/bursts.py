@@ -30,7 +30,7 @@ class _Burst:
 
 
 class ListFinder:
-    """Takes every line while `unsettled`."""
+    """Turns a recording's lines into events with list marks. It needs every line only while it is `unsettled`."""
 
     def __init__(self, start: int) -> None:
         self._ready: list[Event | Damage] = [Event(start, LIST_BEGIN, kind) for kind in WATCHED_KINDS]

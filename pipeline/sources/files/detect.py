@@ -24,6 +24,7 @@ _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
 _SAMPLE_RECORDS = 500
 _USUAL_ENTRY_BYTES = 20
+_CODE_FENCE = b"```"  # below text that was copied from a chat or a bug report
 _CSV_HEADER = re.compile(rb'(?=.*[,;\t])(?:.*[,;\t])? ?"?(?i:@?message|log_s|ObjectRef)"? ?(?:[,;\t]|$)')
 _RECORD_END = re.compile(rb'(?m)":.*\}\r?$')
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR", "POLLED")
@@ -49,7 +50,7 @@ Framing = Callable[[Iterable[bytes], int], Iterator[InputRecord]]
 
 
 class InputFormat(StrEnum):
-    """The values begin the epochs of their events."""
+    """An event's epoch starts with the value of its file's format."""
 
     INCIDENT = "incident"
     RECORDING = "watch"
@@ -65,6 +66,8 @@ class UnknownFormatError(UserError):
 
 @dataclass(frozen=True)
 class Detected:
+    """An input whose format and framing are known."""
+
     source: Input
     format: InputFormat
     framing: Framing
@@ -85,13 +88,14 @@ class Detected:
                 limit = max(MAX_ENTRIES, len(record.data) // _USUAL_ENTRY_BYTES) if is_log else MAX_ENTRIES
                 if has_too_many_entries(record.data, limit):
                     raise FramingLimitError(record.line, TOO_MANY_ENTRIES)
-                yield record
+                if record.data != _CODE_FENCE:
+                    yield record
         except FramingLimitError as error:
             raise UserError(f"{self.source.name}:{error.line}: {error}") from None
 
 
 def detect(source: Input) -> list[Detected]:
-    """A log service's export can be both an audit log and a scheduler log."""
+    """One entry for each format in the file. A log service's export can be both an audit log and a scheduler log."""
     head = b""
     for chunk in source.chunks():
         head += chunk

@@ -27,12 +27,15 @@ from streams.missing_input import command_for
 from streams.timestamps import SECOND
 
 _BLIND_IF_ABSENT = frozenset(name for name, kind in WATCHED_KINDS.items() if kind.blind_if_not_dumped)
+_SPELLINGS = {kind.lower(): kind for kind in WATCHED_KINDS}
 _SMALL_FILE_BYTES = 4 << 20
 _CLUSTER_INFO_END = b"Cluster info dumped to"
 _DECODER = msgspec.json.Decoder(list[Event])
 
 
 class Version(NamedTuple):
+    """What is remembered of a dumped object."""
+
     uid: str
     resource_version: str
     newest: int
@@ -47,6 +50,8 @@ class _Head(msgspec.Struct):
 
 @dataclass
 class DumpFile:
+    """The redacted objects of one file."""
+
     digest: str
     events: SortBuffer[Event]
     versions: dict[Key, Version] = field(default_factory=dict)
@@ -61,6 +66,8 @@ class DumpFile:
     def add(self, data: bytes, kind: str, only_real: bool, lease: str) -> str:
         """`only_real` leaves out manifests, which may never have been applied."""
         event = object_event(0, LISTED, data, kind, lease=lease)
+        if event is None:
+            _check_spelling(data)
         if only_real and event and not event.uid:
             return ""
         newest = newest_time(data)
@@ -128,6 +135,14 @@ def read_dump_file(
     if dump.events.held_bytes > _SMALL_FILE_BYTES:  # a folder may hold many such files
         dump.events.spill()
     return dump
+
+
+def _check_spelling(data: bytes) -> None:
+    """Dumps get edited by hand, and a `kind: pod` would otherwise be left out as a kind that is not watched."""
+    kind = msgspec.json.decode(data, type=_Head).kind or ""
+    meant = _SPELLINGS.get(kind.strip(" .").lower(), kind)
+    if meant != kind:
+        raise ValueError(f"its kind is misspelt, and should be {meant}")
 
 
 def _head_of(record: InputRecord) -> _Head | None:

@@ -14,6 +14,8 @@ _MEMORY = 90 * MINUTE
 
 
 class Known(NamedTuple):
+    """An object's newest version, and the source that showed it."""
+
     event: Event
     source: int
 

@@ -110,10 +110,10 @@ def salvage(record: InputRecord) -> Damage:
     # Two lines that ran together may hide a second kind.
     if len(kinds) != 1 or record.data.count(b'"object"') > 1 or b"\0" in record.data:
         return damage(record.line, lost=looks_like_record(record))
-    (kind,) = kinds
+    kind = kinds.pop().removesuffix("List")
     if kind in WATCHED_KINDS:
         return damage(record.line, lost=True, kind=kind)
-    return damage(record.line, lost=kind == "Status")
+    return damage(record.line, lost=kind in ("", "Status") or kind.strip().title() in WATCHED_KINDS)
 
 
 def gap_of(status: Mapping[str, Raw | Split]) -> Gap:

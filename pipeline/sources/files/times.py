@@ -6,7 +6,7 @@ from datetime import datetime
 from streams.timestamps import SECOND, parse_time
 
 _LATEST = parse_time("3000-01-01T00:00:00Z")
-_STAMP = re.compile(rb'"(2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d[\d.]{0,10}(?:Z|[+-]\d\d:\d\d))"')
+_STAMP = re.compile(rb'"(2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}(?:Z|[+-]\d\d:?\d\d))"')
 # Only fields that tell of the past: an annotation may hold an expiry.
 _PAST_FIELD = re.compile(
     rb'"(creationTimestamp|deletionTimestamp|(?:first|last)Timestamp|(?:last[A-Z]\w+|event|renew|acquire|start)Time'

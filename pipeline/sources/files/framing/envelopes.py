@@ -82,6 +82,8 @@ def without_colour(line: bytes) -> bytes:
 def _peel(record: InputRecord) -> bool:
     """Returns whether the line goes on in the next record."""
     data = record.data = without_colour(record.data)
+    if not data.startswith(b"{"):  # a line that was copied from a web page may have no-break spaces
+        data = record.data = data.replace(b"\xc2\xa0", b" ")
     try:
         if cri := _CRI.match(data):
             record.time = read_time(cri[1].decode())

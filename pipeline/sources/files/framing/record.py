@@ -1,4 +1,4 @@
-"""The unit that every framing yields and every reader takes."""
+"""One line, document or list item of an input file."""
 
 from typing import Final
 

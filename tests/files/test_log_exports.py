@@ -20,3 +20,8 @@ def test_journalctl_as_json(save, caplog, message, indent):
     (event,) = read(save("".join(json.dumps(entry, indent=indent) + "\n" for entry in entries)))
     assert (event.time, event.name, body(event)) == (START, "p", {"topic": "rejected", "text": "full"})
     assert not caplog.text
+
+
+def test_a_line_copied_from_a_web_page(save):
+    events = read(save(f"{LINE}\n" + LINE.replace(" ", "\N{NO-BREAK SPACE}")), log_year=2026)
+    assert [event.name for event in events] == ["p", "p"]
