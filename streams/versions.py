@@ -82,6 +82,7 @@ class Behaviour:
     balance_skips_pods_without_requests: bool
     balance_scores_the_improvement: bool  # and not the balance that results
     volume_images_are_scored: bool
+    volume_images_raise_the_scale: bool
     storage_capacity_is_scored: bool
     device_preferences_are_scored: bool
     # Preemption.
@@ -133,7 +134,8 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         balance_skips_pods_without_requests=version >= (1, 33),
         balance_scores_the_improvement=version >= (1, 36),
         volume_images_are_scored=version >= (1, 36),
-        storage_capacity_is_scored=version >= (1, 37),
+        volume_images_raise_the_scale=version >= (1, 37),
+        storage_capacity_is_scored="StorageCapacityScoring" in enabled,
         device_preferences_are_scored=version >= (1, 35),
         preemptors_wait_only_for_victims=version >= (1, 27),
         exclusive_claims_can_be_preempted=version >= (1, 27),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from streams.fit import Subject
+from streams.fit.devices.demand import device_resources
 from streams.fit.filter import name_some
 from streams.fit.scores import Scores, sample_size
 from streams.kinds.pod import Pod
@@ -89,6 +90,9 @@ def _doubts_about_the_scheduler(subject: Subject, scores: Scores) -> Iterator[st
         yield "an extender adds scores of its own"
     if profile.scoring.unknown_plugins:
         yield f"the scores of {name_some(profile.scoring.unknown_plugins)} are not modelled"
+    scored = {*profile.scoring.balanced_resources, *dict(profile.scoring.resources)}
+    if devices := scored.intersection(device_resources(subject.pod, subject.state, subject.behaviour)):
+        yield f"the devices behind {name_some(devices)} are left out of the scores"
     if subject.behaviour.version < OLDEST_SCORED:
         yield f"the scores of Kubernetes {setup.version_text} are not modelled"
 

@@ -23,11 +23,8 @@ class ImageLocalityScore(Scorer):
         images, behaviour = self.pod.images, self.subject.behaviour
         if images is None:
             return None
-        names = [
-            *images.of_containers,
-            *(images.of_init_containers if behaviour.init_images_are_scored else ()),
-            *(images.of_volumes if behaviour.volume_images_are_scored else ()),
-        ]
+        containers = images.of_containers + (images.of_init_containers if behaviour.init_images_are_scored else ())
+        names = containers + (images.of_volumes if behaviour.volume_images_are_scored else ())
         sizes = [0] * len(nodes)
         for name in names:
             size, holders = self.state.score_index.image(_tagged(name))
@@ -35,5 +32,5 @@ class ImageLocalityScore(Scorer):
                 sizes = [total + worth * (node.key in holders) for total, node in zip(sizes, nodes, strict=True)]
         if not any(sizes):
             return sizes
-        most = _MOST_PER_IMAGE * len(names)
+        most = _MOST_PER_IMAGE * max(len(names if behaviour.volume_images_raise_the_scale else containers), 1)
         return [MAX_SCORE * max(min(size, most) - _NEGLIGIBLE, 0) // (most - _NEGLIGIBLE) for size in sizes]
