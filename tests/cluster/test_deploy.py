@@ -10,7 +10,7 @@ from tests.support import manifests
 from tests.support.broker import Broker
 from tests.support.command import ROOT, free_port, schedaudit, schedaudit_json
 from tests.support.fleet import need_broker
-from tests.support.running import Running, http_get
+from tests.support.running import SEES_ALL, Running, http_get
 
 pytestmark = pytest.mark.control_plane
 
@@ -49,7 +49,7 @@ def test_the_single_process_sees_everything(plane, kubeconfig, tmp_path):
     running, probes_pass = start(plane, "run", kubeconfig, SCHEDAUDIT_STORE=str(tmp_path))
     with running:
         running.until(probes_pass)
-        running.says("seeing 16 of 16 kinds;")
+        running.says(f"{SEES_ALL};")
         plane.create(manifests.tas_policy("cool", "heat"))
         running.says("cannot see Metric/heat (unserved")  # there is no adapter here, but the request is allowed
         assert running.stop() == 0

@@ -9,13 +9,12 @@ import time
 
 import pytest
 
+from streams.kinds.registry import WATCHED_KINDS
 from tests.support import manifests
 from tests.support.command import free_port, schedaudit, schedaudit_json
-from tests.support.running import Running, http_get
+from tests.support.running import SEES_ALL, Running, http_get
 
 pytestmark = pytest.mark.control_plane
-
-SEES_ALL = "seeing 16 of 16 kinds"
 
 
 def run(plane, store, *arguments, **options):
@@ -106,7 +105,7 @@ def test_a_signal_commits_and_exits_cleanly(plane, tmp_path, how):
 
 def test_a_forbidden_kind_is_said_and_is_no_crash(account, tmp_path):
     with Running("run", "--kubeconfig", account(but=("leases",)), "--store", tmp_path / "store") as running:
-        running.says("seeing 15 of 16 kinds")
+        running.says(f"seeing {len(WATCHED_KINDS) - 1} of {len(WATCHED_KINDS)} kinds")
         assert "cannot see Lease (forbidden" in running.stderr
         assert running.stop() == 0
 

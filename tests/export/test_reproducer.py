@@ -23,7 +23,7 @@ from tests.support import manifests
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 from tests.support.control_plane import ControlPlane, collection_path
 from tests.support.history import Story, node, pod
-from tests.support.running import Running
+from tests.support.running import SEES_ALL, Running
 
 HARD = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -68,7 +68,7 @@ def test_the_script_gets_the_miss_again_from_a_real_scheduler(busy, tmp_path):
         ControlPlane() as plane,
         Running("run", "--kubeconfig", plane.kubeconfig, "--store", store, "-o", "json") as watcher,
     ):
-        watcher.says("seeing 16 of 16 kinds")
+        watcher.says(SEES_ALL)
         for arguments in ([], ["test"], ["--context", ""], ["--context", "unknown"]):  # "test" is the current context
             assert play_on(plane, busy, *arguments).returncode == 2
         assert plane.get("/api/v1/nodes")["items"] == []
