@@ -10,8 +10,10 @@ from streams.fit.messages import blame
 from streams.kinds.registry import WATCHED_KINDS
 from streams.processor import Processor
 from streams.settings import Config
-from streams.verdicts import FITS, NO_FIT
+from streams.verdicts import FITS, NO_FIT, UNKNOWN
 from tests.differential.oracle import EXTENDER_REASON
+
+_FAILED_ATTEMPT = 'running "DynamicResources" filter plugin'
 
 
 @dataclass
@@ -37,6 +39,10 @@ def folded(case):
 
 
 def _differences(explanation, answer):
+    if answer["message"].startswith(_FAILED_ATTEMPT):  # no node was offered, and the model must know of the error
+        if explanation.verdict != UNKNOWN:
+            yield f"the attempt failed, and the pod is {explanation.verdict}"
+        return
     for node in explanation.nodes:
         expected = FITS if node.node in answer["nodes"] else NO_FIT
         if node.verdict != expected:

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from pipeline.lab.generators.cluster import RandomCluster
+from pipeline.lab.generators.devices import RandomDevices
 from pipeline.lab.generators.dice import Dice
 from pipeline.lab.manifests import key_of
 from streams.kinds.registry import WATCHED_KINDS
@@ -57,7 +58,8 @@ def objects_of(plane):
 def ask_scheduler(version, seed, pods):
     """Returns a List of the objects as the API server has them, with `answers` for the pods.
 
-    An even seed turns on the scheduling features that the version leaves off by default.
+    An even seed turns on the scheduling features that the version leaves off by default. From 1.34, half as many
+    pods again ask for devices.
     """
     dice, offered = Dice(seed, version), {}
     gates = {name: True for name, minors in _EARLY_GATES.items() if dice.minor in minors and seed % 2 == 0}
@@ -77,12 +79,16 @@ def ask_scheduler(version, seed, pods):
         ) as plane,
     ):
         cluster = RandomCluster(dice, plane, gates)
+        questions = [cluster.question(f"pod-{number}") for number in range(pods)]
+        if dice.minor >= 34:
+            devices = RandomDevices(dice, plane)
+            questions += [devices.question(f"devices-{number}") for number in range(pods // 2)]
         # Started on the finished cluster, and asked nothing that counts until it has worked through its first lists.
         plane.start_scheduler()
         for name in ("warm-up-1", "warm-up-2"):
             decided(plane, plane.create(cluster.last_in_queue(name)), url)
         with ThreadPoolExecutor(4) as pool:
-            asked = list(pool.map(plane.create, [cluster.question(f"pod-{number}") for number in range(pods)]))
+            asked = list(pool.map(plane.create, questions))
         decided(plane, plane.create(cluster.last_in_queue("last")), url)
         objects = objects_of(plane)
         latest = {key_of(each): each for each in objects if each["kind"] == "Pod"}
