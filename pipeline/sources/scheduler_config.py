@@ -233,7 +233,7 @@ def _extender(written: _Extender) -> Extender:
     )
 
 
-def _document(text: str | bytes) -> dict[str, Any] | None:
+def configuration_in(text: str | bytes) -> dict[str, Any] | None:
     """The configuration itself, or a ConfigMap that holds it."""
     for document in yaml.safe_load_all(text):
         if isinstance(document, dict) and document.get("kind") == _KIND:
@@ -241,7 +241,7 @@ def _document(text: str | bytes) -> dict[str, Any] | None:
         if isinstance(document, dict) and isinstance(data := document.get("data"), dict):
             for value in data.values():
                 if isinstance(value, str) and _KIND in value:
-                    return _document(value)
+                    return configuration_in(value)
     return None
 
 
@@ -251,7 +251,7 @@ def read_scheduler_config(path: Path) -> SchedulerConfig:
     if len(data) > _SIZE_LIMIT:
         raise UserError(f"{path} is over 1 MiB, which no {_KIND} is")
     try:
-        document = _document(data)
+        document = configuration_in(data)
         if document is None:
             raise UserError(f"{path} holds no {_KIND}")
         written = msgspec.convert(document, _Configuration)

@@ -1,38 +1,118 @@
-"""Requeue misses that upstream knows of. A pattern only adds a pointer to the advice: it never decides a finding."""
+"""Requeue misses that `schedaudit hunt` has confirmed, or that upstream has reported. docs/hunt.md shows this table.
 
-from typing import NamedTuple
+A pattern only adds a pointer to the advice: it never decides a finding.
+"""
 
-from streams.detection.causes import Cause
+from collections.abc import Callable, Collection
+from typing import Final, NamedTuple
+
+from streams.fit.inter_pod_affinity import Rule
 from streams.kinds.pod import Pod
-from streams.policy import POLICY_KINDS
 from streams.selectors import matches
-from streams.versions import Version
+from streams.versions import NEWEST, OLDEST, Version
+
+ANY_PLUGIN: Final = "any plugin"
+_OLDEST = OLDEST[1]
+
+# InterPodAffinity has three rules, each with bugs of its own. By the name that users see, and the scheduler's words.
+AFFINITY_RULES: Final = {
+    Rule.AFFINITY: ("affinity", "match pod affinity rules"),
+    Rule.ANTI_AFFINITY: ("anti-affinity", "match pod anti-affinity rules"),
+    Rule.EXISTING_ANTI_AFFINITY: ("existing anti-affinity", "existing pods anti-affinity rules"),
+}
+
+
+class Pattern(NamedTuple):
+    plugin: str  # that rejected the pod
+    rule: str | None  # which of InterPodAffinity's
+    change: str  # such as "Node/labels"
+
+    def __str__(self) -> str:
+        return f"{self.plugin}{f' ({self.rule})' if self.rule else ''} and {self.change}"
 
 
 class KnownBug(NamedTuple):
-    reference: str
-    about: str
-    versions: str
+    pattern: Pattern
+    minors: tuple[int, int]  # the first and the last release of Kubernetes 1 in which it was seen
+    about: str  # the change that wakes no pod
+    report: str | None = None  # upstream's
+    applies: Callable[[Pod], bool] = lambda _pod: True
+
+    @property
+    def releases(self) -> str:
+        first, last = self.minors
+        if first == _OLDEST:
+            return f"releases up to 1.{last}"
+        return f"1.{first}" if first == last else f"1.{first} to 1.{last}"
+
+    def is_in(self, version: Version) -> bool:
+        """A bug of the newest release that was tried is taken to last."""
+        first, last = self.minors
+        return first <= min(version, NEWEST)[1] <= last
 
 
-def known_bug(pod: Pod, cause: Cause, blamed: frozenset[str], version: Version) -> KnownBug | None:
-    kind = cause.name.partition("/")[0]
-    if (kind, cause.pattern) == ("Pod", "deleted") and "InterPodAffinity" in blamed and version >= (1, 32):
-        if "existing pods anti-affinity" in (pod.rejection or "") and version <= (1, 34):
-            about = "the queueing hint ignores the deletion of a pod whose own anti-affinity was the obstacle"
-            return KnownBug("kubernetes/kubernetes#134393", about, "seen in 1.32 to 1.34")
-        if pod.rules.affinity and all(matches(term.selector, pod.labels) for term in pod.rules.affinity):
-            about = "the queueing hint ignores the deletion of the last pod of a group that has affinity to itself"
-            return KnownBug("kubernetes/kubernetes#141354", about, "with queueing hints, which are on from 1.32")
-    elif kind == "Pod" and cause.pattern.startswith("nomin") and version <= (1, 32):
-        about = "room held for a nominated pod is given up without a requeue"
-        return KnownBug("kubernetes/kubernetes#126700", about, "seen in 1.32")
-    elif (kind, cause.pattern) == ("Node", "ready") and version < (1, 32):
-        about = "preCheck drops the Add event of a node that joins not ready"
-        if "NodeAffinity" in blamed:
-            return KnownBug("kubernetes/kubernetes#122284 and #109437", about, "seen in 1.23, not in 1.34")
-        return KnownBug("kubernetes/kubernetes#122306", about, "seen in 1.29")
-    elif kind == "Metric" or kind in POLICY_KINDS:
-        about = "a metric's recovery or a policy's change is no event to the scheduler"
-        return KnownBug("intel/platform-aware-scheduling#149", about, "in every version")
+def _is_first_of_its_group(pod: Pod) -> bool:
+    return all(matches(term.selector, pod.labels) for term in pod.rules.affinity)
+
+
+def _selects_namespaces(pod: Pod) -> bool:
+    return any(term.namespace_selector is not None for term in (*pod.rules.affinity, *pod.rules.anti_affinity))
+
+
+def _affinity(change: str) -> Pattern:
+    return Pattern("InterPodAffinity", "affinity", change)
+
+
+def _existing(change: str) -> Pattern:
+    return Pattern("InterPodAffinity", "existing anti-affinity", change)
+
+
+_K8S = "kubernetes/kubernetes"
+KNOWN_BUGS: Final = (
+    KnownBug(
+        _existing("Pod/deleted"),
+        (32, 35),
+        "the pod whose own anti-affinity was the obstacle is deleted",
+        f"{_K8S}#134393",
+    ),
+    KnownBug(
+        _affinity("Pod/deleted"),
+        (32, 37),
+        "the last pod of a group with affinity to itself is deleted",
+        f"{_K8S}#141354",
+        _is_first_of_its_group,
+    ),
+    KnownBug(
+        Pattern(ANY_PLUGIN, None, "Pod/nominee-deleted"), (_OLDEST, 32), "a nominated pod is deleted", f"{_K8S}#126700"
+    ),
+    KnownBug(
+        Pattern("NodeAffinity", None, "Node/ready"),
+        (_OLDEST, 31),
+        "a node that joined not ready becomes ready",
+        f"{_K8S}#122284 and #109437",
+    ),
+    KnownBug(
+        Pattern(ANY_PLUGIN, None, "Node/ready"),
+        (_OLDEST, 31),
+        "a node that joined not ready becomes ready",
+        f"{_K8S}#122306",
+    ),
+)
+
+
+def known_bug(pod: Pod, plugins: Collection[str], change: str, version: Version) -> KnownBug | None:
+    """`plugins` rejected the pod, whose rejection tells by which of InterPodAffinity's rules."""
+    rules = {None} | {name for name, words in AFFINITY_RULES.values() if words in (pod.rejection or "")}
+    # A node joins with a taint. So a pod that slept through its joining is left behind when it becomes ready.
+    changes = (change, "Node/added") if change == "Node/ready" else (change,)
+    for bug in KNOWN_BUGS:
+        plugin, rule, missed = bug.pattern
+        if (
+            plugin in (*plugins, ANY_PLUGIN)
+            and rule in rules
+            and missed in changes
+            and bug.is_in(version)
+            and bug.applies(pod)
+        ):
+            return bug
     return None

@@ -6,9 +6,10 @@ from streams.detection.fit_follower import RejectedPod
 from streams.detection.journal import Entry, rejection_entry, shorten
 from streams.detection.known_bugs import known_bug
 from streams.detection.open_findings import Draft
+from streams.events import METRIC
 from streams.fit.policy_extender import readings
 from streams.kinds.pod import Pod
-from streams.policy import enforced_policy
+from streams.policy import POLICY_KINDS, enforced_policy
 from streams.timestamps import SECOND, format_clock, format_duration, parse_time
 
 UNEXPLAINED = "unexplained-rejection"
@@ -46,8 +47,13 @@ def _advice(context: Context, pod: Pod, rejected: RejectedPod) -> str:
 
 def _upstream(context: Context, pod: Pod, rejected: RejectedPod) -> str:
     blamed, version = blame_for(context, pod).filters, context.setup.behaviour.version
-    if bug := rejected.cause and known_bug(pod, rejected.cause, blamed, version):
-        return f"This is the pattern of {bug.reference} ({bug.versions}): {bug.about}."
+    kind = rejected.cause.name.partition("/")[0] if rejected.cause else ""
+    if kind == METRIC or kind in POLICY_KINDS:
+        about = "a metric's recovery or a policy's change is no event to the scheduler"
+        return f"This is the pattern of intel/platform-aware-scheduling#149 (in every version): {about}."
+    if bug := rejected.cause and known_bug(pod, blamed, rejected.cause.change_for(pod.key), version):
+        source = f"the pattern of {bug.report}" if bug.report else "a known pattern, which `schedaudit hunt` found"
+        return f"This is {source} (in {bug.releases}): the scheduler retries no pod when {bug.about}."
     return "To report it upstream, `schedaudit export` writes a reproducer."
 
 

@@ -1,0 +1,1 @@
+"""`schedaudit hunt`: searches with the model for requeue misses, and confirms each on a real scheduler."""
