@@ -10,7 +10,7 @@ import msgspec
 import yaml
 
 from pipeline.errors import UserError
-from pipeline.export.reproducer.folder import Account, write_scene
+from pipeline.export.reproducer.folder import ReportText, write_scene
 from pipeline.export.reproducer.play import Play
 from pipeline.export.reproducer.rehearsal import Rehearsal
 from pipeline.hunt.search import Catch, Confirmed
@@ -90,7 +90,7 @@ def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence
     }
     if bug and bug.report:
         remarks["It has the pattern of this report:"] = [bug.report]
-    write_scene(folder, replace(case.scene, message=result.rejection), Account(summary, remarks, was_played=True))
+    write_scene(folder, replace(case.scene, message=result.rejection), ReportText(summary, remarks, was_played=True))
     return Miss(
         plugin=plugin,
         change=change,

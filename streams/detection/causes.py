@@ -91,7 +91,7 @@ def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:
             return f"was deleted from {old.node}", "deleted"
         return f"was deleted while nominated for {old.nominated}" if old.nominated else "was deleted", "nominee-deleted"
     if new.finished and not old.finished:
-        return f"finished on {new.node}", "finished"
+        return f"finished on {new.node}", "deleted"  # as the scheduler's watch sees it
     if new.node != old.node:
         return f"was bound to {new.node}", "nominee-bound" if old.nominated not in ("", new.node) else "added"
     if new.terminating and not old.terminating:

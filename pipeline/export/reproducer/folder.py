@@ -23,7 +23,7 @@ SCRIPT = "reproduce.sh"
 REPORT = "REPORT.md"
 
 
-class Account(NamedTuple):
+class ReportText(NamedTuple):
     """What a report says beside the steps."""
 
     summary: str
@@ -46,16 +46,16 @@ def write_reproducer(folder: Path, incident: Incident) -> Play:
         "What schedaudit recorded in the original cluster:": [f"{each.time}  {each.text}" for each in finding.evidence],
         "Its advice:": [finding.advice],
     }
-    return write_scene(folder, scene, Account(finding.summary, remarks))
+    return write_scene(folder, scene, ReportText(finding.summary, remarks))
 
 
-def write_scene(folder: Path, scene: Scene, account: Account) -> Play:
+def write_scene(folder: Path, scene: Scene, report: ReportText) -> Play:
     play = Play(scene)
     manifests = {name: _yaml(written) for name, written in play.manifests.items()}
     values = {
         "play": play,
         "scene": scene,
-        "account": account,
+        "report": report,
         "manifests": manifests,
         "minor": ".".join(map(str, parse_version(scene.version) or ())),
     }

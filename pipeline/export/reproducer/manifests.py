@@ -30,10 +30,12 @@ def manifest(kind: str, stored: Json, version: Version) -> Json:
     kept = {name: metadata[name] for name in ("name", "namespace", "labels", "annotations") if metadata.get(name)}
     if kind == "Pod":
         _pod_spec(written["spec"], metadata)
+        _name_generated_claims(written["spec"], status)
     elif kind == "Node":
         room = status.get("allocatable") or status.get("capacity", {})
         written = {"spec": written["spec"]} if written.get("spec") else {}
         written["status"] = {"capacity": room, "allocatable": dict(room)}
+        written["status"] |= {"declaredFeatures": status["declaredFeatures"]} if status.get("declaredFeatures") else {}
     elif kind == "PersistentVolume":
         spec = written["spec"]
         spec.get("claimRef", {}).pop("uid", None)
@@ -48,6 +50,8 @@ def later_status(kind: str, stored: Json) -> Json:
     if kind == "Pod":
         ended = {"phase": status["phase"]} if status.get("phase") in ("Succeeded", "Failed") else {}
         return ended | {name: status[name] for name in ("containerStatuses", "initContainerStatuses") if name in status}
+    if kind == "ResourceClaim":
+        return {name: status[name] for name in ("allocation", "reservedFor") if status.get(name)}
     return {"phase": status["phase"]} if status.get("phase", "Pending") != "Pending" else {}
 
 
@@ -100,6 +104,15 @@ def _pod_spec(spec: Json, metadata: Json) -> None:
     for term in _terms(spec):
         _unmerge(term, metadata.get("labels", {}))
     _drop_empty(spec)
+
+
+def _name_generated_claims(spec: Json, status: Json) -> None:
+    """No controller will make a claim from its template, so the pod names the one that was made."""
+    generated = {each.get("name"): each.get("resourceClaimName") for each in status.get("resourceClaimStatuses", ())}
+    for claim in spec.get("resourceClaims", ()):
+        if name := generated.get(claim.get("name")):
+            claim.pop("resourceClaimTemplateName", None)
+            claim["resourceClaimName"] = name
 
 
 def _fill_disk(volume: Json) -> bool:
