@@ -14,13 +14,15 @@ from pipeline.export.incident import extract
 from pipeline.export.judge import findings_of, substance
 from tests.support.command import RECORDINGS, schedaudit, schedaudit_json
 
-SIX_KINDS = {
+CASE_OF_KIND = {
     "requeue-miss": "miss-blocker-deleted",
     "stale-policy": "policy-deleted-labels-remain",
     "policy-bypass": "policy-bypassed-extender-down",
     "bad-placement": "bound-against-constraints",
     "label-keys": "label-keys-dropped",
     "scheduler-down": "scheduler-down",
+    "stale-cache": "fault-ghost-pods-hold-room",
+    "never-tried": "fault-pods-never-tried",
 }
 WITH_FINDINGS = [
     path.parent.name
@@ -43,17 +45,17 @@ def exported_and_audited(history, finding, folder, *flags):
     return next(each for each in found if each["id"] == promised), gzip.decompress(file.read_bytes()).decode()
 
 
-@pytest.mark.parametrize("kind", SIX_KINDS)
+@pytest.mark.parametrize("kind", CASE_OF_KIND)
 def test_the_same_finding_comes_out_word_for_word(kind, recorded, tmp_path):
-    history = recorded(SIX_KINDS[kind])
+    history = recorded(CASE_OF_KIND[kind])
     finding = warning_of(history, kind)
     again, _ = exported_and_audited(history, finding, tmp_path)
     assert again == json.loads(msgspec.json.encode(finding))
 
 
-@pytest.mark.parametrize("kind", SIX_KINDS)
+@pytest.mark.parametrize("kind", CASE_OF_KIND)
 def test_the_same_finding_comes_out_under_other_names(kind, recorded, tmp_path):
-    history = recorded(SIX_KINDS[kind])
+    history = recorded(CASE_OF_KIND[kind])
     finding = warning_of(history, kind)
     again, text = exported_and_audited(history, finding, tmp_path, "--anonymize")
     for field in ("kind", "severity", "reason", "since", "detected_at", "resolved_at"):

@@ -11,7 +11,7 @@ from tests.support.command import RECORDINGS
 
 START = parse_time("2026-03-01T12:00:00Z")
 CASES = sorted(case.name for case in RECORDINGS.iterdir() if (case / "watch.jsonl.gz").exists())
-SMALL_CASES = [case for case in CASES if not case.startswith("busy")]
+SMALL_CASES = [case for case in CASES if not case.startswith("busy") and (RECORDINGS / case / "dump.yaml.gz").exists()]
 _API_VERSIONS = {
     "Lease": "coordination.k8s.io/v1",
     "TASPolicy": "telemetry.intel.com/v1alpha1",
