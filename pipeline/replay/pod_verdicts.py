@@ -74,7 +74,7 @@ class PodVerdicts(VerdictRecorder):
         if pod is None:
             self.frames.record(time, "Deleted" if before else "The pod is not there", None, (), {})
             return False
-        explanation = None if self._bound else self.processor.explain(self._key)
+        explanation = None if self._bound else self.processor.explain(self._key, sorted(self.processor.state.nodes))
         if explanation is None or (pod.node and not explanation.nodes):  # the nodes are yet to be listed
             return False
         self.budget.spend(QUERY_COST + len(explanation.nodes))

@@ -46,6 +46,6 @@ def read_pending(history: History, cluster: str, namespace: str | None, text: st
 
 
 def _row(processor: Processor, key: str, findings: list[Finding], *, explain: bool) -> PendingPod:
-    explanation = processor.explain(key) if explain else None
+    explanation = processor.explain(key, sorted(processor.state.nodes)) if explain else None
     why = ". ".join((headline(explanation), *explanation.notes)) if explanation else ""
     return PendingPod(key, processor.verdict(key), why, processor.state.pods[key].rejection, findings)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from streams.versions import OLDEST, OLDEST_SCORED, Version, parse_version
-from tests.differential import compare, oracle, scores, victims
+from tests.differential import compare, drains, oracle, scores, victims
 
 VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3", "1.35.4", "1.36.1", "1.37.2")
 
@@ -27,6 +27,7 @@ CHECKS = {
     "fit": Check(oracle.ask_scheduler, compare.compare, compare.Tally, compare.summary, 400, OLDEST),
     "scores": Check(scores.ask_scheduler, scores.compare, scores.ScoreTally, scores.summary, 150, OLDEST_SCORED),
     "victims": Check(victims.ask_scheduler, victims.compare, victims.VictimTally, victims.summary, 200, OLDEST_SCORED),
+    "drains": Check(drains.ask_scheduler, drains.compare, drains.DrainTally, drains.summary, 30, OLDEST_SCORED),
 }
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from streams.fit import FILTERS
+from tests.differential import scores, victims
 from tests.differential.compare import Tally, compare
 from tests.differential.oracle import ask_scheduler
 from tests.support.kubernetes_binaries import DEFAULT_VERSION
@@ -36,3 +37,15 @@ def test_another_answer_is_noticed(case, change):
     pod, answer = next((pod, answer) for pod, answer in case["answers"].items() if answer["nodes"])
     altered = case | {"answers": {pod: answer | change}}
     assert len(compare(altered, Tally()).differences) == 1
+
+
+def test_every_score_is_the_real_schedulers():
+    tally = scores.compare(scores.ask_scheduler(DEFAULT_VERSION, seed=1, pods=100), scores.ScoreTally())
+    assert not tally.differences, "\n".join(tally.differences)
+    assert len([name for name, pods in tally.telling.items() if pods >= 5]) >= 7, tally.telling
+
+
+def test_the_victims_and_their_node_are_the_real_schedulers():
+    tally = victims.compare(victims.ask_scheduler(DEFAULT_VERSION, seed=1, pods=80), victims.VictimTally())
+    assert not tally.differences, "\n".join(tally.differences)
+    assert min(tally.violations, tally.nodes - tally.violations, tally.choices.total()) >= 5

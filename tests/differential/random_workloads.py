@@ -1,0 +1,83 @@
+"""A small, rather full cluster of real workloads and disruption budgets, in which a drain often runs into trouble."""
+
+from pipeline.lab import manifests
+from pipeline.lab.generators.dice import ZONES
+from pipeline.lab.manifests import HOSTNAME, REQUIRED, ZONE, manifest
+
+NODES = tuple(f"n{number}" for number in range(7))
+_WORKLOADS = 9
+_BARE_PODS = 3
+
+
+def add_workloads(dice, plane):
+    """Returns the number of pods that each workload, by its label `app`, is to have."""
+    # Sizes and priorities all differ, so that neither the queue's order nor a tie in scores is left to chance.
+    sizes = zip(dice.sample(range(3000, 7000, 450), len(NODES)), dice.sample(range(8, 40, 3), len(NODES)), strict=True)
+    for number, (name, (cpu, memory)) in enumerate(zip(NODES, sizes, strict=True)):
+        labels = {ZONE: ZONES[number % len(ZONES)], "disk": dice.one("ssd", "hdd")}
+        plane.add_node(name, labels, cpu=f"{cpu}m", memory=f"{memory}Gi")
+    wanted = {"agent": len(NODES)}
+    _add(plane, "DaemonSet", "agent", _template(plane, "agent", 1000, cpu=100))
+    for number, priority in enumerate(dice.sample(range(100), _WORKLOADS)):
+        app, replicas = f"app-{number}", dice.randint(1, 5)
+        template = _template(plane, app, priority, dice.randrange(300, 1900, 100), **_constraint(dice, app))
+        if dice.chance(0.3):
+            _add_stateful_set(dice, plane, app, template, replicas)
+        else:
+            _add(plane, "Deployment", app, template, replicas=replicas)
+        for copy in range(dice.one(0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 2)):
+            _add_budget(dice, plane, f"{app}-{copy}", app, replicas)
+        wanted[app] = replicas
+    for number in range(_BARE_PODS):
+        plane.create(manifests.pod(f"bare-{number}", requests={"cpu": "200m"}, nodeName=dice.choice(NODES)))
+    return wanted
+
+
+def _template(plane, app, priority, cpu, **spec):
+    plane.create(manifest("scheduling.k8s.io/v1", "PriorityClass", app, value=priority, preemptionPolicy="Never"))
+    pod = manifests.pod(app, {"app": app}, requests={"cpu": f"{cpu}m", "memory": "1Gi"}, priorityClassName=app, **spec)
+    return {"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]}
+
+
+def _constraint(dice, app):
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": dice.one(HOSTNAME, HOSTNAME, ZONE)}
+    return dice.one(
+        {},
+        {},
+        {"nodeSelector": {"disk": "ssd"}},
+        {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}},
+        {"topologySpreadConstraints": [term | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
+    )
+
+
+def _add(plane, kind, app, template, **fields):
+    spec = {"selector": {"matchLabels": {"app": app}}, "template": template, **fields}
+    plane.create(manifest("apps/v1", kind, app, "default", spec=spec))
+
+
+def _add_stateful_set(dice, plane, app, template, replicas):
+    """Each replica has a volume that one zone, or one node, can reach."""
+    terms = {"storageClassName": "", "accessModes": ["ReadWriteOnce"]}
+    claim = terms | {"resources": {"requests": {"storage": "1Gi"}}}
+    for name in (f"data-{app}-{ordinal}" for ordinal in range(replicas)):
+        key, value = dice.one(*[(ZONE, dice.choice(ZONES))] * 4, (HOSTNAME, dice.choice(NODES)))
+        reach = {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]}
+        volume = terms | {"capacity": {"storage": "1Gi"}, "nodeAffinity": {"required": reach}}
+        volume |= {"csi": {"driver": "disk.example.com", "volumeHandle": name}}
+        plane.create(manifest("v1", "PersistentVolume", name, spec=volume))
+        bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        spec = claim | {"volumeName": name}
+        plane.create(manifest("v1", "PersistentVolumeClaim", name, "default", metadata=bound, spec=spec))
+    claims = [{"metadata": {"name": "data"}, "spec": claim}]
+    fields = {"podManagementPolicy": "Parallel", "serviceName": app, "volumeClaimTemplates": claims}
+    _add(plane, "StatefulSet", app, template, replicas=replicas, **fields)
+
+
+def _add_budget(dice, plane, name, app, replicas):
+    limit = dice.one(
+        {"maxUnavailable": dice.one(0, 1, 1, 1, 2, "30%")},
+        {"minAvailable": dice.one(1, replicas - 1, replicas - 1, replicas, "50%")},
+    )
+    policy = dice.maybe(0.3 * (dice.minor >= 27), unhealthyPodEvictionPolicy="AlwaysAllow")
+    spec = {"selector": {"matchLabels": {"app": app}}} | limit | policy
+    plane.create(manifest("policy/v1", "PodDisruptionBudget", name, "default", spec=spec))
