@@ -80,8 +80,9 @@ def _known(confirmed: Confirmed) -> KnownBug | None:
 def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence[str]]) -> Miss:
     case, result = confirmed
     (plugin, rule, change), bug, folder = case.pattern, _known(confirmed), out / _slug(case.pattern)
+    rejecter = f"{plugin} ({rule})" if rule else plugin
     summary = (
-        f"{plugin}{f' ({rule})' if rule else ''} rejects pod {case.scene.pod.name}. Then {case.cause.clause}, so that "
+        f"{rejecter} rejects pod {case.scene.pod.name}. Then {case.cause.clause}, so that "
         f"the pod fits {case.nodes[0]}, but it is not retried."
     )
     remarks = {
@@ -90,7 +91,8 @@ def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence
     }
     if bug and bug.report:
         remarks["It has the pattern of this report:"] = [bug.report]
-    write_scene(folder, replace(case.scene, message=result.rejection), ReportText(summary, remarks, was_played=True))
+    title = f"scheduler: a pod that {rejecter} rejected is not requeued after a change of {change}"
+    write_scene(folder, replace(case.scene, message=result.rejection), ReportText(summary, remarks, True, title))
     return Miss(
         plugin=plugin,
         change=change,

@@ -29,6 +29,7 @@ class ReportText(NamedTuple):
     summary: str
     remarks: Mapping[str, Sequence[str]]  # lines, under the sentence that introduces them
     was_played: bool = False  # the steps gave the miss on a real scheduler, whose settings are among the remarks
+    title: str = "The scheduler does not retry a pod after the change that makes it fit"  # never a cluster's text
 
 
 def check_folder(folder: Path) -> None:
