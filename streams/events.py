@@ -67,7 +67,9 @@ class MetricSample(msgspec.Struct, frozen=True):
     values: dict[str, str]  # node name to quantity, such as "72500m"
 
 
-LogTopic = Literal["attempt", "rejected", "bound", "queue-move", "hint-skipped", "extender-skipped"]
+LogTopic = Literal[
+    "attempt", "rejected", "bound", "bound-after-flush", "queue-move", "hint-skipped", "extender-skipped"
+]
 
 
 class LogNote(msgspec.Struct, frozen=True, omit_defaults=True):

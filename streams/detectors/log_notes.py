@@ -16,8 +16,8 @@ class LogNotes(Detector[NoMemory]):
     def on_log(self, pod: str, note: LogNote) -> None:
         if note.topic == "extender-skipped":
             self._report_skip(pod, note)
-        elif note.topic == "bound" and pod not in self.state.pods:  # where the pod is known, the miss detector decides
-            self._report_late_retry(pod, note)
+        elif note.topic in ("bound", "bound-after-flush") and pod not in self.state.pods:
+            self._report_late_retry(pod)  # where the pod is known, the miss detector decides
 
     def _report_skip(self, pod: str, note: LogNote) -> None:
         context = self.context
@@ -33,16 +33,18 @@ class LogNotes(Detector[NoMemory]):
         )
         context.report(draft, pod or None, subject=f"log {pod}", lingers=True)
 
-    def _report_late_retry(self, pod: str, bound: LogNote) -> None:
+    def _report_late_retry(self, pod: str) -> None:
         context = self.context
         notes = context.journal.notes.get(pod, [])
         rejected = max((time for time, note in notes if note.topic == "rejected"), default=None)
-        if rejected is None:
+        bound = next((note for _, note in reversed(notes) if note.topic == "bound"), None)
+        if rejected is None or bound is None:
             return
         soonest, latest = context.setup.behaviour.flush_seconds
         moves = [note.trigger for time, note in notes if note.topic == "queue-move" and time > rejected + SECOND]
         waited = context.now - rejected
-        if not (_FLUSH_TRIGGER in moves if moves else soonest * SECOND <= waited <= (latest + 2) * SECOND):
+        seems_so = _FLUSH_TRIGGER in moves if moves else soonest * SECOND <= waited <= (latest + 2) * SECOND
+        if not (seems_so or notes[-1][1].topic == "bound-after-flush"):
             return
         draft = Draft(
             "late-retry",

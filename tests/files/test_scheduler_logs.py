@@ -49,6 +49,35 @@ def test_structured_text(save):
     assert told[7][1] == {"topic": "bound", "node": "n1"}
 
 
+LOG_OF_1_37 = recorded("miss-new-node-stands-idle", "scheduler.log").decode()
+
+
+def test_the_lines_of_1_37(save):
+    told = [note for name, note in notes(read(save(LOG_OF_1_37), log_year=2026)) if name == "web"]
+    assert told[0] == {"topic": "queue-move", "trigger": "UnscheduledPodAdd", "queue": "Active"}
+    skipped = next(note for note in told if note["topic"] == "hint-skipped")
+    assert (skipped["plugin"], skipped["trigger"]) == ("InterPodAffinity", "NodeAdd")
+    assert told[-1] == {"topic": "bound-after-flush", "plugin": "InterPodAffinity"}
+    assert "app:1" not in str(told)
+
+
+def test_a_flush_that_1_37_names_needs_no_timing(save):
+    """The wait is made a minute longer than any flush takes, and the queue's lines are left out, as at level 4."""
+    level_4 = "\n".join(line for line in LOG_OF_1_37.splitlines() if "moved to" not in line)
+    found = findings(read(save(level_4.replace(" 12:18:", " 12:19:")), log_year=2026))
+    assert [(one.kind, one.pod) for one in found] == [("late-retry", "default/web")]
+
+
+def test_a_queued_pod_is_only_named(save):
+    queued = {"Pod": {"metadata": {"name": "web", "namespace": "shop"}, "spec": {"x": '} event="Fake" pod="a/b"'}}}
+    message, start = "Event is not making entity schedulable", "I0101 00:00:01.000000 1 scheduling_queue.go:1]"
+    as_text = f'{start} "{message}" type="pod" entity={json.dumps(queued, separators=",:")} event="NodeAdd"'
+    of_group = f'{start} "Entity moved to an internal scheduling queue" type="podgroup" entity="shop/g" queue="Active"'
+    as_json = json.dumps({"ts": 1.7e12, "msg": message, "type": "pod", "entity": queued, "event": "NodeAdd"})
+    for text in (f"{as_text}\n{of_group}\n", f"{as_json}\n"):
+        assert notes(read(save(text), log_year=2026)) == [("web", {"topic": "hint-skipped", "trigger": "NodeAdd"})]
+
+
 def test_json(caplog):
     events = [e for e in read(RECORDINGS / "miss-nominee-deleted" / "scheduler.log.gz") if e.name == "small"]
     assert [body(event)["topic"] for event in events][:4] == ["queue-move", "attempt", "rejected", "queue-move"]

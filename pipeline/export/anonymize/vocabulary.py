@@ -49,5 +49,5 @@ QUEUE_EVENT: Final = re.compile(
     r"(Assigned|assigned|Unscheduled|Unschedulable|Pod|Node|Pvc?|Persistent|Volume|Claim|Storage|Class|CSI|Driver"
     r"|Capacity|Attachment|Add|Update|Delete|Change|Taint|Label|Allocatable|Condition|Annotation|Spec|Toleration"
     r"|Scale|Down|Timeout|Schedule|Scheduling|Gates|Eliminated|Attempt|Failure|Backoff|Complete|Force|Activate"
-    r"|Pop|From|Q|/)*"
+    r"|Target|Declared|Feature|Resource|Slice|Device|Generated|Pop|From|Q|/)*"
 )

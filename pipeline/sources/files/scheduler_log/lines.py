@@ -18,6 +18,11 @@ EXTENDER_SKIPPED = "Skipping extender as it returned error and has ignorable fla
 _QUOTED = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _MESSAGE = re.compile(_QUOTED)
 _PAIR = re.compile(rf" (\w[\w ]{{0,40}})=({_QUOTED}|\S*)")
+# Where 1.37 skips a requeue, it logs the whole queued pod, whose spec may hold any text. Only its name is taken.
+_QUEUED_POD = re.compile(
+    rb' entity=\{"Pod":\{"metadata":\{"name":"([\w.-]+)",'
+    rb'(?:"generateName":"[\w.-]*",)?"namespace":"([\w.-]+)".*\}(?= event=)'
+)
 _POD = r"(?P<pod>[\w.-]+/[\w.-]+)"
 _PRINTF_FORMS = tuple(
     (message, re.compile(pattern))
@@ -62,9 +67,11 @@ def parse_line(record: InputRecord) -> Line | None:
 
 
 def _parse_text(data: bytes) -> Line:
+    if b" entity={" in data:
+        data = _QUEUED_POD.sub(rb' entity="\2/\1"', data, count=1)
     text = data[:_LONGEST_TEXT].decode(errors="replace")
     if message := _MESSAGE.match(text):
-        pairs = _PAIR.findall(text, message.end()) if " pod=" in text or "err=" in text else []
+        pairs = _PAIR.findall(text, message.end()) if " pod=" in text or "err=" in text or " entity=" in text else []
         return Line(_unquoted(message[0]), {name: _unquoted(value) for name, value in pairs})
     return _parse_printf(text)
 
@@ -87,14 +94,23 @@ def _unquoted(text: str) -> str:
         return text[1:-1]
 
 
+def _key_of(named: dict[str, Any]) -> str:
+    """Takes a reference, or a queued pod."""
+    for part in ("Pod", "metadata"):
+        if isinstance(inner := named.get(part), dict):
+            named = inner
+    return f"{named.get('namespace', '')}/{named.get('name', '')}"
+
+
 def _parse_json(data: bytes, record: InputRecord) -> Line | None:
     values = _decode_values(data)
     stamp, message = values.get("ts"), values.get("msg")
     if not isinstance(message, str):
         return None
     line = _parse_printf(message[:_LONGEST_TEXT].strip())
-    if isinstance(pod := values.get("pod"), dict):
-        values["pod"] = f"{pod.get('namespace', '')}/{pod.get('name', '')}"
+    for name in ("pod", "entity"):
+        if isinstance(named := values.get(name), dict):
+            values[name] = _key_of(named)
     if isinstance(node := values.get("node"), dict):
         values["node"] = node.get("name", "")
     line.values = values | line.values

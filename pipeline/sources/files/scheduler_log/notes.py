@@ -26,6 +26,12 @@ _TOPICS: dict[str, LogTopic] = {
     BOUND: "bound",
     "Pod moved to an internal scheduling queue": "queue-move",
     "Event is not making pod schedulable": "hint-skipped",
+    # From 1.37, the queue holds groups of pods as well.
+    "Entity moved to an internal scheduling queue": "queue-move",
+    "Entity moved to an internal scheduling queue because the Pod is updated": "queue-move",
+    "Entity moved to an internal scheduling queue, because it is gated": "queue-move",
+    "Event is not making entity schedulable": "hint-skipped",
+    "Pod scheduled after flush from unschedulableEntities": "bound-after-flush",
     EXTENDER_SKIPPED: "extender-skipped",
 }
 _NO_NODES = "no nodes available to schedule pods"
@@ -87,7 +93,9 @@ class NoteReader:
             self.is_schedulers = bool(
                 topic or _SCHEDULERS_FILES.search(line.file) or line.message.startswith("Starting Kubernetes Scheduler")
             )
-        pod = _text(line, "pod")
+        if "entity" in line.values and _text(line, "type") != "pod":
+            return None
+        pod = _text(line, "pod") or _text(line, "entity")
         previous = self._previous
         if pod:
             self._previous = line
@@ -102,6 +110,8 @@ class NoteReader:
             text = text or _NO_NODES
         elif topic == "queue-move":
             self._remember_rejecters(pod, line)
+        elif topic == "bound-after-flush":
+            plugin = _plugins(line.values.get("unschedulablePlugins"))
         elif topic == "hint-skipped":
             plugin = self._rejecters.get(pod, "")
             if _text(previous, "pod") == pod and not _NOT_A_PLUGIN.search(previous.file):
@@ -116,7 +126,11 @@ class NoteReader:
         if plugins is not None:
             if len(self._rejecters) >= _PODS_REMEMBERED:
                 del self._rejecters[next(iter(self._rejecters))]
-            self._rejecters[pod] = ", ".join(re.findall(r"[A-Z]\w+", str(plugins)))
+            self._rejecters[pod] = _plugins(plugins)
+
+
+def _plugins(value: object) -> str:
+    return ", ".join(re.findall(r"[A-Z]\w+", str(value or "")))
 
 
 def _text(line: Line, name: str) -> str:
