@@ -25,7 +25,7 @@ from streams.settings import Config
 from streams.state import Change
 from streams.state.visibility import expand, metric_kind
 from streams.timestamps import SECOND
-from streams.verdicts import Coverage, Explanation, Verdict
+from streams.verdicts import Coverage, Explanation, Reason, Verdict
 
 _log = logging.getLogger(__name__)
 # A live source ticks every second. After a longer silence it was stopped, and what it says next may be old news.
@@ -168,6 +168,10 @@ class Processor:
 
     def verdict(self, pod: str) -> Verdict | None:
         return queries.verdict(self.context, pod)
+
+    def unjudged_pods(self) -> dict[str, Reason]:
+        """The pending pods that `coverage` counts as unknown, each with why."""
+        return {key: reason for key, _, reason in queries.standings(self.context, self._detectors) if reason}
 
     def coverage(self) -> Coverage:
         return queries.coverage(self.context, self._detectors, self._progress.last_seen)

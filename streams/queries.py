@@ -1,7 +1,7 @@
 """Questions about the present state. Asking changes nothing that the fold does later."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from streams.detection.context import Context
 from streams.detector_set import DetectorSet
@@ -13,10 +13,12 @@ from streams.fit.explain import Judge, lifted
 from streams.fit.shape import Shape, present_shape_key
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
+from streams.policy import POLICY_KINDS
 from streams.state.visibility import metric_kind
-from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Doubt, Verdict
+from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Reason, Verdict
 
 WAITING = "waiting"
+_HALF_SEEN = Reason("BlindSpot", "pods or nodes cannot be seen in full", doubt="blind")
 
 
 def verdict(context: Context, key: str) -> Verdict | None:
@@ -24,12 +26,12 @@ def verdict(context: Context, key: str) -> Verdict | None:
     return None if pod is None else _standing(context, pod, None)[0]
 
 
-def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict, Doubt | None]:
+def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict, Reason | None]:
     """The verdict of `explain`, without putting every reason into words where the answer is plain."""
     visibility, nodes = context.visibility, context.state.nodes
     doubts = general_doubts(context, pod)
     if doubts:
-        return UNKNOWN, doubts[0].doubt
+        return UNKNOWN, doubts[0]
     with lifted(pod, context.state, context.setup) as subject:
         filters = filters_for(subject)
         reads = kinds_read(filters).union(*(each.excusing_kinds for each in filters))
@@ -44,44 +46,51 @@ def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict,
         return _judged(subject, context, (name for name in nodes if not first_objector(certain, nodes[name])))
 
 
-def _judged(subject: Subject, context: Context, names: Iterable[str]) -> tuple[Verdict, Doubt | None]:
+def _judged(subject: Subject, context: Context, names: Iterable[str]) -> tuple[Verdict, Reason | None]:
     judge, doubt = Judge(subject, context.visibility), None
     for name in names:
         found = judge.verdict_for(context.state.nodes[name])
         if found.verdict == FITS:
             return FITS, None
         if found.verdict == UNKNOWN:
-            doubt = doubt or found.reasons[0].doubt
+            doubt = doubt or found.reasons[0]
             if judge.is_unsure_everywhere:
                 break
-    return (UNKNOWN, doubt or "blind") if doubt or judge.overall(()) == UNKNOWN else (NO_FIT, None)
+    return (UNKNOWN, doubt or _HALF_SEEN) if doubt or judge.overall(()) == UNKNOWN else (NO_FIT, None)
 
 
-def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]) -> Coverage:
+def standings(context: Context, detectors: DetectorSet) -> Iterator[tuple[str, str, Reason | None]]:
+    """Each pending pod, with its verdict or WAITING, and the reason for a verdict that is unknown."""
     misses = detectors.by_name[RequeueMiss.name]
     assert isinstance(misses, RequeueMiss)
-    pending = Counter(dict.fromkeys((FITS, NO_FIT, UNKNOWN, WAITING), 0))
-    unknown: Counter[str] = Counter()
-    by_shape: dict[Hashable, tuple[Verdict, Doubt | None]] = {}
+    by_shape: dict[Hashable, tuple[Verdict, Reason | None]] = {}
     for key, pod in list(context.state.pending.items()):
         rejected = misses.memory.rejected.get(key)
-        standing: tuple[str, Doubt | None]
+        standing: tuple[str, Reason | None]
         if doubts := general_doubts(context, pod):
-            standing = UNKNOWN, doubts[0].doubt
+            standing = UNKNOWN, doubts[0]
         elif rejected is None or pod.terminating or pod.rules.gates or key in context.state.assumptions:
             standing = WAITING, None
         elif rejected.problem:
-            standing = UNKNOWN, "unexplained-rejection"
+            standing = UNKNOWN, Reason("Scheduler", rejected.problem, doubt="unexplained-rejection")
         elif context.visibility.clear_since(("Pod", "Node")) is None or context.visibility.lossy & {"Pod", "Node"}:
-            standing = UNKNOWN, "blind"
+            standing = UNKNOWN, _HALF_SEEN
         else:
             if (alike := present_shape_key(pod, context.state)) not in by_shape:
                 by_shape[alike] = _standing(context, pod, misses.follower.shape_of(key))
             standing = by_shape[alike]
-        pending[standing[0]] += 1
-        if standing[1]:
-            unknown[standing[1]] += 1
-    needed = {metric_kind(name) for policy in context.state.policies.values() for name in policy.metrics}
+        yield key, standing[0], standing[1]
+
+
+def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]) -> Coverage:
+    pending = Counter(dict.fromkeys((FITS, NO_FIT, UNKNOWN, WAITING), 0))
+    unknown: Counter[str] = Counter()
+    for _, standing, reason in standings(context, detectors):
+        pending[standing] += 1
+        if reason and reason.doubt:
+            unknown[reason.doubt] += 1
+    policies = (policy for kind in POLICY_KINDS for policy in context.state.tables[kind].values())
+    needed = {metric_kind(name) for policy in policies for name in policy.metrics}
     blind = {kind: why for kind in (*WATCHED_KINDS, *sorted(needed)) if (why := context.visibility.why_blind(kind))}
     blind = dict.fromkeys(sorted(context.visibility.lossy), "some events were lost since its last list") | blind
     unwatched = {kind: blind.pop(kind) for kind in context.visibility.unwatched}

@@ -43,7 +43,7 @@ async def check_cluster(kubeconfig: Path | None, context: str | None, config: Co
                 return [Check("credentials", "failed", str(unusable(api, failure)), _NOTHING, fix)], None
             checks = [
                 Check("credentials", "ok", f"{api.server} answers to {api.credentials}"),
-                check_version(config.kubernetes_version or version),
+                check_version(config.kubernetes_version or version, identity.emulated_version),
             ]
             access, lease, engines = await asyncio.gather(
                 asyncio.gather(*(_check_access(api, resource) for resource in watched_resources(config))),
@@ -56,7 +56,7 @@ async def check_cluster(kubeconfig: Path | None, context: str | None, config: Co
         return [Check("credentials", "failed", str(error), _NOTHING, fix)], None
 
 
-def check_version(text: str | None) -> Check:
+def check_version(text: str | None, emulated: str = "") -> Check:
     version = parse_version(text or "")
     if not version:
         effect = "the newest kubelet's version stands in for it"
@@ -65,9 +65,11 @@ def check_version(text: str | None) -> Check:
     if version < OLDEST:
         return Check("version", "failed", beyond, "verdicts may differ from this scheduler's", "Upgrade Kubernetes.")
     if version > NEWEST:
-        effect = "pods that use newer scheduling fields cannot be judged"
-        return Check("version", "warning", beyond, effect, "Upgrade schedaudit.")
-    return Check("version", "ok", f"Kubernetes {text}")
+        effect = "it is judged as {}.{}, and pods with fields that are newer than that cannot be judged".format(*NEWEST)
+        return Check(
+            "version", "warning", f"{beyond}, so this release is newer than the model", effect, "Upgrade schedaudit."
+        )
+    return Check("version", "ok", f"Kubernetes {text}" + (f", emulating {emulated}" if emulated else ""))
 
 
 async def _check_access(api: Api, resource: Resource) -> Check:

@@ -11,6 +11,7 @@ from pipeline.alerts.settings import AlertSettings
 from pipeline.doctor.check import Check
 from pipeline.doctor.cluster import check_cluster
 from pipeline.doctor.delivery import check_alerts, check_kafka
+from pipeline.doctor.pods import check_live_pods, check_stored_pods
 from pipeline.doctor.store import check_store
 from pipeline.output.formats import Format, print_rows
 from pipeline.sources.cluster.credentials import has_default_credentials
@@ -42,6 +43,10 @@ async def examine(
     (checks, cluster_uid), broker, sinks = await asyncio.gather(
         look_at_cluster(), check_kafka(kafka), check_alerts(alerts, cluster, send_test)
     )
+    if checks[0].status == "ok":  # the credentials
+        checks += await check_live_pods(kubeconfig, context, config)
+    else:
+        checks += check_stored_pods(store, cluster)
     return [*checks, broker, check_store(store, cluster, cluster_uid), *sinks]
 
 

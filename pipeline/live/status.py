@@ -9,8 +9,9 @@ from pipeline.sources.cluster import ClusterSource
 from pipeline.store.writer import ClusterWriter
 from pipeline.terminal import printable
 from pipeline.wording import counted
-from streams.events import WATCHED_KINDS
+from streams.kinds.registry import WATCHED_KINDS
 from streams.timestamps import format_clock
+from streams.verdicts import UNWATCHED
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +29,14 @@ class StatusLog:
         return time.monotonic() >= self._due_at or (self._awaits_lists and self._source.ready)
 
     def say(self) -> None:
-        self._awaits_lists = self._awaits_lists and not self._source.ready
+        if self._awaits_lists and self._source.ready:
+            self._awaits_lists = False
+            if denied := [kind for kind, why in self._source.blind.items() if why == UNWATCHED]:
+                log.info("the role does not grant %s; `doctor` says what each would add", ", ".join(denied))
         self._due_at = time.monotonic() + self._seconds
         coverage = self._writer.processor.coverage()
-        seen = f"seeing {sum(kind not in coverage.blind for kind in WATCHED_KINDS)} of {len(WATCHED_KINDS)} kinds"
+        watched = WATCHED_KINDS.keys() - coverage.unwatched.keys()
+        seen = f"seeing {len(watched - coverage.blind.keys())} of {len(watched)} kinds"
         if unserved := self._source.unserved:
             seen += f" ({', '.join(unserved)}: not served, so empty)"
         findings = counted(len(self._writer.open_findings()), "open finding")

@@ -9,6 +9,7 @@ from pipeline.wording import counted
 from streams.findings import SEVERITIES, Finding
 from streams.timestamps import format_duration, parse_time
 from streams.verdicts import Coverage
+from streams.versions import NEWEST, parse_version
 
 _IN_FULL = 5  # a report shows up to this many warnings with their evidence
 _NOTES_LISTED = 10  # with more info findings than this, it only counts them
@@ -127,6 +128,12 @@ def describe_coverage(coverage: Coverage) -> str:
     for kind, why in coverage.blind.items():
         blind.setdefault(why, []).append(kind)
     parts += [f"cannot see {', '.join(kinds)} ({why})" for why, kinds in blind.items()]
+    if coverage.unwatched and coverage.unknown.get("blind"):
+        parts.append(f"not watched: {', '.join(coverage.unwatched)}")
+    if (parse_version(coverage.kubernetes_version) or NEWEST) > NEWEST:
+        parts.append(
+            "Kubernetes {} is newer than the model, which ends at {}.{}".format(coverage.kubernetes_version, *NEWEST)
+        )
     if not coverage.lease_seen:
         parts.append("the scheduler's Lease was not seen")
     if coverage.errors:

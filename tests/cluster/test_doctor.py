@@ -23,7 +23,15 @@ def by_name(checks):
 def test_a_healthy_cluster_passes_and_nothing_is_created(plane, tmp_path):
     checks = by_name(schedaudit_json("doctor", "--kubeconfig", plane.kubeconfig, "--store", tmp_path / "store"))
     passed = {name for name, check in checks.items() if check["status"] == "ok"}
-    assert passed == {"credentials", "version", "lease", "tas", "store", *(f"access/{kind}" for kind in WATCHED_KINDS)}
+    assert passed == {
+        "credentials",
+        "version",
+        "lease",
+        "tas",
+        "pending-pods",
+        "store",
+        *(f"access/{kind}" for kind in WATCHED_KINDS),
+    }
     assert {checks[name]["status"] for name in checks.keys() - passed} == {"skipped"}
     assert not list(tmp_path.iterdir())
 

@@ -18,8 +18,7 @@ def command(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     output: options.Output = Format.TABLE,
-    kubernetes_version: options.KubernetesVersion = None,
-    scheduler_config: options.SchedulerConfigFile = None,
+    fold: options.FoldOptions,
     send_test: Annotated[bool, typer.Option("--send-test", help="Send a test alert to every sink.")] = False,
     sinks: AlertOptions,
     brokers: KafkaOptions,
@@ -31,7 +30,6 @@ def command(
     import asyncio
 
     from pipeline.doctor.report import examine, print_report
-    from pipeline.sources.fold_config import config_from_flags
     from pipeline.values import cluster_name
 
     kafka = brokers.settings() if brokers.kafka else None
@@ -46,7 +44,7 @@ def command(
             cluster=cluster_name(options.DEFAULT_CLUSTER if cluster is None else cluster),
             kubeconfig=kubeconfig,
             context=context,
-            config=config_from_flags(kubernetes_version, None, None, scheduler_config),
+            config=fold.config(),
             kafka=kafka,
             alerts=alerts,
             send_test=send_test,
