@@ -13,6 +13,7 @@ from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.blindness import BlindnessLog
 from pipeline.sources.cluster.clock import Clock
+from pipeline.sources.cluster.discovery import ServedGroups
 from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, ApiFailure, Backoff
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.liveness import Liveness, Pace
@@ -182,8 +183,9 @@ class ClusterSource:
         for task in self._watching:
             task.cancel()
         self._out.mark(GAP, EVERY_KIND, why)
+        groups = ServedGroups(self._api)
         self._watchers = [
-            Watcher(resource, self._api, self._identity, self._out, self._pace, self._metrics.see)
+            Watcher(resource, self._api, self._identity, groups, self._out, self._pace, self._metrics.see)
             for resource in watched_resources(self._config)
         ]
         self._watching = [self._spawn(job()) for each in self._watchers for job in (each.run, each.check_cache)]

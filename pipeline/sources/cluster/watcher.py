@@ -11,6 +11,7 @@ import msgspec
 from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.cache_check import CacheCheck
+from pipeline.sources.cluster.discovery import ServedGroups
 from pipeline.sources.cluster.failures import (
     DISCONNECTED,
     EXPIRED,
@@ -40,6 +41,7 @@ class Watcher:
         resource: Resource,
         api: Api,
         identity: ClusterIdentity,
+        groups: ServedGroups,
         out: Sequencer,
         pace: Pace,
         seen: Callable[[Event], None],
@@ -51,6 +53,7 @@ class Watcher:
         self.listed = False
         self.api_version: str | None = None  # None while the kind is not served
         self._api, self._identity, self._out, self._pace, self._seen = api, identity, out, pace, seen
+        self._groups = groups
         self._version: int | None = None  # where to resume; None calls for a list
         self._marker: Marker | None = None
         self._cache_check = CacheCheck(resource, api, self.liveness, pace)
@@ -97,6 +100,9 @@ class Watcher:
 
     async def _list(self) -> None:
         asked_at = time.monotonic()
+        if self.listed and self.api_version is None and (absent_at := await self._groups.absent_at(self.resource)):
+            await self._unserved(absent_at)
+            return
         found = await listing.first_page(self._api, self.resource)
         if found is None:
             await self._unserved(asked_at)
