@@ -87,7 +87,7 @@ class Changes:
             assert record
             version = f"{record.uid} {change.version if new else 'deleted'}"
             policy = new if isinstance(new, Policy) else None
-            context.history.note_revision(change.key, Revision(context.now, policy, version, change.actor))
+            context.history.of(kind).note(change.key, Revision(context.now, policy, version, change.actor))
         self._state.apply(change, remember=kind != "Lease" and not context.visibility.is_rebuilding)
         context.change_log.note(change)
         detectors.tell_change(change)
@@ -195,11 +195,11 @@ class Changes:
 
     def _note_unseen_deletion(self, event: Event, key: str) -> bool:
         """In a log that starts mid-life, this is how a policy comes to be known as absent."""
-        if event.kind not in POLICY_KINDS or key in self._state.policies:
+        if event.kind not in POLICY_KINDS or key in self._state.tables[event.kind]:
             return False
-        latest = self._context.history.latest(key)
+        latest = self._context.history.of(event.kind).latest(key)
         if latest is None:
-            self._context.history.note_revision(
+            self._context.history.of(event.kind).note(
                 key, Revision(self._context.now, None, f"{event.uid} deleted", event.actor)
             )
         return latest is None

@@ -17,10 +17,9 @@ from streams.versions import NEWEST
 
 def omitted_revisions(history: History, survey: Survey, keys: Mapping[str, set[str]]) -> Iterator[Event]:
     cluster, stretches = survey.finding.cluster, [start.stretch for start in survey.starts]
-    policies = [(kind, key) for kind in ENGINE_BY_KIND for key in sorted(keys[kind] & survey.revisions.keys())]
-    for kind, key in policies:
+    for kind, key in sorted(each for each in survey.revisions if each[1] in keys[each[0]]):
         namespace, _, name = key.rpartition("/")
-        for revision in survey.revisions[key]:
+        for revision in survey.revisions[kind, key]:
             if any(stretch.start < revision.since <= stretch.end for stretch in stretches):
                 continue
             event = _rebuilt(kind, namespace, name, revision)

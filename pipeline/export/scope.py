@@ -11,6 +11,7 @@ from typing import Final
 from pipeline.export.survey import Survey
 from streams.detection.policy_labels import marks_on
 from streams.fit.node_affinity import pod_accepts
+from streams.kinds.kind import Reference
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
@@ -116,20 +117,19 @@ def _is_related(pod: Pod, other: Pod) -> bool:
     ) or any(other.namespace == pod.namespace and matches(spread.selector, other.labels) for spread in rules.spread)
 
 
-def _around(survey: Survey, nodes: set[str], followed: set[str], policies: set[str]) -> Scope:
+def _around(survey: Survey, nodes: set[str], followed: set[str], policies: set[Reference]) -> Scope:
     records, finding = survey.records, survey.finding
     followed = followed | {pod.key for pod in records["Pod"] if pod.nominated in nodes}
     followed |= {each.key for each in records[ASSUMPTION] if each.node in nodes}
     selection = Selection(records, nodes, followed)
 
-    marked = {mark.policy_name for node in selection.nodes for mark in marks_on(node, {}, 0).values()}
-    policies = policies | {key for key in survey.revisions if key.rpartition("/")[2] in marked}
-    policies |= {named[1] for pod in selection.followed if (named := named_policy(pod))} | {finding.policy or ""}
+    marked = {(mark.kind, mark.policy_name) for node in selection.nodes for mark in marks_on(node, {}, 0).values()}
+    policies = policies | {(kind, key) for kind, key in survey.revisions if (kind, key.rpartition("/")[2]) in marked}
+    policies |= {(named[0].kind, named[1]) for pod in selection.followed if (named := named_policy(pod))}
+    policies |= {(kind, finding.policy or "") for kind in POLICY_KINDS}
     revisions = [each.policy for key in policies for each in survey.revisions.get(key, ()) if each.policy]
 
-    for kind in POLICY_KINDS:
-        selection.keys[kind] |= policies
-    for kind, key in survey.causes | survey.unreadable:
+    for kind, key in policies | survey.causes | survey.unreadable:
         selection.keys[kind].add(key)
     _add_related(selection)
     return Scope(

@@ -12,6 +12,7 @@ from streams.findings import Finding
 from streams.fit import filters_for
 from streams.fit.explain import lifted
 from streams.fit.messages import blame
+from streams.kinds.kind import Reference
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy.history import Revision
@@ -41,7 +42,7 @@ class Survey:
         self.objectors: dict[
             str, str
         ] = {}  # for each filter that was blamed, a node that it kept the finding's pod off
-        self.revisions: dict[str, list[Revision]] = {}
+        self.revisions: dict[Reference, list[Revision]] = {}
         self.unreadable: set[tuple[str, str]] = set()  # kind and key; each leaves a blind spot
         self.version_text = ""
         self._queued_at: dict[str, int] = {}
@@ -74,7 +75,9 @@ class Survey:
                 processor.apply(event)
         for key in list(self._queued_at):
             self._leave_queue(processor, key)
-        self.revisions = context.history.revisions
+        self.revisions = {
+            (kind, key): past for kind, each in context.history.by_kind.items() for key, past in each.by_key.items()
+        }
         self.version_text = context.setup.version_text
 
     def _fold_object(self, processor: Processor, event: Event) -> None:

@@ -7,6 +7,9 @@ from itertools import islice
 from typing import Any
 
 from pipeline.replay.timeline import FieldChange
+from streams.kinds.fields import project
+from streams.kinds.pod_fields import SPEC_FIELDS
+from streams.kinds.registry import WATCHED_KINDS
 
 MAX_CHANGES = 12
 MAX_VALUE_LENGTH = 300
@@ -14,20 +17,8 @@ MAX_VALUE_LENGTH = 300
 Json = dict[str, Any]
 
 _METADATA = ("labels", "annotations", "deletionTimestamp")
-_POD_SPEC = (
-    "nodeName",
-    "nodeSelector",
-    "affinity",
-    "topologySpreadConstraints",
-    "tolerations",
-    "schedulingGates",
-    "schedulerName",
-    "priority",
-    "resources",
-    "overhead",
-    "resourceClaims",
-)
-_POD_DEFAULTS = {"schedulerName": "default-scheduler", "priority": 0}
+_POD_DEFAULTS = {"schedulerName": "default-scheduler", "priority": 0, "preemptionPolicy": "PreemptLowerPriority"}
+_DULL_NODE_STATUS = ("capacity", "images", "nodeInfo")
 _ADMITTED_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _PLAIN = re.compile(r"[\w./-]+")
 
@@ -63,22 +54,19 @@ def _essence(kind: str, source: Json | None, whole: bool) -> Json:
     metadata = _pick(source.get("metadata"), ("labels",) if whole else _METADATA)
     if kind == "Pod":
         return {"metadata": metadata, "spec": _pod_spec(source.get("spec")), "status": _pod_status(source, whole)}
+    read: Json = project(source, WATCHED_KINDS[kind].fields)
     if kind == "Node":
         ready = {c.get("type"): c.get("status") for c in records(source, "status", "conditions")}.get("Ready")
-        taints = [_pick(taint, ("key", "value", "effect")) for taint in records(source, "spec", "taints")]
-        return {
-            "metadata": metadata,
-            "spec": {"taints": taints, "unschedulable": field(source, "spec", "unschedulable")},
-            "status": {"allocatable": field(source, "status", "allocatable"), "conditions[Ready]": ready},
-        }
-    if kind in ("ReplicaSet", "StatefulSet"):
-        template = _pod_spec(field(source, "spec", "template", "spec"))
-        return {"spec": {"replicas": field(source, "spec", "replicas"), "template": {"spec": template}}}
-    return {**{key: value for key, value in source.items() if key not in ("apiVersion", "kind")}, "metadata": metadata}
+        status = {key: value for key, value in read.get("status", {}).items() if key not in _DULL_NODE_STATUS}
+        read["status"] = status | {"conditions[Ready]": ready}
+    elif template := field(source, "spec", "template", "spec"):
+        return {"spec": {"replicas": field(source, "spec", "replicas"), "template": {"spec": _pod_spec(template)}}}
+    return {"metadata": metadata, **read}
 
 
 def _pod_spec(spec: Any) -> Json:
-    kept = {key: value for key, value in _pick(spec, _POD_SPEC).items() if value != _POD_DEFAULTS.get(key)}
+    read = _pick(spec, tuple(SPEC_FIELDS))
+    kept = {key: value for key, value in read.items() if value != _POD_DEFAULTS.get(key)}
     kept["tolerations"] = [
         toleration
         for toleration in records(spec, "tolerations")
@@ -86,6 +74,7 @@ def _pod_spec(spec: Any) -> Json:
     ]
     kept["volumes"] = [v for v in records(spec, "volumes") if "persistentVolumeClaim" in v or "ephemeral" in v]
     for group in ("initContainers", "containers"):
+        kept.pop(group, None)
         for container in records(spec, group):
             kept[f"{group}[{container.get('name')}]"] = {
                 "resources": {"requests": field(container, "resources", "requests")},

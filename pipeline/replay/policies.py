@@ -33,6 +33,7 @@ class PolicyLanes:
     def __init__(self, key: str) -> None:
         self.key = key
         self.metrics: set[str] = set()
+        self._kind = ENGINES[0].kind  # until the policy is seen
         self._revisions: list[tuple[int, Policy | None]] = []
         self._points: dict[str, dict[str, list[tuple[int, float]]]] = {}  # by metric and node
 
@@ -43,6 +44,7 @@ class PolicyLanes:
         return {key: value for key, value in labels if any(each.policy_behind(key, value) == name for each in ENGINES)}
 
     def see(self, time: int, state: ClusterState, nodes: Collection[str]) -> None:
+        self._kind = next((each.kind for each in ENGINES if self.key in state.tables[each.kind]), self._kind)
         policy = state.policies.get(self.key)
         if not self._revisions or self._revisions[-1][1] != policy:
             self._revisions.append((time, policy))
@@ -77,7 +79,7 @@ class PolicyLanes:
                 text = "Edited, yet its old rules still apply" if now else "Gone, yet it still steers pods"
                 later = (time for time, _ in self._revisions if time > parse_time(finding.detected_at))
                 track.cover(since, min(end_of(finding, scope.until), next(later, scope.until)), "stale", text)
-        yield Lane("policy", self.key, f"{ENGINES[0].kind}/{self.key}", track.spans(scope.since, scope.until))
+        yield Lane("policy", self.key, f"{self._kind}/{self.key}", track.spans(scope.since, scope.until))
         for metric, by_node in sorted(self._points.items()):
             series = tuple(Series(node, _thinned(points)) for node, points in list(by_node.items())[:_MAX_LINES])
             limits = tuple(self._limits(metric, scope.until))

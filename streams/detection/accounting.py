@@ -171,8 +171,8 @@ def _policy_lag(context: Context, pod: Pod, node: str) -> Cause | None:
     engine, key = enforced
     history, now = context.history, context.now
     since = now - context.setup.grace
-    latest = history.latest(key)
-    for policy in history.in_force(key, since):
+    latest = history.of(engine.kind).latest(key)
+    for policy in history.of(engine.kind).in_force(key, since):
         if latest and policy.forbids and history.outcomes(policy.forbids, node, since, now) != {False}:
             if policy is latest.policy:
                 name = f"{METRIC}/{policy.forbids.metrics[0]}"

@@ -65,13 +65,16 @@ class LabelAudit:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._namesakes: MultiMap[str, str] = MultiMap()  # labels carry no namespace
-        for key in sorted(context.history.revisions):
-            self._namesakes.add(key.rpartition("/")[2], key)
+        self._namesakes: MultiMap[tuple[str, str], str] = MultiMap()  # by kind and name: labels carry no namespace
+        for kind, revisions in context.history.by_kind.items():
+            for key in sorted(revisions.by_key):
+                self._namesakes.add((kind, key.rpartition("/")[2]), key)
 
     def may_become_leftover(self, node: str, key: str, mark: PolicyLabel) -> bool:
         """Whether no live policy is seen to call for the label just now, though it may yet be removed in time."""
-        policies = (self._context.state.policies.get(each) for each in self._namesakes.get(mark.policy_name, ()))
+        policies = map(
+            self._context.state.tables[mark.kind].get, self._namesakes.get((mark.kind, mark.policy_name), ())
+        )
         live = (condition for policy in policies if policy for condition in _conditions(policy, key, mark.value))
         return all(condition.holds(node, self._context.state.metrics) is False for condition in live)
 
@@ -81,7 +84,8 @@ class LabelAudit:
         since = context.now - context.setup.grace
         if not context.visibility.clear_throughout(("Node", mark.kind), since):
             return None
-        latest = {policy: history.revisions[policy][-1] for policy in self._namesakes.get(mark.policy_name, ())}
+        revisions = history.of(mark.kind)
+        latest = {each: revisions.by_key[each][-1] for each in self._namesakes.get((mark.kind, mark.policy_name), ())}
         if any(revision.since > since for revision in latest.values()):
             return None
         live = [c for each in latest.values() if each.policy for c in _conditions(each.policy, key, mark.value)]
@@ -91,7 +95,7 @@ class LabelAudit:
             return None
         certain = mark.kind not in context.visibility.lossy
         for policy, revision in sorted(latest.items(), key=lambda each: -each[1].since):
-            earlier = [c for each in history.earlier(policy) for c in _conditions(each, key, mark.value)]
+            earlier = [c for each in revisions.earlier(policy) for c in _conditions(each, key, mark.value)]
             holding = next((c for c in earlier if c.holds(node, context.state.metrics)), None)
             if revision.policy is None and not live:
                 what, detail = "was deleted", ""

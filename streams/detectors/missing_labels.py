@@ -43,7 +43,7 @@ class MissingLabels(Detector[NoMemory]):
         since = settled_since(context, pod)
         if not (was_in_view(context, engine.kind, since) and was_in_view(context, "Node", since)):
             return False
-        for revision in reversed(context.history.revisions.get(policy.key, ())):
+        for revision in reversed(context.history.of(engine.kind).by_key.get(policy.key, ())):
             if revision.policy is None or rule not in revision.policy.labels:
                 return False
             if revision.since <= since:
@@ -62,7 +62,7 @@ class MissingLabels(Detector[NoMemory]):
             f"Check that {engine.plugin} is running and that its metrics are fresh, and restart it if the label does "
             "not come."
         )
-        for key, revisions in sorted(self.context.history.revisions.items()):
+        for key, revisions in sorted(self.context.history.of(engine.kind).by_key.items()):
             if key != policy.key and key.endswith(f"/{policy.name}") and revisions[-1].policy is None:
                 evidence.append((revisions[-1].since, f"Its namesake {key} was deleted."))
                 check += f" Deleting {key} may have stopped this policy too, so give policies distinct names."

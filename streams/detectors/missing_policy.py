@@ -18,10 +18,10 @@ class MissingPolicy(Detector[NoMemory]):
 
     def on_rejection(self, pod: Pod) -> None:
         named = named_policy(pod)
-        if named is None or named[1] in self.state.policies:
+        if named is None or named[1] in self.state.tables[named[0].kind]:
             return
         context, (engine, key) = self.context, named
-        deletion = context.history.latest(key)
+        deletion = context.history.of(engine.kind).latest(key)
         if context.visibility.why_blind(engine.kind) or (
             deletion is None and engine.kind in context.visibility.partial
         ):

@@ -45,11 +45,11 @@ class PolicyVerdicts(Detector[NoMemory]):
         since = settled_since(context, pod)
         if not self._is_settled(engine, key, since):
             return
-        latest = context.history.latest(key)
+        latest = context.history.of(engine.kind).latest(key)
         if latest is None or latest.policy is None:
             self._report_absent_policy(pod, engine, key, latest)
             return
-        for earlier in context.history.earlier(key):
+        for earlier in context.history.of(engine.kind).earlier(key):
             if nodes := self._only_forbidden_before(pod, earlier, latest.policy, since):
                 self._report_old_rejection(pod, engine, latest, earlier, nodes)
                 return
@@ -59,13 +59,13 @@ class PolicyVerdicts(Detector[NoMemory]):
         if enforced is None:
             return
         context, node, (engine, key) = self.context, decision.node, enforced
-        latest, since = context.history.latest(key), settled_since(context, decision.pod)
+        latest, since = context.history.of(engine.kind).latest(key), settled_since(context, decision.pod)
         if latest is None or latest.policy is None or not self._is_settled(engine, key, since):
             return
         if outcomes(context, latest.policy.forbids, node, since) != {True}:
             return
         skip = context.journal.skipped_extender(decision.pod.key, context.now)
-        earlier = context.history.earlier(key)[:1]
+        earlier = context.history.of(engine.kind).earlier(key)[:1]
         is_recent = context.now - latest.since <= _RECENT_EDIT and not skip
         was_allowed = earlier and is_recent and outcomes(context, earlier[0].forbids, node, since) == {False}
         allowed_before = earlier[0] if was_allowed else None
@@ -73,7 +73,7 @@ class PolicyVerdicts(Detector[NoMemory]):
 
     def _is_settled(self, engine: PolicyEngine, key: str, since: int) -> bool:
         """Whether the policy has been in view, and unchanged, since then."""
-        latest = self.context.history.latest(key)
+        latest = self.context.history.of(engine.kind).latest(key)
         return was_in_view(self.context, engine.kind, since) and (latest is None or latest.since <= since)
 
     def _only_forbidden_before(self, pod: Pod, earlier: Policy, current: Policy, since: int) -> list[str]:
@@ -95,7 +95,9 @@ class PolicyVerdicts(Detector[NoMemory]):
         context = self.context
         since = latest.since if latest else context.visibility.first_seen[engine.kind]
         story = _story(key, latest) if latest else (since, f"No policy {key} has been seen from here on.")
-        mistyped = [name for policy in context.history.earlier(key)[:1] for name in policy.unknown_strategies]
+        mistyped = [
+            name for policy in context.history.of(engine.kind).earlier(key)[:1] for name in policy.unknown_strategies
+        ]
         hint = f" Its unknown strategy {mistyped[0]} may be what keeps it cached." if mistyped else ""
         fate = f"was deleted {format_duration(context.now - since)} earlier" if latest else "does not exist"
         summary = f"{engine.plugin} rejected pod {pod.key} under the policy {key}, which {fate}."

@@ -182,7 +182,9 @@ class StaleLabels(Detector[Memory]):
         named = named_policy(pod)
         own = (
             named[1]
-            if named and named[1].endswith(f"/{first.mark.policy_name}") and named[1] in self.context.history.revisions
+            if named
+            and named[1].endswith(f"/{first.mark.policy_name}")
+            and named[1] in self.context.history.of(named[0].kind).by_key
             else None
         )
         policy = own or first.policy or f"{pod.namespace}/{first.mark.policy_name}"

@@ -33,7 +33,7 @@ class PolicyExtender(Filter[bool | None]):
         enforced = enforced_policy(self.pod)
         assert enforced
         self._engine, self._key = enforced
-        policy = self.state.policies.get(self._key)
+        policy = self.state.tables[self._engine.kind].get(self._key)
         self._forbids = policy.forbids if policy else None
         self._metrics = self._forbids.metrics if self._forbids else []
         self.reads = ("Node", self._engine.kind, *map(metric_kind, self._metrics))

@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 from streams.kinds.policy import Condition, Metric, Policy
+from streams.kinds.tas_policy import TAS_POLICY
+from streams.policy import ENGINE_BY_KIND
 from streams.timestamps import SECOND
 
 # A sample says nothing about a time this much later. Polls are a few seconds apart.
@@ -18,37 +20,53 @@ class Revision(Struct, frozen=True):
     actor: str = ""
 
 
-class PolicyHistory(Struct):
-    revisions: dict[str, list[Revision]] = {}  # oldest first
-    samples: dict[str, list[Metric]] = {}
+class Revisions(Struct):
+    """Those of one engine's policies."""
 
-    def note_revision(self, key: str, revision: Revision) -> None:
-        self.revisions[key] = [*self.revisions.pop(key, [])[1 - _REVISIONS_KEPT :], revision]
-        if revision.policy is None and len(self.revisions) > _DELETED_POLICIES_KEPT:
-            del self.revisions[next(old for old, past in self.revisions.items() if past[-1].policy is None)]
+    by_key: dict[str, list[Revision]] = {}  # oldest first
+
+    def note(self, key: str, revision: Revision) -> None:
+        self.by_key[key] = [*self.by_key.pop(key, [])[1 - _REVISIONS_KEPT :], revision]
+        if revision.policy is None and len(self.by_key) > _DELETED_POLICIES_KEPT:
+            del self.by_key[next(old for old, past in self.by_key.items() if past[-1].policy is None)]
+
+    def latest(self, key: str) -> Revision | None:
+        return self.by_key[key][-1] if key in self.by_key else None
+
+    def earlier(self, key: str) -> list[Policy]:
+        """The revisions before the latest, newest first."""
+        return [revision.policy for revision in reversed(self.by_key.get(key, [])[:-1]) if revision.policy]
+
+    def in_force(self, key: str, since: int) -> list[Policy]:
+        """Every revision that held at some time from `since` on."""
+        found = []
+        for revision in reversed(self.by_key.get(key, [])):
+            if revision.policy:
+                found.append(revision.policy)
+            if revision.since <= since:
+                break
+        return found
+
+
+class PolicyHistory(Struct):
+    revisions: dict[str, list[Revision]] = {}  # only in a snapshot of the first release, which knew one engine
+    samples: dict[str, list[Metric]] = {}
+    by_kind: dict[str, Revisions] = {}
+
+    def __post_init__(self) -> None:
+        self.by_kind = {kind: self.by_kind.get(kind, Revisions()) for kind in ENGINE_BY_KIND}
+        if self.revisions:
+            self.by_kind[TAS_POLICY.name], self.revisions = Revisions(self.revisions), {}
+
+    def of(self, kind: str) -> Revisions:
+        """Engines are kept apart, since two may have policies of one name."""
+        return self.by_kind[kind]
 
     def note_sample(self, sample: Metric, keep: int) -> None:
         samples = self.samples.setdefault(sample.key, [])
         samples.append(sample)
         while len(samples) > 1 and samples[1].time <= sample.time - keep:
             del samples[0]
-
-    def latest(self, key: str) -> Revision | None:
-        return self.revisions[key][-1] if key in self.revisions else None
-
-    def earlier(self, key: str) -> list[Policy]:
-        """The revisions before the latest, newest first."""
-        return [revision.policy for revision in reversed(self.revisions.get(key, [])[:-1]) if revision.policy]
-
-    def in_force(self, key: str, since: int) -> list[Policy]:
-        """Every revision that held at some time from `since` on."""
-        found = []
-        for revision in reversed(self.revisions.get(key, [])):
-            if revision.policy:
-                found.append(revision.policy)
-            if revision.since <= since:
-                break
-        return found
 
     def outcomes(self, condition: Condition | None, node: str, since: int, until: int) -> set[bool | None]:
         """What the condition came to for the node during a stretch; None for a time that no sample covers."""

@@ -1,6 +1,6 @@
 """Every projected object, what each node holds, and the last few seconds of changes, which can be stepped back."""
 
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
@@ -28,6 +28,7 @@ from streams.kinds.registry import READERS, WATCHED_KINDS
 from streams.kinds.service import SERVICE
 from streams.kinds.storage_class import STORAGE_CLASS
 from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
+from streams.policy import ENGINES
 from streams.selectors import matches
 from streams.state.census import Census, bump
 from streams.state.devices import DeviceInventory
@@ -94,7 +95,8 @@ class ClusterState:
         self.attachments = self.table(VOLUME_ATTACHMENT)
         self.services = self.table(SERVICE)
         self.budgets = self.table(POD_DISRUPTION_BUDGET)
-        self.policies: dict[str, Policy] = self.tables["TASPolicy"]
+        # For a key that comes with no engine, as a finding's does.
+        self.policies: Mapping[str, Policy] = ChainMap(*(self.tables[engine.kind] for engine in ENGINES))
         self.metrics: dict[str, Metric] = self.tables[METRIC]
         self.assumptions: dict[str, Assumption] = self.tables[ASSUMPTION]
 

@@ -25,7 +25,14 @@ CASES = {
     "a resize": ("Pod", asking("1"), asking("2"), [("spec.containers[app].resources.requests.cpu", "1", "2")]),
     "a new pod's defaults": ("Pod", None, {"spec": {"schedulerName": "default-scheduler", "priority": 0}}, []),
     "a version": ("CSINode", {"metadata": {"resourceVersion": "1"}}, {"metadata": {"resourceVersion": "2"}}, []),
-    "a change of type": ("CSINode", {"spec": [1]}, {"spec": {"a": 1}}, [("spec", "[1]", "{a: 1}")]),
+    "a change of type": (
+        "Pod",
+        {"spec": {"affinity": [1]}},
+        {"spec": {"affinity": {"a": 1}}},
+        [("spec.affinity", "[1]", "{a: 1}")],
+    ),
+    "a field that scheduling does not read": ("StorageClass", {}, {"reclaimPolicy": "Retain"}, []),
+    "a field that it reads": ("StorageClass", {}, {"provisioner": "disks"}, [("provisioner", None, "disks")]),
 }
 
 
