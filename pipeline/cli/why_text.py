@@ -11,7 +11,6 @@ from streams.fit.filter import name_some
 from streams.timestamps import parse_time, to_datetime
 from streams.verdicts import FITS, NO_FIT, Explanation, NodeVerdict, Reason
 
-_NEAREST = 3
 _CSV_COLUMNS = ("pod", "at", "verdict", "node", "node_verdict", "plugin", "message", "fix", "workload", "diagnosis")
 
 TableRow = tuple[int, str, str, str]
@@ -76,13 +75,6 @@ def _print_table_form(explanation: Explanation) -> None:
     if explanation.nodes:
         print()
         print_table(("NODES", "PLUGIN", "REASON", "WHICH"), _rows(explanation.nodes))
-    nearest = sorted(filter(_can_be_mended, explanation.nodes), key=_distance)[:_NEAREST]
-    if nearest and explanation.verdict == NO_FIT:
-        print("\nNearest misses:")
-        for node in nearest:
-            print_paragraph(
-                f"{node.node}: {', and '.join(dict.fromkeys(each.fix for each in node.reasons))}", margin="  "
-            )
 
 
 def _headline(explanation: Explanation) -> str:
@@ -116,11 +108,3 @@ def _by_reason(nodes: Iterable[NodeVerdict]) -> list[TableRow]:
         text = variants.pop() if len(variants) == 1 else common
         rows.append((len(messages), plugin, f"unknown: {text}" if is_doubt else text, name_some(messages)))
     return sorted(rows, key=lambda row: (-row[0], row))
-
-
-def _can_be_mended(node: NodeVerdict) -> bool:
-    return node.verdict == NO_FIT and not node.other_pool and all(reason.fix for reason in node.reasons)
-
-
-def _distance(node: NodeVerdict) -> tuple[int, float, str]:
-    return len(node.reasons), sum(reason.shortfall or 1 for reason in node.reasons), node.node

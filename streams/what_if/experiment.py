@@ -126,7 +126,7 @@ class Experiment:
 
     def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
         stranded, unknown = list(self._not_recreated), []
-        diagnoser, nodes = Diagnoser(self._context, ()), self._state.nodes.keys() - self._drained
+        diagnoser, remaining = Diagnoser(self._context, ()), self._state.nodes.keys() - self._drained
         for key, pod in sorted(self._state.pending.items()):
             was_pending = key in self._was_pending
             if key in self._state.assumptions or (pod.rules.gates and was_pending):
@@ -134,9 +134,9 @@ class Experiment:
             if why := self._applier.unjudged.get(key):
                 unknown.append(Unplaced(key, f"{key} cannot be judged: {why}.", was_pending))
                 continue
-            diagnosis = diagnoser.diagnose_pod(key, nodes)
-            is_certain = diagnoser.explain_pod(key, nodes).verdict == NO_FIT
-            (stranded if is_certain else unknown).append(Unplaced(key, diagnosis.text, was_pending))
+            explanation = diagnoser.explain_pod(key, None if belongs_to_its_node(pod) else remaining)
+            unplaced = Unplaced(key, diagnoser.diagnose(explanation).text, was_pending)
+            (stranded if explanation.verdict == NO_FIT else unknown).append(unplaced)
         return sorted(stranded, key=lambda each: each.pod), unknown
 
     def _blind_spots(self) -> list[str]:

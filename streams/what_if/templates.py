@@ -49,19 +49,18 @@ def pods_from(workload: Manifest, labels: Mapping[str, str]) -> Iterator[Manifes
         owner = {"kind": kind, "name": name, "controller": True}
         pod["metadata"] = {"name": pod_name, "labels": own_labels, "ownerReferences": [owner]}
         for claim in workload["spec"].get("volumeClaimTemplates") or ():
-            source = {"claimName": f"{claim['metadata']['name']}-{pod_name}", "template": claim}
-            volume = {"name": claim["metadata"]["name"], "persistentVolumeClaim": source}
+            claim_name = f"{claim['metadata']['name']}-{pod_name}"
+            pod.setdefault("claims", []).append({"metadata": {"name": claim_name}, "spec": claim["spec"]})
+            volume = {"name": claim["metadata"]["name"], "persistentVolumeClaim": {"claimName": claim_name}}
             pod["spec"]["volumes"] = [*(pod["spec"].get("volumes") or ()), volume]
         yield pod
 
 
 def claims_for(pod: Manifest, uid: str) -> Iterator[Manifest]:
     """Those that are made for the pod: a StatefulSet's, and those of ephemeral volumes."""
+    yield from pod.get("claims", ())
     for volume in pod["spec"].get("volumes") or ():
-        source = volume.get("persistentVolumeClaim") or {}
-        if "template" in source:
-            yield {"metadata": {"name": source["claimName"]}, "spec": source["template"]["spec"]}
-        elif ephemeral := volume.get("ephemeral"):
+        if ephemeral := volume.get("ephemeral"):
             owner = {"kind": "Pod", "uid": uid, "controller": True}
             metadata = {"name": f"{pod['metadata']['name']}-{volume['name']}", "ownerReferences": [owner]}
             yield {"metadata": metadata, "spec": ephemeral["volumeClaimTemplate"]["spec"]}

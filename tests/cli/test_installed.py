@@ -38,6 +38,7 @@ def test_the_wheel_has_only_the_two_packages(installed):
 def test_the_demo_shows_both_findings_and_the_commands_that_it_suggests_work(installed):
     shown = installed("kubectl-schedaudit", "demo")
     assert re.findall(r"WARNING +(\S+)", shown) == ["requeue-miss", "stale-policy"]
+    assert shown.startswith("default/web-6 fits no node")
     assert shown.count("Evidence") == 2
     assert "default/guard" in (installed.folder / "demo" / "replay.html").read_text()
     suggested = [shlex.split(line) for line in shown.splitlines() if line.startswith("  schedaudit ")]

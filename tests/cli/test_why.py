@@ -44,11 +44,13 @@ def test_a_pod_that_is_gone_is_still_explained(miss):
     assert schedaudit_json("why", "default/guard", "--store", miss[0])[0]["verdict"] == "fits"
 
 
-def test_the_table_groups_nodes_and_names_the_nearest_misses(crowded):
+def test_the_table_leads_with_the_diagnosis_and_groups_nodes(crowded):
     text = schedaudit("why", "default/web", "--store", crowded, env={"PYTHONIOENCODING": "ascii"}).stdout
     assert "fits none of 7 nodes" in text
     assert "6  NodeResourcesFit  needs 1 cpu" in text
-    assert text.split("Nearest misses:\n")[1].splitlines()[:2] == ["  n6: free 0.4 cpu", "  n5: free 0.5 cpu"]
+    assert text.startswith("default/web fits no node: it needs 1 cpu")
+    assert "Remove default/hog6 from n6 (places 1 pod)" in text
+    assert "in pools that it was not meant for  gpu" in text
     assert "\x1b" not in text
 
 

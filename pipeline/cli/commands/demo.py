@@ -3,16 +3,21 @@ from typing import Annotated
 
 from typer import Argument
 
+_PENDING = "pending-pod"
+_PENDING_POD = "default/web-6"
+
 
 def command(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where the store and the page go.")] = Path("demo"),
 ) -> None:
-    """Audit the bundled recordings of a requeue miss and a stale policy."""
+    """Audit the bundled recordings of a pending pod, a requeue miss and a stale policy."""
     import shlex
 
     from pipeline.bundled import bundled
     from pipeline.cli.replay_output import write_page
-    from pipeline.output.formats import print_finding
+    from pipeline.cli.why_text import print_explanations
+    from pipeline.explaining.inquiry import Inquiry
+    from pipeline.output.formats import Format, print_finding
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
     from pipeline.sources.files import read_files
@@ -21,20 +26,24 @@ def command(
     from streams.settings import Config
 
     store, page = folder / "store", folder / "replay.html"
+    import_files(store, _PENDING, read_files([str(bundled("examples") / _PENDING)]), Config(), None)
+    print_explanations([Inquiry(History(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], Format.TABLE)
+    print()
     shown = []
     for kind in ("requeue-miss", "stale-policy"):
         imported = import_files(store, kind, read_files([str(bundled("examples") / kind)]), Config(), None)
         shown.append(max((each for each in imported.findings if each.kind == kind), key=lambda each: each.detected_at))
         print_finding(shown[-1])
         print()
-    miss, stale = shown
+    miss = shown[0]
     history = History(store)
     write_page(build_timeline(history, choose_scope(history, None, miss.id, None, None, None, None)), page)
     print(f"Open {page} in a browser to scrub through the miss. Then try:\n")
     for arguments in (
+        ["why", "--all", "--cluster", _PENDING],
+        ["what-if", "--undo", "Node/gen-c0", "--cluster", _PENDING],
         ["findings"],
         ["replay", miss.id[:8]],
-        ["why", str(stale.pod), "--cluster", stale.cluster],
         ["sql", "SELECT cluster, kind, pod, cause FROM findings"],
         ["serve"],
     ):
