@@ -7,7 +7,7 @@ from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event
 from streams.fit import Subject, filters_for
-from streams.kinds.event import read_failed_attempt, read_refusal, read_scheduled
+from streams.kinds.event import read_failed_attempt, read_notice, read_refusal, read_scheduled
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Policy
@@ -120,6 +120,9 @@ class Changes:
     def fold_scheduler_event(self, event: Event) -> bool:
         if event.type != DELETED and (refusal := read_refusal(event.object)):
             self._context.refusals.note(refusal, self._context.now)
+            return True
+        if event.type != DELETED and (notice := read_notice(event.object)):
+            self._detectors.tell("on_notice", "", notice, event.type == LISTED)
             return True
         if event.type in (DELETED, LISTED) or not self._state.pending:
             return False

@@ -12,7 +12,16 @@ from streams.detectors import DETECTORS
 from streams.state import Change
 
 _log = logging.getLogger(__name__)
-_HOOKS = ("on_decision", "on_rejection", "on_report", "on_log", "on_visible", "before_discontinuity", "on_setup")
+_HOOKS = (
+    "on_decision",
+    "on_rejection",
+    "on_report",
+    "on_notice",
+    "on_log",
+    "on_visible",
+    "before_discontinuity",
+    "on_setup",
+)
 _TRACEBACKS_LOGGED = 5
 
 

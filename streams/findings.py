@@ -17,6 +17,11 @@ KINDS: Final = (
     "scheduler-down",
     "stale-cache",
     "never-tried",
+    "kubelet-rejection",
+    "volume-overcommit",
+    "rollout-skew",
+    "stuck-preemption",
+    "stuck-volume",
     # These are always `info`.
     "orphaned-label",
     "missing-policy",

@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from pipeline.sources.redact import redact_object
 from streams.events import Event
-from streams.kinds.event import KEPT_REASONS
+from streams.kinds.event import is_kept
 from streams.kinds.registry import WATCHED_KINDS
 
 MAX_OBJECT_BYTES: Final = 16 << 20  # etcd takes 1.5 MiB
@@ -75,7 +75,7 @@ def fields_event(
     # A custom resource may share a kind's name, as Longhorn's Node does.
     if api_version and api_version.rpartition("/")[0] not in watched.groups:
         return None
-    if kind == "Event" and text_of(fields.get("reason")) not in KEPT_REASONS:
+    if kind == "Event" and not is_kept(text_of(fields.get("reason")), text_of(fields.get("action"))):
         return None
 
     metadata = parts_of(fields.get("metadata", {}))

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from streams.detection.context import Context
 from streams.events import LogNote
+from streams.kinds.event import Notice
 from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.timestamps import SECOND
@@ -52,6 +53,9 @@ class Detector(Generic[Memory]):
 
     def on_report(self, pod: Pod, is_bound: bool) -> None:
         """An Event says that the scheduler has just rejected or bound a pod that the Pod watch shows unbound."""
+
+    def on_notice(self, notice: Notice, is_listed: bool) -> None:
+        """An Event tells of a preemption, an eviction or a scale-up. The pod may be gone, and a listed Event old."""
 
     def on_log(self, pod: str, note: LogNote) -> None:
         """A line of the scheduler's log, which the journal has already."""

@@ -59,17 +59,17 @@ class NodeVolumeLimits(Filter[Reason]):
         if not (self._own_claimed or self.pod.disks):
             return []
         csi_node = self.state.csi_nodes.get(node.key)
-        own = self._counted([self.pod], csi_node)
+        own = self.volumes_of([self.pod], csi_node)
         found = self._missing_drivers(own, csi_node)
         limits = {driver: limit for driver, _ in own if (limit := self._limit(driver, node, csi_node)) is not None}
         if not limits:
             return found
         others = [other for other in self.subject.neighbours(node.key) if self.minds(other) and other not in gone]
-        attached = self._counted(others, csi_node)
+        attached = self.volumes_of(others, csi_node)
         used = Counter(driver for driver, _ in attached | self._leftovers(node))
         for driver, new in sorted(Counter(driver for driver, _ in own - attached).items()):
             if driver in limits and used[driver] + new > limits[driver]:
-                holders = [other.key for other in others if driver in dict(self._counted([other], csi_node))]
+                holders = [other.key for other in others if driver in dict(self.volumes_of([other], csi_node))]
                 found.append(self._over_limit(driver, new, used[driver], limits[driver], holders))
         return found
 
@@ -113,7 +113,7 @@ class NodeVolumeLimits(Filter[Reason]):
             return node.allocatable.get(in_tree.resource, in_tree.lowest_default_limit)
         return node.allocatable.get(f"attachable-volumes-csi-{driver}")
 
-    def _counted(self, pods: Iterable[Pod], csi_node: CSINode | None) -> set[Attached]:
+    def volumes_of(self, pods: Iterable[Pod], csi_node: CSINode | None) -> set[Attached]:
         counted: set[Attached] = set()
         for pod in pods:
             inline = _inline(pod)

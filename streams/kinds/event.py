@@ -1,8 +1,9 @@
 """The Events that tell of scheduling. They are logged, and the state does not hold them."""
 
-from typing import Final
+import re
+from typing import Final, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from streams.kinds.fields import Fields
@@ -10,7 +11,14 @@ from streams.kinds.kind import Kind
 from streams.kinds.record import ObjectReference, Record
 from streams.timestamps import parse_time
 
-KEPT_REASONS: Final = frozenset({"FailedScheduling", "Scheduled", "Preempted", "FailedCreate"})
+_KARPENTER = "karpenter"
+_AUTOSCALER_REASONS = ("TriggeredScaleUp", "NotTriggerScaleUp", "Nominated")
+_EVICTION_REASONS = ("TaintManagerEviction", "DeviceTaintManagerEviction", "ScaleDown", "Evicted", "Descheduled")
+_KEPT_REASONS = frozenset(
+    {"FailedScheduling", "Scheduled", "Preempted", "FailedCreate", *_AUTOSCALER_REASONS, *_EVICTION_REASONS}
+)
+_DESCHEDULED = "Descheduled"  # a newer descheduler has this as the action, and its strategy as the reason
+_NODE_OF_VICTIM = re.compile(r" on node (\S+)")
 
 
 class FailedAttempt(Struct, frozen=True):
@@ -29,6 +37,22 @@ class Refusal(Struct, frozen=True):
     last: int
 
 
+class Notice(Struct, frozen=True):
+    """What an Event says is being done to a pod, or for it. In a "scale-up", an autoscaler adds a node for the pod."""
+
+    topic: Literal["preempted", "evicted", "scale-up"]
+    pod: ObjectReference
+    time: int | None  # by the reporter's clock
+    reporter: str
+    message: str
+    preemptor: ObjectReference | None = None  # a pod, or a group of pods
+    node: str = ""  # the victim's
+
+
+class _Source(Struct, gc=False):
+    component: str = ""
+
+
 class _Series(Struct, rename="camel", gc=False):
     last_observed_time: str | None = None
 
@@ -37,6 +61,11 @@ class _Event(Struct, rename="camel", gc=False):
     """Both core v1 and events.k8s.io."""
 
     reason: str = ""
+    action: str = ""
+    source: _Source = field(default_factory=_Source)
+    reporting_component: str = ""
+    reporting_controller: str = ""
+    related: ObjectReference | None = None
     involved_object: ObjectReference | None = None
     regarding: ObjectReference | None = None
     message: str = ""
@@ -51,12 +80,20 @@ class _Event(Struct, rename="camel", gc=False):
         return self.involved_object or self.regarding
 
     @property
+    def reporter(self) -> str:
+        return self.reporting_component or self.reporting_controller or self.source.component
+
+    @property
     def stamp(self) -> str | None:
         """Of its latest occurrence."""
         return (self.series and self.series.last_observed_time) or self.last_timestamp or self.event_time
 
 
 _decode_event = Decoder(_Event).decode
+
+
+def is_kept(reason: str | None, action: str | None) -> bool:
+    return reason in _KEPT_REASONS or action == _DESCHEDULED
 
 
 def subject_of(raw: Raw) -> str | None:
@@ -74,7 +111,8 @@ def read_scheduled(raw: Raw) -> ObjectReference | None:
 def read_failed_attempt(raw: Raw) -> FailedAttempt | None:
     event = _decode_event(raw)
     pod, stamp = event.subject, event.stamp
-    if event.reason != "FailedScheduling" or not pod or not stamp:
+    # Karpenter uses the scheduler's reason to say that it can find no type of node for the pod.
+    if event.reason != "FailedScheduling" or not pod or not stamp or event.reporter == _KARPENTER:
         return None
     return FailedAttempt(pod.key, pod.uid, event.message or event.note, parse_time(stamp))
 
@@ -86,6 +124,31 @@ def read_refusal(raw: Raw) -> Refusal | None:
         return None
     first = parse_time(event.first_timestamp or event.event_time or stamp)
     return Refusal(f"{controller.kind}/{controller.key}", event.message or event.note, first, parse_time(stamp))
+
+
+def read_notice(raw: Raw) -> Notice | None:
+    event = _decode_event(raw)
+    pod, message = event.subject, event.message or event.note
+    if event.reason in ("Scheduled", "FailedScheduling") or pod is None or pod.kind not in ("Pod", ""):
+        return None
+    about = (pod, parse_time(event.stamp) if event.stamp else None, event.reporter, message)
+    if event.reason == "Preempted":
+        # A pod that the scheduler had only assumed goes back to the queue, and is not deleted.
+        if "in kube-scheduler memory" in message:
+            return None
+        node = _NODE_OF_VICTIM.search(message)
+        return Notice("preempted", *about, event.related, node[1] if node else "")
+    if _adds_node(event.reason, message):
+        return Notice("scale-up", *about)
+    is_eviction = event.reason in _EVICTION_REASONS or event.action == _DESCHEDULED
+    is_called_off = event.reason == "EvictionFailed" or message.startswith("Cancelling")
+    return Notice("evicted", *about) if is_eviction and not is_called_off else None
+
+
+def _adds_node(reason: str, message: str) -> bool:
+    """Karpenter also nominates pods for nodes that exist. One that is still to come has only a claim."""
+    names_claim = "nodeclaim/" in message or "machine" in message
+    return reason == "TriggeredScaleUp" or (reason == "Nominated" and names_claim and " node/" not in message)
 
 
 # A selector has no "or" for the reasons that are kept, so it leaves out the commonest of the others.
@@ -107,6 +170,9 @@ EVENT: Final[Kind[Record]] = Kind(
         "reason": "constant",
         "involvedObject": _POD_REFERENCE,
         "regarding": _POD_REFERENCE,
+        "related": _POD_REFERENCE,
+        "source": {"component": "constant"},
+        "reportingComponent": "constant",
         "message": "message",
         "note": "message",
         "count": int,
@@ -114,5 +180,5 @@ EVENT: Final[Kind[Record]] = Kind(
         "lastTimestamp": "time",
         "eventTime": "time",
     },
-    constants=" ".join(KEPT_REASONS),
+    constants=" ".join((*_KEPT_REASONS, _KARPENTER)),
 )

@@ -12,6 +12,7 @@ from msgspec.structs import astuple
 from streams.findings import MUTE_ANNOTATION
 from streams.kinds.images import PodImages
 from streams.kinds.kind import Kind, Reference
+from streams.kinds.pod_admission import is_refusal
 from streams.kinds.pod_fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS_FIELDS
 from streams.kinds.pod_footprint import ContainerOutline, Footprint, footprint_of
 from streams.kinds.pod_rules import Rules
@@ -52,6 +53,7 @@ class Pod(Record, frozen=True):
     started: int = 0  # in seconds since 1970, or 0 until the kubelet has taken it
     preempted: bool = False  # the scheduler has marked it as a victim
     deadline: str = ""  # by when a terminating pod is to be gone
+    refused: str = ""  # the kubelet's reason for not admitting it, such as OutOfcpu
 
     ranking_fields = ("images", "started", "preempted")
     device_claims: tuple[DeviceClaim, ...] = ()
@@ -92,6 +94,8 @@ class _ClaimName(Struct, rename="camel", gc=False):
 
 class _Status(Struct, rename="camel", gc=False):
     phase: str = ""
+    reason: str = ""
+    message: str = ""
     nominated_node_name: str | None = None
     resize: str = ""
     start_time: str | None = None
@@ -278,6 +282,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         preempted,
         metadata.deletion_timestamp or "",
         device_claims=_device_claims(namespace, spec, status),
+        refused=status.reason if status.phase == "Failed" and is_refusal(status.reason, status.message) else "",
     )
 
 

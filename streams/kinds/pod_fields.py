@@ -78,6 +78,9 @@ SPEC_FIELDS: Final[Fields] = {
 }
 STATUS_FIELDS: Final[Fields] = {
     "phase": "constant",
+    "reason": "pod-reason",
+    "message": "pod-message",
+    "startTime": "time",
     "resize": "constant",
     "nominatedNodeName": "node",
     "resourceClaimStatuses": [{"name": "claim", "resourceClaimName": "claim"}],
