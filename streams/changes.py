@@ -24,7 +24,6 @@ from streams.timestamps import SECOND
 # The condition, the Event and the log line of one attempt arrive this close together.
 _SAME_ATTEMPT = SECOND // 2
 _ASSUMPTION_SOURCES = frozenset({"Pod", "PersistentVolumeClaim", "PersistentVolume", "ResourceClaim"})
-_EXPECTATIONS = "NominatedNodeNameForExpectation"
 
 
 class Changes:
@@ -191,7 +190,7 @@ class Changes:
         if not (isinstance(old, Pod) and isinstance(pod, Pod) and pod.is_pending) or old.rejection != pod.rejection:
             return None
         node = self._state.nodes.get(pod.nominated)
-        if current or not node or old.nominated == pod.nominated or _EXPECTATIONS not in setup.behaviour.gates:
+        if current or not node or old.nominated == pod.nominated or not setup.behaviour.nominates_assumed_pods:
             return current
         reasons = (reason for each in filters_for(Subject(pod, self._state, setup)) for reason in each.reasons(node))
         return Assumption(pod.key, pod.uid, node.key, "") if all(reason.doubt for reason in reasons) else None

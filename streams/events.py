@@ -7,8 +7,6 @@ from typing import Final, Literal
 
 import msgspec
 
-from streams.kinds.registry import WATCHED_KINDS as WATCHED_KINDS
-
 # A version of an object. `object` is the redacted object.
 ADDED: Final = "ADDED"
 MODIFIED: Final = "MODIFIED"

@@ -91,6 +91,11 @@ class Behaviour:
     victims_are_sorted_again: bool  # before, one that a budget protects passed for the most important
     a_victim_spends_no_budget_after_a_broken_one: bool
 
+    @property
+    def nominates_assumed_pods(self) -> bool:
+        """Whether a pod that has been given a node, and waits for a plugin, is nominated for it meanwhile."""
+        return "NominatedNodeNameForExpectation" in self.gates
+
 
 def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | None = None) -> Behaviour:
     """A release that cannot be read is taken for the newest."""

@@ -14,6 +14,7 @@ from pipeline.store.columns import SEGMENT_COLUMNS, row_views
 from pipeline.store.engine import file_list, literal, statement
 from pipeline.store.manifest import Manifest, cluster_folder
 from pipeline.store.refold import Log, is_outdated
+from streams.policy import ENGINES
 
 _COMMENT = re.compile(r"^\s*--.*\n", re.MULTILINE)
 _USE = re.compile(r"internal\.\w+|\w+(?=\()")  # the public views use none of each other
@@ -50,10 +51,24 @@ def read_definitions(folder: str) -> list[Definition]:
     return [Definition(path.stem, folder, path.read_text(encoding="utf-8")) for path in paths]
 
 
+def _policy_definitions() -> dict[str, Definition]:
+    """Each joins the policies of all engines."""
+
+    def of_all(rows: str) -> str:
+        kinds = (literal(engine.kind) for engine in ENGINES)
+        return " UNION ALL ".join(f"SELECT *, {kind} AS policy_kind FROM {rows.format(kind)}" for kind in kinds)
+
+    texts = {
+        "policy_states": f"CREATE MACRO internal.policy_states(t) AS TABLE {of_all('internal.state_at({}, t)')}",
+        "policy_history": f"CREATE VIEW internal.policy_history AS {of_all('internal.versions({})')}",
+    }
+    return {f"internal.{name}": Definition(name, "internal", text) for name, text in texts.items()}
+
+
 @functools.cache
 def definitions() -> list[Definition]:
     """Each comes after those that it uses."""
-    by_name = {
+    by_name = _policy_definitions() | {
         f"internal.{found.name}" if folder == "internal" else found.name: found
         for folder in ("internal", "views", "macros")
         for found in read_definitions(folder)

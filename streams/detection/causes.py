@@ -120,12 +120,14 @@ def _node_change(old: Node, new: Node) -> tuple[str, str]:
         for resource, amount in new.allocatable.items()
         if amount != old.allocatable.get(resource)
     ]
+    parts += [f"declared the feature {name}" for name in new.declared_features if name not in old.declared_features]
     patterns = {
         "ready": any(taint.key == "node.kubernetes.io/not-ready" for taint in lost),
         "unschedulable": old.unschedulable != new.unschedulable,
         "taints": old.taints != new.taints,
         "labels": old.labels != new.labels,
         "allocatable": old.allocatable != new.allocatable,
+        "declaredFeatures": old.declared_features != new.declared_features,
     }
     return " and ".join(parts[:3]) or "changed", next((name for name, holds in patterns.items() if holds), "updated")
 

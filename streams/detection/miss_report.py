@@ -71,7 +71,7 @@ def draft_miss(context: Context, pod: Pod, rejected: RejectedPod, node: str, sta
     if start > max(since, rejected.time or 0):
         evidence.append((start, "The grace period began again here, after a gap or an election."))
     enforced = enforced_policy(pod)
-    policy = context.state.policies.get(enforced[1]) if enforced else None
+    policy = context.state.tables[enforced[0].kind].get(enforced[1]) if enforced else None
     if policy and policy.forbids and (values := readings(policy.forbids, node, context.state.metrics)):
         evidence.append((now, f"The policy {policy.key} forbids {policy.forbids}, and on {node} {values}."))
     waited = format_duration(now - _waiting_since(pod, rejected))

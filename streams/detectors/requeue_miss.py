@@ -155,6 +155,8 @@ class RequeueMiss(Detector[Memory]):
         doubt = unseen_obstacle(context, pod, shape, node)
         if not doubt and rejected.may_be_retried:
             doubt = "the pod was rejected in the same words as it came to fit, which may have been its requeue"
+        if not doubt and pod.nominated and rejected.time is None and context.setup.behaviour.nominates_assumed_pods:
+            doubt = f"the pod was nominated unseen, so it may have been given {pod.nominated} and wait for a plugin"
         if not doubt:
             if may_hide_outage(context, pod) and QueuePosition(context, pod).queue.active < due:
                 doubt = "the scheduler has done nothing since, and may be down"

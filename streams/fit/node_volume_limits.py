@@ -65,6 +65,13 @@ class NodeVolumeLimits(Filter[Reason]):
         if not limits:
             return found
         others = [other for other in self.subject.neighbours(node.key) if self.minds(other) and other not in gone]
+        over, nominees = self._exceeded(node, own, limits, others), self.subject.nominees(node.key)
+        if nominees and not over:  # one of them may share a volume with the pod, which must fit without them too
+            over = self._exceeded(node, own, limits, [other for other in others if other not in nominees])
+        return found + over
+
+    def _exceeded(self, node: Node, own: set[Attached], limits: dict[str, int], others: list[Pod]) -> list[Reason]:
+        csi_node, found = self.state.csi_nodes.get(node.key), []
         attached = self.volumes_of(others, csi_node)
         used = Counter(driver for driver, _ in attached | self._leftovers(node))
         for driver, new in sorted(Counter(driver for driver, _ in own - attached).items()):

@@ -113,6 +113,10 @@ CASES = {
         [A.labelled({ZONE: "east"}), volume("v").labelled({ZONE: "west"}), OWN_CLAIM, EPHEMERAL],
         {"1.37": "fits"},
     ),
+    "a nominee shares the volume that is one too many": (
+        [A, csi_node("a", 0), volume("v"), claim("c", "v"), pod("vip").claims("c").nominated("a"), P.claims("c")],
+        {"1.34": "no-fit", "1.37": "no-fit"},
+    ),
     "a gang": ([A, P.spec(schedulingGroup={"podGroupName": "g"})], {"1.37": "unknown"}),
     "an eviction responder": ([A, P.spec(evictionResponders=[{"name": "x"}])], {"1.37": "fits"}),
     "a new field in a container": (
@@ -200,6 +204,20 @@ def test_a_nomination_with_no_rejection_is_a_wait_for_a_plugin():
     assert play.processor.state.assumptions["default/p"].node == "a"
     assert play.put(P.rejected("1 Insufficient memory")).processor.state.assumptions == {}
     assert freed("1.34").put(P.rejected().nominated("a")).wait(120).alarms() == [("requeue-miss", "default/p")]
+
+
+def test_a_nomination_from_before_the_history_may_be_such_a_wait():
+    alarms = [
+        Scenario(A, P.rejected().nominated("a"), kubernetes_version=each).wait(60).alarms() for each in ("1.34", "1.35")
+    ]
+    assert alarms == [[("requeue-miss", "default/p")], []]
+
+
+def test_a_feature_that_a_node_comes_to_declare_is_a_cause():
+    play = Scenario(A).wait(5).reject(RESTARTER, "1 node(s) didn't match Pod's required features").wait(30)
+    miss = play.put(A.set("status.declaredFeatures", [RESTART_ALL])).wait(30).only("requeue-miss")
+    assert (miss.severity, miss.cause) == ("warning", "Node/a")
+    assert f"declared the feature {RESTART_ALL}" in miss.summary
 
 
 def test_a_preemptor_is_not_taken_for_assumed():

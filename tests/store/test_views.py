@@ -7,6 +7,7 @@ from pipeline.store.imports import import_files
 from pipeline.store.query import QuerySession, describe_schema, run_query
 from streams import events
 from streams.events import LogNote, MetricSample
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import format_time
 from tests.support.command import RECORDINGS
@@ -216,9 +217,7 @@ def test_gaps_and_metric_samples(tmp_path):
     story = Story(node("n1")).tick_until(2).gap("Pod", "expired").tick_until(3).gap("Pod", "expired")
     story.tick_until(4).mark(events.RESUMED, "Pod").tick_until(7, unhealthy=["Node"]).tick_until(8)
     story.at(19).tick_until(20).gap("*").tick_until(21).gap("Lease", "forbidden")
-    story.listing(*(kind for kind in events.WATCHED_KINDS if kind not in ("Lease", "Pod"))).tick_until(23).listing(
-        "Pod"
-    )
+    story.listing(*(kind for kind in WATCHED_KINDS if kind not in ("Lease", "Pod"))).tick_until(23).listing("Pod")
     story.gap(events.METRIC, "unreadable", name="temperature").tick_until(25)
     story.say(events.METRICS, MetricSample({"n1": "72500m", "n2": "1k"}), events.METRIC, name="temperature")
     assert rows(story.write(tmp_path), "SELECT kind, reason, began, seconds FROM gaps ORDER BY began") == [
