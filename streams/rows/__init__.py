@@ -8,11 +8,20 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from streams.events import Event
+from streams.rows.device import AllocationRow, DeviceRow, allocation_rows, device_rows
 from streams.rows.pod import PodRow, pod_rows
 from streams.rows.row import Row
 from streams.state import ClusterState
 
-ROW_TYPES: Final[tuple[type[Row], ...]] = (PodRow,)
+ROW_TYPES: Final[tuple[type[Row], ...]] = (
+    PodRow,
+    DeviceRow,
+    AllocationRow,
+)
 
 # By kind. Each gets the event, the object's record, and the state after the event.
-DESCRIBERS: Final[dict[str, Callable[[Event, Any, ClusterState], list[Row]]]] = {"Pod": pod_rows}
+DESCRIBERS: Final[dict[str, Callable[[Event, Any, ClusterState], list[Row]]]] = {
+    "Pod": pod_rows,
+    "ResourceSlice": device_rows,
+    "ResourceClaim": allocation_rows,
+}

@@ -47,7 +47,7 @@ def same_verdicts(log):
 
 def rewritten(sort, *texts):
     aliases = Aliases()
-    rewrite = Rewriter(aliases)
+    rewrite = Rewriter(aliases, lambda _selector: None)
     for text in texts:
         rewrite(sort, text)
     aliases.settle()

@@ -19,7 +19,7 @@ from pipeline.store.history import History
 from streams.kinds.fields import project
 from streams.kinds.pod import read_pod
 from streams.kinds.registry import WATCHED_KINDS
-from tests.support import manifests
+from tests.support import devices, manifests
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 from tests.support.control_plane import ControlPlane, collection_path
 from tests.support.history import Story, node, pod
@@ -94,6 +94,11 @@ def test_the_script_gets_the_miss_again_from_a_real_scheduler(busy, tmp_path):
         ("miss-node-joins-not-ready", "Node Pod Node", "Change Node gpu-1"),
         ("miss-nominee-deleted", "Node Pod PriorityClass Pod Pod", "Delete Pod default/urgent"),
         ("miss-replica-terminating", "Node Node Pod Pod", "Let Pod default/web-1 begin to terminate"),
+        (
+            "miss-stray-device-slice-deleted",
+            "Node DeviceClass ResourceSlice ResourceSlice ResourceClaim Pod",
+            "Delete ResourceSlice stray",
+        ),
         ("miss-taint-removed-after-precheck", "Node Pod Pod Node", "Change Node n2"),
         ("miss-zone-removed", "Node Node Pod Pod", "Delete Node n2"),
     ],
@@ -250,3 +255,17 @@ def test_a_real_api_server_takes_every_sort_of_step(bare_plane):
     assert tolerations[0] in made["spec"]["tolerations"]
     assert "labels" not in made["metadata"]
     assert bare_plane.get("/api/v1/namespaces/default/pods/job")["status"]["phase"] == "Succeeded"
+
+
+@pytest.mark.control_plane
+def test_a_real_api_server_lets_a_claim_be_allocated_and_released(bare_plane):
+    free = devices.device_claim("held")
+    held, key = devices.allocated(free, "host", to="user"), Key("ResourceClaim", "default/held")
+    user = Key("Pod", "default/user")
+    objects = {key: as_staged(held), user: as_staged(manifests.pod("user", nodeName="host"))}
+    play = Play(Scene(user, "", "", "1.34", objects, [Step(key, as_staged(free), 0)]))
+    written = play.manifests["01-resourceclaim-default-held.yaml"]
+    bare_plane.create(written)
+    patches = [each for action in play.actions for each in action.operations if each.verb == "patch"]
+    statuses = [bare_plane.patch(written, each.patch, each.subresource)["status"] for each in patches]
+    assert [sorted(status) for status in statuses] == [["allocation", "reservedFor"], []]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.export.anonymize.aliases import Aliases
+from pipeline.export.anonymize.devices import DeviceNumbering, has_unknown_field
 from pipeline.export.anonymize.sorts import Rewriter
 from pipeline.export.incident import Incident
 from pipeline.export.judge import findings_of, substance
@@ -17,6 +18,7 @@ from streams.kinds.fields import NODE_SELECTOR, Keyed, Schema, project
 from streams.kinds.pod import Pod
 from streams.kinds.record import UNREADABLE
 from streams.kinds.registry import READERS, WATCHED_KINDS
+from streams.kinds.resource_slice import ResourceSlice
 
 CLUSTER = "anonymous"
 
@@ -58,7 +60,8 @@ def _name_sort(kind: str) -> str:
 class Anonymizer:
     def __init__(self, originals: list[Event]) -> None:
         self._aliases = Aliases()
-        self._rewriter = Rewriter(self._aliases)
+        self._devices = DeviceNumbering(originals)
+        self._rewriter = Rewriter(self._aliases, self._devices.selector)
         for event in originals:
             self.event(event)
         self._aliases.settle()
@@ -121,10 +124,14 @@ class Anonymizer:
         kept = {"kind": event.kind, **project(msgspec.json.decode(event.object), schema, self._rewriter)}
         key, read = object_key(event.namespace, event.name), READERS.get(event.kind)
         try:
-            pod = read(key, event.uid, event.object) if read else None
+            record = read(key, event.uid, event.object) if read else None
         except UNREADABLE:  # it must leave the same blind spot
             return kept | {"spec": "unreadable"}
-        if isinstance(pod, Pod):
+        if isinstance(record, ResourceSlice):
+            self._devices.replace_attributes(record, kept, self._rewriter)
+        if has_unknown_field(record):  # the verdicts that rest on it must stay unknown
+            kept["spec"]["unknownField"] = True
+        if isinstance(pod := record, Pod):
             for claim in pod.ephemeral_claims:
                 self._aliases.join(event.name, claim.removeprefix(f"{pod.key}-"))
             if pod.rules.unmodelled:  # its verdicts must stay unknown

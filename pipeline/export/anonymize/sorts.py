@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.messages import rewrite_message
+from streams.kinds.devices import CLASS_RESOURCE_PREFIX
 from streams.kinds.pod_footprint import ANY_ADDRESS
 from streams.policy import ENGINES
 
@@ -21,7 +22,7 @@ _RELEASE = re.compile(r"v?\d{1,3}\.\d{1,3}(\.\d{1,3})?(?!\d)")
 
 
 class Rewriter:
-    def __init__(self, aliases: Aliases) -> None:
+    def __init__(self, aliases: Aliases, rewrite_selector: Callable[[str], str | None]) -> None:
         self._aliases = aliases
         self._alias = aliases.of
         self._special: dict[str, Callable[[str], str | None]] = {
@@ -30,6 +31,9 @@ class Rewriter:
             "value": self._value,
             "label": self._label,
             "resource": self._resource,
+            "cel": rewrite_selector,
+            "attribute": self._attribute,
+            "semver": lambda _text: None,
             "message": lambda text: rewrite_message(text, self),
             "address": lambda text: text if text == ANY_ADDRESS else self._alias("address", text),
             "version": lambda text: text if _VERSION.fullmatch(text) else self._alias("version", text),
@@ -62,6 +66,11 @@ class Rewriter:
         domain, slash, name = text.partition("/")
         return f"{self._alias('domain', domain)}/{self._alias(sort, name)}" if slash else self._alias(sort, text)
 
+    def _attribute(self, name: str) -> str:
+        """After its domain, the name of a device's attribute or capacity may have no hyphen."""
+        domain, slash, short = self._qualified("attribute", name).rpartition("/")
+        return f"{domain}{slash}{short.replace('-', '_')}"
+
     def _value(self, value: str) -> str:
         """A volume's label may list zones, as in "a__b"."""
         return "__".join(self._alias("value", part) for part in value.split("__"))
@@ -73,6 +82,8 @@ class Rewriter:
     def _resource(self, name: str) -> str:
         if vocabulary.RESOURCES.fullmatch(name):
             return name
+        if name.startswith(CLASS_RESOURCE_PREFIX):
+            return CLASS_RESOURCE_PREFIX + self._alias("class", name.removeprefix(CLASS_RESOURCE_PREFIX))
         if name.startswith(_CSI_LIMIT):
             return _CSI_LIMIT + self._alias("driver", name.removeprefix(_CSI_LIMIT))
         # Under this domain a resource is no extended one.

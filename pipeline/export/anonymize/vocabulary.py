@@ -22,7 +22,7 @@ KEYS: Final = _words(
     node.kubernetes.io/memory-pressure node.kubernetes.io/disk-pressure node.kubernetes.io/pid-pressure
     node.kubernetes.io/network-unavailable node.kubernetes.io/out-of-service
     node.cloudprovider.kubernetes.io/uninitialized pod-template-hash controller-revision-hash
-    rollouts-pod-template-hash pod-template-generation"""
+    rollouts-pod-template-hash pod-template-generation resource.kubernetes.io/admin-access"""
 ).union(*(engine.label_keys for engine in ENGINES))
 RESOURCES: Final = re.compile(
     r"cpu|memory|pods|storage|ephemeral-storage|hugepages-\d{1,4}[KMG]i"

@@ -5,12 +5,14 @@ from copy import deepcopy
 from typing import Any
 
 from pipeline.export.reproducer.scene import Json
+from streams.kinds.devices import CLASS_RESOURCE_PREFIX
 from streams.kinds.registry import WATCHED_KINDS
 from streams.kinds.volumes import DISK_FIELDS
 from streams.quantity import is_extended
 from streams.versions import Version
 
 _IMAGE = "pause"  # with no kubelet, it is never pulled
+_ADMIN_ACCESS = "resource.kubernetes.io/admin-access"
 _SYSTEM_CLASSES = {2_000_000_000: "system-cluster-critical", 2_000_001_000: "system-node-critical"}
 _ADMISSIONS_TOLERATIONS = [
     {"key": f"node.kubernetes.io/{state}", "effect": "NoExecute", "operator": "Exists", "tolerationSeconds": 300}
@@ -36,6 +38,8 @@ def manifest(kind: str, stored: Json, version: Version) -> Json:
         written = {"spec": written["spec"]} if written.get("spec") else {}
         written["status"] = {"capacity": room, "allocatable": dict(room)}
         written["status"] |= {"declaredFeatures": status["declaredFeatures"]} if status.get("declaredFeatures") else {}
+    elif kind == "Namespace" and _ADMIN_ACCESS in kept.get("labels", ()):  # anonymizing replaces its value
+        kept["labels"][_ADMIN_ACCESS] = "true"
     elif kind == "PersistentVolume":
         spec = written["spec"]
         spec.get("claimRef", {}).pop("uid", None)
@@ -87,7 +91,7 @@ def _pod_spec(spec: Json, metadata: Json) -> None:
         container["image"] = _IMAGE
         container["ports"] = [port for port in container.get("ports", ()) if port.get("hostPort")]
         requests = container.get("resources", {}).get("requests", {})
-        if limits := {name: n for name, n in requests.items() if is_extended(name) or name.startswith("hugepages-")}:
+        if limits := {name: n for name, n in requests.items() if _needs_limit(name)}:
             container["resources"]["limits"] = limits
         _drop_empty(container)
     # Only a RuntimeClass may give a pod overhead, and a container takes the same room.
@@ -104,6 +108,10 @@ def _pod_spec(spec: Json, metadata: Json) -> None:
     for term in _terms(spec):
         _unmerge(term, metadata.get("labels", {}))
     _drop_empty(spec)
+
+
+def _needs_limit(resource: str) -> bool:
+    return is_extended(resource) or resource.startswith(("hugepages-", CLASS_RESOURCE_PREFIX))
 
 
 def _name_generated_claims(spec: Json, status: Json) -> None:

@@ -109,6 +109,8 @@ class Play:
         old, self._present[key] = self._present[key], new
         patch = merge_patch(*(manifest(key.kind, each, self._version) for each in (old, new)))
         status = patch.pop("status", {}) | merge_patch(later_status(key.kind, old), later_status(key.kind, new))
+        if key.kind == "ResourceClaim" and "allocation" in status:  # the API takes an allocation whole or not at all
+            status["allocation"] = later_status(key.kind, new).get("allocation")
         operations = []
         if key.kind == "Pod":
             spec = patch.pop("spec", {})
