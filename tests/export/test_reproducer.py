@@ -264,7 +264,7 @@ def test_a_real_api_server_lets_a_claim_be_allocated_and_released(bare_plane):
     user = Key("Pod", "default/user")
     objects = {key: as_staged(held), user: as_staged(manifests.pod("user", nodeName="host"))}
     play = Play(Scene(user, "", "", "1.34", objects, [Step(key, as_staged(free), 0)]))
-    written = play.manifests["01-resourceclaim-default-held.yaml"]
+    written = next(iter(play.manifests.values()))
     bare_plane.create(written)
     patches = [each for action in play.actions for each in action.operations if each.verb == "patch"]
     statuses = [bare_plane.patch(written, each.patch, each.subresource)["status"] for each in patches]
