@@ -30,11 +30,29 @@ revealed AS (
     ANTI JOIN seen AS earlier ON earlier.cluster = listed.cluster AND earlier.uid = listed.uid
         AND earlier.resource_version = listed.resource_version AND earlier.position < listed.position
 ),
+node_updates AS (
+    SELECT
+        cluster, position, uid,
+        hash(node.metadata, node.spec, node.status.allocatable, node.status.nodeInfo, features) AS facts
+    FROM (
+        SELECT
+            cluster, position, uid, internal.parse_node(object) AS node,
+            try_cast(object AS JSON) ->> '$.status.declaredFeatures' AS features
+        FROM internal.objects
+        WHERE kind = 'Node' AND kind = coalesce(getvariable('kind'), kind) AND NOT inert AND time <= getvariable('until')
+    )
+),
+image_pulls AS (
+    -- Only scores read a node's images, and every rollout changes them.
+    SELECT cluster, position, true AS is_pull FROM node_updates
+    WINDOW life AS (PARTITION BY cluster, uid ORDER BY position)
+    QUALIFY facts = lag(facts) OVER life
+),
 judged AS (
     SELECT seen.*, time >= getvariable('since') AND (
-        type IN ('ADDED', 'DELETED') OR type = 'MODIFIED' AND NOT inert OR is_news IS NOT NULL
+        type IN ('ADDED', 'DELETED') OR type = 'MODIFIED' AND NOT inert AND is_pull IS NULL OR is_news IS NOT NULL
     ) AS counts
-    FROM seen LEFT JOIN revealed USING (cluster, position)
+    FROM seen LEFT JOIN revealed USING (cluster, position) LEFT JOIN image_pulls USING (cluster, position)
 ),
 objects AS (
     SELECT

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from pipeline.lab.control_plane import CONTROLLERS
 from streams.versions import OLDEST, OLDEST_SCORED, Version, parse_version
 from tests.differential import compare, drains, oracle, scores, victims
+from tests.support.kubernetes_binaries import binaries
 
 VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3", "1.35.4", "1.36.1", "1.37.2")
 
@@ -21,19 +23,29 @@ class Check(NamedTuple):
     summary: Callable
     pods: int  # for each cluster
     oldest: Version
+    program: str = "kube-scheduler"  # a release that lacks it is left out
 
 
 CHECKS = {
     "fit": Check(oracle.ask_scheduler, compare.compare, compare.Tally, compare.summary, 400, OLDEST),
     "scores": Check(scores.ask_scheduler, scores.compare, scores.ScoreTally, scores.summary, 150, OLDEST_SCORED),
     "victims": Check(victims.ask_scheduler, victims.compare, victims.VictimTally, victims.summary, 200, OLDEST_SCORED),
-    "drains": Check(drains.ask_scheduler, drains.compare, drains.DrainTally, drains.summary, 30, OLDEST_SCORED),
+    "drains": Check(
+        drains.ask_scheduler, drains.compare, drains.DrainTally, drains.summary, 30, OLDEST_SCORED, CONTROLLERS
+    ),
 }
 
 
 def _differs(name, flags):
     check = CHECKS[name]
-    tally, versions = check.tally(), [each for each in flags.versions if parse_version(each) >= check.oldest]
+    tally, versions = check.tally(), []
+    for version in flags.versions:
+        if parse_version(version) < check.oldest:
+            print(f"{name}, {version}: left out, as it is older than the model")
+        elif not (binaries(version) / check.program).exists():
+            print(f"{name}, {version}: left out, for want of {check.program}")
+        else:
+            versions.append(version)
     for version in versions:
         for seed in range(flags.seed, flags.seed + flags.rounds):
             case, known, pods = check.ask(version, seed, flags.pods or check.pods), len(tally.differences), tally.pods

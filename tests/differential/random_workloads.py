@@ -20,7 +20,7 @@ def add_workloads(dice, plane):
     _add(plane, "DaemonSet", "agent", _template(plane, "agent", 1000, cpu=100))
     for number, priority in enumerate(dice.sample(range(100), _WORKLOADS)):
         app, replicas = f"app-{number}", dice.randint(1, 5)
-        template = _template(plane, app, priority, dice.randrange(300, 1900, 100), **_constraint(dice, app))
+        template = _template(plane, app, priority, dice.randrange(200, 1500, 100), **_constraint(dice, app))
         if dice.chance(0.3):
             _add_stateful_set(dice, plane, app, template, replicas)
         else:

@@ -94,6 +94,18 @@ def test_what_changed(saved):
     ]
 
 
+def test_an_image_pull_is_no_change_to_a_node(tmp_path):
+    def holding(image, **spec):
+        built = node("n1", **spec)
+        built["status"]["images"] = [{"names": [image], "sizeBytes": 1}]
+        return built
+
+    story = Story(node("n1")).at(10).modify(holding("a:1")).at(20).modify(holding("a:2", unschedulable=True))
+    story.at(30).modify(holding("a:3", unschedulable=True)).write(tmp_path)
+    (row,) = schedaudit_json("sql", "what-changed", "--store", tmp_path, "--since", stamp(0))
+    assert (row["time"], row["changes"]) == (stamp(20), 1)
+
+
 def test_saved_queries_are_listed_and_their_parameters_checked(store):
     listed = {query["name"]: query for query in schedaudit_json("sql", "--list")}
     assert len(listed) == 7
