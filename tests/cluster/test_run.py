@@ -2,13 +2,15 @@
 
 import csv
 import io
-import json
 import resource
 import signal
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from pipeline.store.checksums import encode_checked
+from pipeline.store.manifest import read_manifest
 from streams.kinds.registry import WATCHED_KINDS
 from tests.support import manifests
 from tests.support.command import free_port, schedaudit, schedaudit_json
@@ -135,8 +137,8 @@ def test_a_store_that_cannot_take_this_cluster_stays_whole(plane, tmp_path):
     assert schedaudit_json(*count)[0]["events"] >= before[0]["events"]
 
     path = tmp_path / "clusters" / "default" / "manifest.json"
-    manifest = json.loads(path.read_text())
+    manifest = read_manifest(path.parent)
     for cause, change in {"another cluster": {"cluster_uid": "other"}, "newer schedaudit": {"format": 99}}.items():
-        path.write_text(json.dumps(manifest | change))
+        path.write_bytes(changed := encode_checked(replace(manifest, **change)))
         assert cause in refused(tmp_path, *access)
-        assert json.loads(path.read_text()) == manifest | change
+        assert path.read_bytes() == changed
