@@ -118,10 +118,13 @@ class _Cluster:
         counts, healthy = Counter(map(_app, pods)), Counter(_app(pod) for pod in pods if _is_ready(pod))
         if ending or starting or any(counts[app] != replicas for app, replicas in self._wanted.items()):
             return False
-        for budget in self._plane.items("/apis/policy/v1/poddisruptionbudgets"):
-            app, status = budget["spec"]["selector"]["matchLabels"]["app"], budget["status"]
+        budgets = self._plane.items("/apis/policy/v1/poddisruptionbudgets")
+        apps = [budget["spec"]["selector"]["matchLabels"]["app"] for budget in budgets]
+        for app, budget in zip(apps, budgets, strict=True):
+            status = budget["status"]
             seen = status["currentHealthy"], status["expectedPods"], status.get("disruptedPods")
-            if seen != (healthy[app], counts[app], None):
+            # Of two budgets that cover a pod, the controller keeps only one up to date.
+            if apps.count(app) == 1 and seen != (healthy[app], counts[app], None):
                 return False
         return True
 
