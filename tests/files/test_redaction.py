@@ -215,6 +215,8 @@ def test_no_secret_reaches_the_store_or_the_output(save, tmp_path):
     for line in lines:
         if line["object"]["kind"] == "Pod" and line["type"] != "BOOKMARK":
             line["object"]["spec"]["containers"][0] |= container()
+            if line["object"]["metadata"]["name"] == "web":  # an unknown field would keep it from being judged
+                del line["object"]["spec"]["containers"][0]["futureField"]
     damaged = save(save(lines).read_text().replace('"MODIFIED"', MARKER, 1))
     store = tmp_path / "store"
     done = schedaudit("audit", save(lines), "--store", store, "--cluster", "miss")
@@ -225,7 +227,7 @@ def test_no_secret_reaches_the_store_or_the_output(save, tmp_path):
     kept = schedaudit_json(
         "sql", "SELECT count(*) AS n FROM events WHERE object::text LIKE '%futureField%'", "--store", store
     )
-    assert kept[0]["n"] > 10
+    assert kept[0]["n"] > 5
     texts = [stored_text(path) for path in store.rglob("*") if path.is_file()]
     assert any(b"futureField" in text for text in texts)
     assert not any(MARKER.encode() in text for text in texts)
