@@ -4,17 +4,25 @@ from typing import Any, Final
 
 from streams.detection.detector import Detector
 from streams.detectors.bad_placement import BadPlacement
+from streams.detectors.kubelet_rejection import KubeletRejection
 from streams.detectors.label_keys import LabelKeys
 from streams.detectors.log_notes import LogNotes
 from streams.detectors.missing_labels import MissingLabels
 from streams.detectors.missing_policy import MissingPolicy
 from streams.detectors.never_tried import NeverTried
 from streams.detectors.policy_verdicts import PolicyVerdicts
+from streams.detectors.preemption_loop import PreemptionLoop
+from streams.detectors.preemptions import Preemptions
 from streams.detectors.requeue_miss import RequeueMiss
+from streams.detectors.rollout_skew import RolloutSkew
 from streams.detectors.scheduler_backlog import SchedulerBacklog
 from streams.detectors.scheduler_down import SchedulerDown
 from streams.detectors.stale_cache import StaleCache
 from streams.detectors.stale_labels import StaleLabels
+from streams.detectors.stale_nomination import StaleNomination
+from streams.detectors.stuck_victim import StuckVictim
+from streams.detectors.stuck_volume import StuckVolume
+from streams.detectors.volume_overcommit import VolumeOvercommit
 
 DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     SchedulerDown,
@@ -27,6 +35,14 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     NeverTried,
     BadPlacement,
     LabelKeys,
+    KubeletRejection,
+    VolumeOvercommit,
+    StuckVolume,
+    RolloutSkew,
+    Preemptions,  # before those that read its record
+    StuckVictim,
+    PreemptionLoop,
+    StaleNomination,
     LogNotes,
     SchedulerBacklog,  # last, so that the others see the queues as they were before a decision
 )

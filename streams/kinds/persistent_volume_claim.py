@@ -13,7 +13,7 @@ from streams.quantity import Quantity
 from streams.selectors import LabelSelector, Selector, to_selector
 
 _BOUND = "pv.kubernetes.io/bind-completed"
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+SELECTED_NODE: Final = "volume.kubernetes.io/selected-node"
 
 
 class Claim(Record, frozen=True):
@@ -57,7 +57,7 @@ def _read(key: str, uid: str, raw: Raw) -> Claim:
         volume=spec.volume_name,
         is_bound=bool(spec.volume_name) and _BOUND in (metadata.annotations or {}),
         storage_class=spec.storage_class(metadata),
-        selected_node=metadata.annotation(_SELECTED_NODE),
+        selected_node=metadata.annotation(SELECTED_NODE),
         size=size_of((spec.resources.requests or {}).get("storage")),
         access_modes=spec.access_modes or (),
         volume_mode=spec.volume_mode or "Filesystem",
@@ -87,7 +87,7 @@ PERSISTENT_VOLUME_CLAIM: Final = Kind(
         _BOUND: "flag",
         "pv.kubernetes.io/bound-by-controller": "flag",
         CLASS_ANNOTATION: "class",
-        _SELECTED_NODE: "node",
+        SELECTED_NODE: "node",
     },
     constants="ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod Filesystem Block Bound Lost",
     refers_to=lambda claim: [("PersistentVolume", claim.volume)],

@@ -10,11 +10,13 @@ from typing import Any, Final
 from streams.events import Event
 from streams.rows.device import AllocationRow, DeviceRow, allocation_rows, device_rows
 from streams.rows.pod import PodRow, pod_rows
+from streams.rows.preemption import PreemptionRow
 from streams.rows.row import Row
 from streams.state import ClusterState
 
 ROW_TYPES: Final[tuple[type[Row], ...]] = (
     PodRow,
+    PreemptionRow,
     DeviceRow,
     AllocationRow,
 )

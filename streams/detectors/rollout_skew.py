@@ -1,0 +1,234 @@
+"""A finished rollout left its replicas past maxSkew, because the old ones were counted when they were placed."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from streams.detection.detector import Decision, Detector
+from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
+from streams.detection.open_findings import Draft
+from streams.fit import Subject
+from streams.fit.pod_topology_spread import Balance
+from streams.kinds.pod import Pod
+from streams.kinds.pod_rules import PodTerm, Spread
+from streams.kinds.replica_set import REPLICA_SET
+from streams.kinds.template import Template
+from streams.selectors import Selector, matches
+from streams.state import Change
+from streams.state.indexes import MultiMap
+from streams.state.workloads import workload_of
+from streams.wording import abridged
+
+_REVISION_LABEL = "pod-template-hash"
+_STARVED_KEPT = 50
+_PLACEMENTS_TOLD = 5
+
+
+class Misplacement(Struct):
+    """A replica was given a domain that its constraint allowed only because old replicas were counted."""
+
+    time: int
+    pod: str
+    node: str
+    starved: list[str]  # the domains with too few new replicas for that
+
+
+class Imbalance(Struct):
+    """Of one constraint, from its first misplacement on."""
+
+    # New replicas by domain, with those that have since gone: skew that their going made is not the rollout's.
+    arrivals: dict[str, int]
+    misplacements: dict[str, Misplacement] = {}  # the last in each domain
+
+
+class Rollout(Struct):
+    since: int
+    replica: Pod
+    imbalances: dict[int, Imbalance] = {}  # by the constraint's position
+
+
+class Memory(EpisodeMemory):
+    rollouts: dict[str, Rollout] = field(default_factory=dict)  # only those with a misplacement
+
+
+class Skew(NamedTuple):
+    balance: Balance
+    imbalance: Imbalance
+    crowded: str
+    starved: str
+
+
+class RolloutSkew(LastingFault[Memory]):
+    """Its keys are the new ReplicaSets."""
+
+    name = finding_kind = "rollout-skew"
+    memory_type = Memory
+    kinds = reads = ("Pod", "Node", "ReplicaSet")
+
+    def connect(self, detectors: Mapping[str, Detector[Any]]) -> None:
+        self._replica_sets = self.state.table(REPLICA_SET)
+        self._revisions: MultiMap[str, str] = MultiMap()  # ReplicaSets by their owner
+        for each in self._replica_sets.values():
+            self._index(each, 1)
+
+    def _index(self, replica_set: object, by: int) -> None:
+        if isinstance(replica_set, Template) and replica_set.owner:
+            self._revisions.count(_owner_of(replica_set), replica_set.key, by)
+
+    def _others(self, own: Template) -> list[Template]:
+        return [self._replica_sets[key] for key in self._revisions.get(_owner_of(own), ()) if key != own.key]
+
+    def on_decision(self, decision: Decision) -> None:
+        pod, node = decision.pod, self.state.nodes.get(decision.node)
+        own = self._replica_sets.get(_replica_set_of(pod)) if pod.rules.spread else None
+        if own is None or node is None or _REVISION_LABEL not in pod.labels or not (others := self._others(own)):
+            return
+        rollouts, now = self.memory.rollouts, self.context.now
+        for position, spread in enumerate(pod.rules.spread):
+            domain = node.labels.get(spread.topology_key)
+            if domain is None or spread.selector is None or _REVISION_LABEL in spread.match_label_keys:
+                continue
+            balance = self._balance(pod, spread, own.selector)
+            if balance.skew(domain) > spread.max_skew and self._counts_old_replicas(pod, spread, others):
+                imbalances = rollouts.setdefault(own.key, Rollout(now, pod)).imbalances
+                imbalance = imbalances.setdefault(position, Imbalance(dict(balance.counts)))
+                most = balance.counts.get(domain, 0) - spread.max_skew
+                starved = sorted(each for each in balance.topology.members if balance.counts.get(each, 0) <= most)
+                imbalance.misplacements[domain] = Misplacement(now, pod.key, node.key, starved[:_STARVED_KEPT])
+            if own.key in rollouts and position in rollouts[own.key].imbalances:
+                arrivals = rollouts[own.key].imbalances[position].arrivals
+                arrivals[domain] = arrivals.get(domain, 0) + 1
+
+    def _balance(self, pod: Pod, spread: Spread, revision: Selector = ()) -> Balance:
+        narrowed = replace(spread, selector=(spread.selector or ()) + revision)
+        return Balance(Subject(pod, self.state, self.context.setup), narrowed)
+
+    def _counts_old_replicas(self, pod: Pod, spread: Spread, others: list[Template]) -> bool:
+        """Also those that began to terminate between the scheduler's decision and its binding."""
+        if any(self._balance(pod, spread, each.selector).counts for each in others):
+            return True
+        keys, earlier = {each.key for each in others}, (change.old for change in self.state.recent)
+        return any(
+            isinstance(old, Pod)
+            and old.node
+            and not old.terminating
+            and _replica_set_of(old) in keys
+            and matches(spread.selector, old.labels)
+            for old in earlier
+        )
+
+    def on_change(self, change: Change) -> None:
+        if change.kind == "ReplicaSet":
+            self._index(change.old, -1)
+            self._index(change.new, 1)
+        rollouts, record = self.memory.rollouts, change.new or change.old
+        if not rollouts:
+            return
+        changed = self._replica_sets.get(_replica_set_of(record)) if isinstance(record, Pod) else record
+        if isinstance(changed, Template):
+            keys = rollouts.keys() & {changed.key, *self._revisions.get(_owner_of(changed), ())}
+        else:
+            keys = set(self.memory.episodes) if change.kind == "Node" else set()
+        for key in sorted(keys):
+            self.review(key)
+            if key in rollouts and key not in self.memory.episodes:
+                self.wake_at(self.context.now + self.patience, key)
+
+    def on_deadline(self, key: str) -> None:
+        super().on_deadline(key)
+        if key in self.memory.rollouts and key not in self.memory.episodes and self._is_finished(key):
+            del self.memory.rollouts[key]
+
+    def ending(self, key: str) -> str | None:
+        own, episode = self._replica_sets.get(key), self.memory.episodes.get(key)
+        if own is None or not own.wanted_pods or key not in self.memory.rollouts:
+            self.memory.rollouts.pop(key, None)
+            return "The ReplicaSet was replaced, or has no replicas any longer."
+        if not (episode and episode.subject) and not self._is_finished(key):
+            return "The rollout has not finished."
+        return None if self._skew(key) else "The replicas are no longer skewed as the rollout left them."
+
+    def end(self, key: str, ending: str) -> None:
+        episode = self.memory.episodes.get(key)
+        if episode and episode.subject:
+            self.memory.rollouts.pop(key, None)
+        super().end(key, ending)
+
+    def _is_finished(self, key: str) -> bool:
+        own = self._replica_sets[key]
+        others = self._others(own)
+        if any(each.wanted_pods for each in others):
+            return False
+        return self._placed(own) == own.wanted_pods and not any(map(self._placed, others))
+
+    def _placed(self, replica_set: Template) -> int:
+        term = PodTerm(replica_set.selector, (replica_set.key.partition("/")[0],))
+        return sum(self.state.census.tally((term,), with_terminating=False).by_node.values())
+
+    def _skew(self, key: str) -> Skew | None:
+        """Between a domain that got a misplaced replica and one that should have had it."""
+        rollout = self.memory.rollouts[key]
+        for position, imbalance in sorted(rollout.imbalances.items()):
+            spread = rollout.replica.rules.spread[position]
+            balance = self._balance(rollout.replica, spread)
+            own = self._balance(rollout.replica, spread, self._replica_sets[key].selector).counts
+            for crowded, misplacement in sorted(imbalance.misplacements.items()):
+                for starved in filter(balance.topology.members.__contains__, misplacement.starved):
+                    had = max(balance.counts.get(starved, 0), imbalance.arrivals.get(starved, 0))
+                    if own.get(crowded, 0) - had > spread.max_skew:
+                        return Skew(balance, imbalance, crowded, starved)
+        return None
+
+    def judge(self, key: str, episode: Episode) -> None:
+        context, rollout, skew = self.context, self.memory.rollouts[key], self._skew(key)
+        assert skew
+        spread, counts = skew.balance.spread, skew.balance.counts
+        topology, workload = spread.topology_key, workload_of(self.state, rollout.replica)
+        amount = max(counts.values()) - min(counts.get(each, 0) for each in skew.balance.topology.members)
+        shares = ", ".join(f"{counts.get(each, 0)} in {each}" for each in (skew.crowded, skew.starved))
+        misplacements = sorted(skew.imbalance.misplacements.values(), key=lambda each: each.time)
+        evidence = [
+            (
+                each.time,
+                f"Pod {each.pod} was given {each.node}. Had only new replicas been counted, that would have broken "
+                f"maxSkew, with too few in {topology}={abridged(each.starved)}.",
+            )
+            for each in misplacements[-_PLACEMENTS_TOLD:]
+        ]
+        if rollout.since < evidence[0][0]:
+            evidence.append((rollout.since, f"Old replicas first let a new one, {rollout.replica.key}, past maxSkew."))
+        evidence.append((episode.since, f"The rollout had finished. Its replicas by {topology} are {shares}."))
+        kind, _, name = (workload or "").partition("/")
+        cure = f"matchLabelKeys: [{_REVISION_LABEL}] to the constraint"
+        summary = (
+            f"The rollout of {kind} {name} left a skew of {amount} over {topology} ({shares}) with maxSkew "
+            f"{spread.max_skew}, because old replicas were counted when the new ones were placed."
+        )
+        draft = Draft(
+            self.finding_kind,
+            "warning",
+            rollout.replica.uid,
+            episode.since,
+            summary,
+            f"Add {cure}, so that it counts only the replicas of one revision. That edit starts a rollout, which "
+            f"spreads them evenly. Until then, deleting a replica in {topology}={skew.crowded} moves it.",
+            evidence,
+            cause=f"ReplicaSet/{key}",
+            workload=workload,
+            recap=summary,
+            follow_up=f"Unless that has been done, add {cure}, or the next rollout can do the same.",
+        )
+        is_partial = not context.visibility.partial.isdisjoint(("Pod", "Node"))
+        doubt = "the files may not show every replica and node" if is_partial else None
+        self.report(key, draft.doubted(context.now, doubt), None, self._replica_sets[key].uid)
+
+
+def _replica_set_of(pod: Pod) -> str:
+    kind, _, name = pod.owner.partition("/")
+    return f"{pod.namespace}/{name}" if kind == "ReplicaSet" else ""
+
+
+def _owner_of(replica_set: Template) -> str:
+    return f"{replica_set.key.partition('/')[0]} {replica_set.owner}"

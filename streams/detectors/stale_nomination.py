@@ -1,0 +1,141 @@
+"""A nominee can no longer fit its node, and the room that is held for it keeps another pod off."""
+
+from collections.abc import Hashable
+
+from msgspec import Struct, field
+
+from streams.detection.journal import rejection_entry
+from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
+from streams.detection.nominees import (
+    PATIENCE,
+    STUCK_PREEMPTION,
+    end_of_nomination,
+    nominees_concerned,
+    verdict_without,
+    victims_of,
+)
+from streams.detection.open_findings import Draft
+from streams.fit.shape import shape_key
+from streams.kinds.pod import Pod
+from streams.state import Change
+from streams.timestamps import SECOND, format_clock
+from streams.verdicts import FITS, NO_FIT, NodeVerdict
+
+_REASON = "stale-nomination"
+# A change to the node is seen at once. One elsewhere, which affinity and spread can mind, is seen at the next look.
+_LOOK_EVERY = 5 * SECOND
+
+
+class KeptOff(Struct):
+    pod: str
+    since: int
+
+
+class Memory(EpisodeMemory):
+    kept_off: dict[str, KeptOff] = field(default_factory=dict)  # by nominee
+
+
+class StaleNomination(LastingFault[Memory]):
+    """Its keys are nominees. An episode lasts for as long as one would not fit with its victims gone."""
+
+    name = _REASON
+    finding_kind = STUCK_PREEMPTION
+    memory_type = Memory
+    kinds = reads = ("Pod", "Node")
+    patience = PATIENCE
+
+    def on_change(self, change: Change) -> None:
+        if not (self.state.nominees or self.memory.episodes):
+            return
+        old, new = change.old, change.new
+        if isinstance(old, Pod) and isinstance(new, Pod) and new.nominated not in ("", old.nominated):
+            self.end(change.key, f"The pod was nominated for {new.nominated}.")
+        for key in nominees_concerned(self.state, change):
+            self.review(key)
+            self._look_again(key)
+
+    def on_deadline(self, key: str) -> None:
+        self.review(key)
+        if episode := self.memory.episodes.get(key):
+            self._follow_others(key, episode)
+        super().on_deadline(key)
+        self._look_again(key)
+
+    def _look_again(self, key: str) -> None:
+        if end_of_nomination(self.context, key) is None:
+            self.wake_at((self.context.now // _LOOK_EVERY + 1) * _LOOK_EVERY, key)
+
+    def ending(self, key: str) -> str | None:
+        if ending := end_of_nomination(self.context, key):
+            return ending
+        verdict, episode = self._verdict(self.state.pods[key]).verdict, self.memory.episodes.get(key)
+        is_reported = episode is not None and episode.subject
+        return None if verdict == NO_FIT or (is_reported and verdict != FITS) else "The pod can fit its node again."
+
+    def end(self, key: str, ending: str) -> None:
+        self.memory.kept_off.pop(key, None)
+        super().end(key, ending)
+
+    def _verdict(self, nominee: Pod) -> NodeVerdict:
+        return verdict_without(self.context, nominee, nominee.nominated, victims_of(self.state, nominee))
+
+    def _follow_others(self, key: str, episode: Episode) -> None:
+        """Notes a pod that the nomination keeps off. Most episodes end too soon for that to be worth a search."""
+        context, nominee, known = self.context, self.state.pods[key], self.memory.kept_off.get(key)
+        is_early = context.now < episode.since + PATIENCE - context.setup.grace - _LOOK_EVERY
+        if is_early or context.visibility.clear_since(self.reads) is None:
+            return
+        if known and known.pod in self.state.pending and self._keeps_off(nominee, self.state.pending[known.pod]):
+            return
+        shapes: dict[Hashable, Pod] = {}
+        for _, pod in sorted(self.state.pending.items()):
+            if pod.rejection is not None and not pod.terminating:
+                shapes.setdefault(shape_key(pod), pod)
+        if other := next((pod for pod in shapes.values() if self._keeps_off(nominee, pod)), None):
+            self.memory.kept_off[key] = KeptOff(other.key, context.now)
+        elif episode.subject:
+            self.end(key, "The nomination no longer keeps any pod off the node.")
+        else:
+            self.memory.kept_off.pop(key, None)
+
+    def _keeps_off(self, nominee: Pod, other: Pod) -> bool:
+        context, node = self.context, nominee.nominated
+        is_placed = other.nominated not in ("", node) or other.key in self.state.assumptions
+        if other.key == nominee.key or is_placed or other.rules.priority > nominee.rules.priority:
+            return False
+        return (
+            context.setup.judges(other.rules.scheduler)
+            and verdict_without(context, other, node, [nominee]).verdict == FITS
+            and verdict_without(context, other, node).verdict == NO_FIT
+        )
+
+    def judge(self, key: str, episode: Episode) -> None:
+        context, pod, kept_off = self.context, self.state.pods[key], self.memory.kept_off.get(key)
+        if not kept_off or context.now < kept_off.since + context.setup.grace or context.is_open("scheduler-down", ""):
+            return
+        node, other = pod.nominated, self.state.pods[kept_off.pod]
+        obstacle = next(reason.message for reason in self._verdict(pod).reasons if reason.doubt is None)
+        evidence = [
+            (episode.since, f"From here on, the pod would not fit {node} even with every victim gone."),
+            (kept_off.since, f"Pod {other.key} is pending, and would fit {node} but for the nomination."),
+            (context.now, f"The pod is still nominated for {node}, where this is in its way: {obstacle}."),
+        ]
+        if pod.rejection:
+            evidence.append(rejection_entry(context.now, pod))
+        namespace, _, name = key.partition("/")
+        draft = Draft(
+            self.finding_kind,
+            "warning",
+            f"{other.uid} {context.version_of(pod)}",
+            episode.since,
+            f"The nomination of pod {key} is stale: it has not fitted {node} since {format_clock(episode.since)}, "
+            f"even with every victim gone ({obstacle}), and it holds room that {other.key} could use.",
+            f"Delete and recreate {key}, which releases the room. To keep the pod, clear its nomination instead: "
+            f"kubectl patch pod -n {namespace} {name} --subresource=status "
+            """-p '{"status":{"nominatedNodeName":null}}'.""",
+            evidence,
+            node=node,
+            reason=_REASON,
+            recap=f"Pod {key} stayed nominated for {node} when it could no longer fit there, and kept {other.key} off.",
+        )
+        self.report(key, draft, pod, f"{pod.uid} {_REASON}")

@@ -1,0 +1,84 @@
+"""A pod's unbound claim is pinned to a node that no longer exists, so no volume will be made for it."""
+
+from collections.abc import Collection
+
+from streams.detection.causes import cause_of
+from streams.detection.journal import rejection_entry
+from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
+from streams.detection.open_findings import Draft
+from streams.kinds.persistent_volume_claim import SELECTED_NODE, Claim
+from streams.kinds.pod import Pod
+from streams.state import Change
+from streams.timestamps import format_clock
+
+
+class StuckVolume(LastingFault[EpisodeMemory]):
+    """Its keys are pods."""
+
+    name = finding_kind = "stuck-volume"
+    memory_type = EpisodeMemory
+    kinds = reads = ("Pod", "Node", "PersistentVolumeClaim")
+
+    def on_change(self, change: Change) -> None:
+        new, episodes = change.new, self.memory.episodes
+        keys: Collection[str] = ()
+        if change.kind == "Pod":
+            if change.key in episodes or (isinstance(new, Pod) and new.claims and not new.node):
+                keys = (change.key,)
+        elif change.kind == "PersistentVolumeClaim":
+            keys = [key for key in self.state.claim_users.get(change.key, ()) if key in self.state.pending]
+        elif new is None:
+            keys = self.state.assumptions  # every pod whose claim has a selected node
+        elif change.old is None:
+            keys = episodes
+        for key in sorted(keys):
+            self.review(key)
+
+    def ending(self, key: str) -> str | None:
+        pod = self.state.pods.get(key)
+        if pod is None or pod.terminating:
+            return "The pod was deleted."
+        if not pod.is_pending:
+            return "The pod is no longer pending."
+        return None if self._pinned_claim(pod) else "The claim is no longer pinned to a missing node."
+
+    def _pinned_claim(self, pod: Pod) -> Claim | None:
+        state = self.state
+        for claim in filter(None, map(state.claims.get, pod.claims)):
+            has_volume = claim.volume or claim.key in state.reserved_volumes
+            if claim.selected_node and claim.selected_node not in state.nodes and not (has_volume or claim.terminating):
+                return claim
+        return None
+
+    def judge(self, key: str, episode: Episode) -> None:
+        context, pod = self.context, self.state.pods[key]
+        claim = self._pinned_claim(pod)
+        assert claim
+        node, (namespace, _, name) = claim.selected_node, claim.key.partition("/")
+        deletion = next((each for each in context.change_log.newest_first("Node") if each.key == node), None)
+        if deletion is None and "Node" in context.visibility.partial:  # it may exist, and not have changed
+            return
+        evidence = [
+            (episode.since, f"The claim {claim.key} is unbound, and its selected node is {node}."),
+            (context.now, f"There is no node {node}, and the claim still selects it."),
+        ]
+        gone = "no longer exists"
+        if deletion and not deletion.listed:
+            evidence.insert(0, (deletion.time, cause_of(deletion).sentence))
+            gone = f"was deleted at {format_clock(deletion.time)}"
+        if pod.rejection:
+            evidence.append(rejection_entry(context.now, pod))
+        draft = Draft(
+            self.finding_kind,
+            "warning",
+            f"{claim.uid} {context.repeats.version_of('PersistentVolumeClaim', claim.key)}",
+            episode.since,
+            f"Pod {key} cannot be placed: its claim {claim.key} is pinned to node {node}, which {gone}.",
+            f"Remove the claim's selected-node annotation: kubectl annotate pvc -n {namespace} {name} {SELECTED_NODE}-"
+            ". The scheduler then chooses another node. Deleting the pod does not help, since the claim outlives it.",
+            evidence,
+            cause=f"Node/{node}",
+            recap=f"Pod {key} could not be placed: its claim {claim.key} was pinned to node {node}, which was gone.",
+            follow_up="If this recurs, upgrade the provisioner: it should remove the annotation when the node goes.",
+        )
+        self.report(key, draft, pod, pod.uid)
