@@ -22,6 +22,8 @@ from streams.kinds.shared import Identity
 from streams.kinds.volumes import Disk, DiskSources
 from streams.timestamps import SECOND, parse_time
 
+_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+
 
 class DeviceClaim(Struct, frozen=True, gc=False, array_like=True):
     """A pod's reference to a ResourceClaim."""
@@ -38,7 +40,7 @@ class Pod(Record, frozen=True):
     node: str = ""
     finished: bool = False
     terminating: bool = False
-    owner: str = ""  # its controller, as "Kind/name"
+    owner: str = ""  # its controller, as "Kind/name"; for a static pod, its Node
     muted: bool = False
     claims: tuple[str, ...] = ()  # keys
     ephemeral_claims: tuple[str, ...] = ()  # those of them that the pod must own
@@ -71,9 +73,13 @@ class Pod(Record, frozen=True):
         return not (self.node or self.finished)
 
 
+class _Annotations(MuteAnnotation, rename={"mirror": _MIRROR_ANNOTATION}, gc=False):
+    mirror: str | None = None
+
+
 class _Metadata(Struct, rename="camel", gc=False):
     labels: Raw = NULL
-    annotations: MuteAnnotation | None = None
+    annotations: _Annotations | None = None
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     owner_references: list[Owner] | None = None
@@ -258,6 +264,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         next(filter(may_take_room, unknown), "") if unknown else "",
     )
     owner = controller_of(metadata.owner_references)
+    is_mirror = metadata.annotations is not None and metadata.annotations.mirror is not None
     volume_images = [volume.image.reference for volume in spec.volumes or () if volume.image]
     outline = _encode((namespace, metadata.labels, unknown, _rules_of(spec), footprint_outline, volume_images))
     identity, rules, footprint, images = _shared(outline)
@@ -270,7 +277,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         node,
         status.phase in ("Succeeded", "Failed"),
         metadata.deletion_timestamp is not None,
-        f"{owner.kind}/{owner.name}" if owner else "",
+        f"{owner.kind}/{owner.name}" if owner else f"Node/{node}" if is_mirror else "",
         metadata.annotations is not None and is_muted(metadata.annotations.mute),
         *_volumes(key, namespace, spec.volumes or []),
         "" if node else status.nominated_node_name or "",
@@ -304,7 +311,7 @@ POD: Final = Kind(
     blind_if_not_dumped=True,
     name_sort="pod",
     fields={"spec": SPEC_FIELDS, "status": STATUS_FIELDS},
-    annotations={MUTE_ANNOTATION: "flag"},
+    annotations={MUTE_ANNOTATION: "flag", _MIRROR_ANNOTATION: "flag"},
     constants=CONSTANTS,
     refers_to=_refers_to,
     reproduced=True,
