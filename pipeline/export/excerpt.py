@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pipeline.export.opening import opening
 from pipeline.export.revisions import omitted_revisions
 from pipeline.export.scope import Scope
-from pipeline.export.survey import Start, Survey
+from pipeline.export.survey import InitialState, Survey
 from pipeline.store.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
@@ -23,6 +23,8 @@ OMITTED = Gap("omitted", "the export leaves this stretch out")
 
 
 class Excerpt:
+    """Reads from a history the events that an export holds."""
+
     def __init__(self, history: History, survey: Survey, scope: Scope) -> None:
         self._history, self._survey, self._scope = history, survey, scope
         self._cluster = survey.finding.cluster
@@ -44,7 +46,7 @@ class Excerpt:
         # The end of a file fires no deadline, so the time needs an event. This one changes nothing.
         yield with_payload(starts[-1].stretch.end, events.CONFIG, Config())
 
-    def _latest(self, start: Start) -> list[Event]:
+    def _latest(self, start: InitialState) -> list[Event]:
         wanted = (
             (kind, *key.rpartition("/")[::2])
             for kind, held in start.held.items()

@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Incident:
+    """A finding, with events that give it again."""
+
     finding: Finding  # as the events give it
     events: list[Event]
 

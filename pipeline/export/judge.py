@@ -1,4 +1,4 @@
-"""The real fold decides whether some events give a finding."""
+"""Folds exported events, and compares their findings with the original."""
 
 from collections.abc import Iterable
 

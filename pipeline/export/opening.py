@@ -1,10 +1,10 @@
-"""Events that bring a fold to where the cluster's own stood when a stretch began, blind spots included."""
+"""The events at the start of an exported stretch, which restore the state and the blind spots of that moment."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from pipeline.export.survey import Start
+from pipeline.export.survey import InitialState
 from streams import events
 from streams.events import Event, Gap, object_key, with_payload
 from streams.kinds.registry import WATCHED_KINDS
@@ -14,7 +14,7 @@ from streams.settings import Config
 _KINDS = sorted(WATCHED_KINDS, key=lambda kind: kind == "Node")
 
 
-def opening(start: Start, latest: list[Event], is_first: bool) -> Iterator[Event]:
+def opening(start: InitialState, latest: list[Event], is_first: bool) -> Iterator[Event]:
     """`latest` has the last version of each kept object."""
     time, visibility = start.stretch.start, start.visibility
     if start.config != Config():
@@ -48,7 +48,7 @@ def opening(start: Start, latest: list[Event], is_first: bool) -> Iterator[Event
             )
 
 
-def _as_last_seen(start: Start, kind: str, versions: list[Event]) -> Iterator[Event]:
+def _as_last_seen(start: InitialState, kind: str, versions: list[Event]) -> Iterator[Event]:
     time, visibility = start.stretch.start, start.visibility
     if kind not in visibility.seen_since:
         yield from versions
@@ -62,6 +62,6 @@ def _as_last_seen(start: Start, kind: str, versions: list[Event]) -> Iterator[Ev
         yield Event(time, events.RESUMED, kind)
 
 
-def _gap(start: Start, kind: str, why: str) -> Event:
+def _gap(start: InitialState, kind: str, why: str) -> Event:
     reason, _, message = why.partition(": ")
     return with_payload(start.stretch.start, events.GAP, Gap(reason, message), kind)

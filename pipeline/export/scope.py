@@ -1,4 +1,4 @@
-"""The objects that go into an export. Scopes are guesses, from narrow to wide, and the fold says which one is enough.
+"""Chooses the objects of an export. Ever wider choices are tried, until one gives the finding again.
 
 A node always comes with every pod on it, so that what an export says of a node is true.
 """
@@ -28,6 +28,8 @@ _RELATED_NODES = (10, 100, 1000)
 
 @dataclass(frozen=True)
 class Scope:
+    """The objects and metrics that an export holds."""
+
     keys: dict[str, set[str]]  # by kind
     followed: set[str]  # pods that are kept while pending too; the others are kept while they are on a kept node
     metrics: set[str]

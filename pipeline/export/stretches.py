@@ -13,6 +13,8 @@ _SHORTEST_OMISSION = 10 * MINUTE
 
 
 class Stretch(NamedTuple):
+    """A span of a history's time."""
+
     start: int  # the state is taken here, and the events that are later follow it
     end: int
 

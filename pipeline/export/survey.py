@@ -23,7 +23,7 @@ from streams.state.visibility import Visibility
 
 
 @dataclass(frozen=True)
-class Start:
+class InitialState:
     """What the fold knew when a stretch began."""
 
     stretch: Stretch
@@ -33,15 +33,16 @@ class Start:
 
 
 class Survey:
+    """Every version of every record during a finding's stretches, and the objects that the finding names."""
+
     def __init__(self, history: History, episodes: list[Finding], stretches: list[Stretch]) -> None:
         self.episodes = episodes
         self.finding = episodes[-1]
         self.causes = {(kind, key) for each in episodes for kind, _, key in [(each.cause or "").partition("/")]}
-        self.starts: list[Start] = []
+        self.starts: list[InitialState] = []
         self.records: dict[str, list[Any]] = defaultdict(list)  # by kind, every version that the state held
-        self.objectors: dict[
-            str, str
-        ] = {}  # for each filter that was blamed, a node that it kept the finding's pod off
+        # For each filter that was blamed, a node that it kept the finding's pod off.
+        self.objectors: dict[str, str] = {}
         self.revisions: dict[Reference, list[Revision]] = {}
         self.unreadable: set[tuple[str, str]] = set()  # kind and key; each leaves a blind spot
         self.version_text = ""
@@ -62,7 +63,7 @@ class Survey:
         processor = history.processor_at(cluster, stretch.start, detect=False)
         context, tables = processor.context, processor.state.tables
         held: dict[str, set[str]] = {kind: set(tables[kind]) for kind in WATCHED_KINDS if kind in tables}
-        self.starts.append(Start(stretch, processor.config, deepcopy(context.visibility), held))
+        self.starts.append(InitialState(stretch, processor.config, deepcopy(context.visibility), held))
         for kind in (*held, ASSUMPTION):
             self.records[kind] += tables[kind].values()
         for key in processor.state.pending:

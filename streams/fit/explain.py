@@ -30,6 +30,8 @@ def lifted(pod: Pod, state: ClusterState, setup: Setup) -> Iterator[Subject]:
 
 
 class Judge:
+    """Gives one pod's verdict for each node, with doubts where a filter reads a kind that cannot be seen."""
+
     def __init__(self, subject: Subject, visibility: Visibility, doubts: Iterable[Reason] = ()) -> None:
         """`doubts` hold for every node, whatever the filters say."""
         self._visibility = visibility

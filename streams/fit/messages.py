@@ -15,6 +15,8 @@ _PHRASES = [(plugin.name, re.compile("|".join(plugin.phrases))) for plugin in FI
 
 
 class Blame(NamedTuple):
+    """What a rejection's message says."""
+
     filters: frozenset[str]
     unknown: tuple[str, ...]  # clauses that no modelled filter says
     nodes: int | None = None  # how many the scheduler knew

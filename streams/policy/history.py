@@ -14,6 +14,8 @@ _DELETED_POLICIES_KEPT = 10_000
 
 
 class Revision(Struct, frozen=True):
+    """One version of a policy, or its deletion."""
+
     since: int
     policy: Policy | None  # None from its deletion on
     version: str

@@ -23,6 +23,8 @@ def bump(counts: dict[str, int], key: str, by: int) -> None:
 
 
 class Tally:
+    """How many of some set of pods are on each node, and in each topology domain."""
+
     __slots__ = ("_by_domain", "by_node")
 
     def __init__(self) -> None:
@@ -86,6 +88,8 @@ class _Group:
 
 
 class Census:
+    """The placed pods by their labels, and a tally for each selector that has been asked about."""
+
     def __init__(self, namespaces: Mapping[str, Namespace]) -> None:
         self._namespaces = namespaces
         self._groups: dict[Identity, _Group] = {}

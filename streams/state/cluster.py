@@ -56,6 +56,8 @@ else:  # a snapshot's decoder needs to know each class
 
 
 class Change(Struct, frozen=True, gc=False, array_like=True):
+    """One record's creation, update or deletion."""
+
     time: int
     kind: str
     key: str
@@ -80,6 +82,8 @@ NO_LOAD: Final = Load()
 
 
 class ClusterState:
+    """A table of records for each kind, with the indexes over them."""
+
     def __init__(self) -> None:
         self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in (*READERS, METRIC, ASSUMPTION)}
         self.pods = self.table(POD)

@@ -17,6 +17,8 @@ def _is_old(version: str, known: str) -> bool:
 
 
 class Repeats(Struct):
+    """The latest event number of each source, and the latest version of each object."""
+
     sequences: dict[str, int] = {}  # by epoch
     versions: dict[str, dict[str, str]] = {}  # of the objects in the state, by kind and key
     # Objects that the state does not hold, by uid: the version, which is None once deleted. Two generations, so that

@@ -11,6 +11,8 @@ _STOCK_PROFILE = Profile("default-scheduler")
 
 
 class Setup:
+    """It never changes: new settings make a new one."""
+
     def __init__(self, config: Config, kubelet_versions: Iterable[str]) -> None:
         self.config = config
         self.scheduler = config.scheduler or SchedulerConfig()

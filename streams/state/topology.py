@@ -9,6 +9,8 @@ _CACHE_LIMIT = 512
 
 
 class Topology:
+    """The nodes by their value of one label."""
+
     def __init__(self, key: str, admits: Callable[[Node], bool] | None) -> None:
         self._key = key
         self._admits = admits

@@ -58,6 +58,8 @@ def _name_sort(kind: str) -> str:
 
 
 class Anonymizer:
+    """Rewrites events under made-up names. It reads them all once first, to learn the names."""
+
     def __init__(self, originals: list[Event]) -> None:
         self._aliases = Aliases()
         self._devices = DeviceNumbering(originals)

@@ -22,6 +22,8 @@ _RELEASE = re.compile(r"v?\d{1,3}\.\d{1,3}(\.\d{1,3})?(?!\d)")
 
 
 class Rewriter:
+    """Replaces a text according to its sort. None drops the field."""
+
     def __init__(self, aliases: Aliases, rewrite_selector: Callable[[str], str | None]) -> None:
         self._aliases = aliases
         self._alias = aliases.of

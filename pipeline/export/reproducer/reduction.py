@@ -1,4 +1,4 @@
-"""Takes objects, steps and fields out of a scene for as long as a rehearsal still gives the miss."""
+"""Takes objects, steps and fields out of a scene for as long as folding it still gives the miss."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy

@@ -1,4 +1,4 @@
-"""Plays a scene through the real fold, with the rejections that a scheduler would write."""
+"""Folds a scene with the rejections that a scheduler would write, to see whether it still gives the miss."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""A miss as a play: the objects that were there when the pod was last rejected, and the changes up to its cause."""
+"""Takes from an incident the objects at the pod's last rejection, and the changes from then up to the miss's cause."""
 
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
@@ -29,6 +29,8 @@ class Key(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One change to one object."""
+
     key: Key
     object: Json | None  # what it becomes; None deletes it
     time: int
@@ -36,6 +38,8 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
+    """A cluster's objects at a pod's rejection, and the changes that followed."""
+
     pod: Key
     message: str  # the scheduler's
     cause: str
@@ -96,7 +100,7 @@ def scene_of(incident: Incident) -> Scene:
 def _changes(
     processor: Processor, event: Event, held: dict[Key, tuple[object, Json | None]], named: set[str]
 ) -> list[Step]:
-    """Brings `held` up to date with the fold's state, and returns what that changed on the stage."""
+    """Brings `held` up to date with the fold's state, and returns the steps that make the same changes."""
     if event.type == LIST_END:
         keys = list(held)
     elif event.type in OBJECT_TYPES and event.kind in KINDS:

@@ -21,6 +21,8 @@ _LIGHT_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Pace:
+    """How long a watch request lasts, and how late it may be."""
+
     round: int = 5  # seconds. The server sends a bookmark 2 s before the end, so 3 is the least.
     slack: float = 3.0
 
@@ -47,6 +49,8 @@ class Marker(NamedTuple):
 
 
 class Liveness:
+    """Up to when one watch is known to have brought every change."""
+
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self._proved_at = -math.inf

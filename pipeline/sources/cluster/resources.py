@@ -12,6 +12,8 @@ from streams.settings import Config, SchedulerConfig
 
 @dataclass(frozen=True)
 class Resource:
+    """A kind's collection, or one named object of it."""
+
     kind: Kind[Any]
     namespace: str = ""  # with `name`, the one object to watch
     name: str = ""

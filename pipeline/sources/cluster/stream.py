@@ -34,6 +34,8 @@ def version_of(raw: msgspec.Raw) -> str:
 
 
 class Round:
+    """One watch request, which the server ends after a few seconds."""
+
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self.opened_at = time.monotonic()
