@@ -11,6 +11,7 @@ from operator import attrgetter
 from weakref import WeakValueDictionary
 
 from streams.events import METRIC
+from streams.fit.devices.demand import device_resources
 from streams.fit.shape import Eligible, Shape, present_shape_key
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
@@ -132,9 +133,16 @@ class FitTracker:
             related.update(dict.fromkeys(self._by_labels.candidates(term.selector)))
         for claim in pod.claims:
             related.update(self._by_claim.get(claim, {}))
-        if not pod.node and self._state.devices.classes:  # an assumed pod may hold devices that no claim shows yet
-            related.update((shape, None) for shape in self._shapes.values() if "ResourceClaim" in shape.reads)
+        if self._may_hold_devices_unseen(pod):
+            sharers = (key for named in pod.device_claims for key in self._state.devices.claim_users.get(named.key, ()))
+            related.update((self.shape_of[key], None) for key in sharers if key in self.shape_of)
+            if self._state.devices.has_remote_devices:
+                related.update((shape, None) for shape in self._shapes.values() if "ResourceClaim" in shape.reads)
         return related
+
+    def _may_hold_devices_unseen(self, pod: Pod) -> bool:
+        """As an assumed pod does, until its claims show them."""
+        return not pod.node and bool(pod.device_claims or device_resources(pod, self._state, self._setup.behaviour))
 
     def _regroup(self, keys: Iterable[str]) -> None:
         """For pods whose claims have changed, so that they may no longer be like the others of their shape."""
@@ -201,7 +209,7 @@ class FitTracker:
         if before and after and before[1:] == after[1:] and _looks_the_same(before[0], after[0]):
             return
         if before and not (before[2] and after and after[1:] == before[1:] and _takes_as_much(before[0], after[0])):
-            self._note_freed(before[1], time, is_thorough=not before[2])
+            self._note_freed(before[1], time, is_thorough=not before[2] or self._may_hold_devices_unseen(before[0]))
         for pod, node, is_placed in filter(None, (before, after)):
             related = self.relatives_of(pod) if is_placed else {}
             related.update((shape, None) for shape in self._fitting if shape.witness == node)
@@ -231,13 +239,27 @@ class FitTracker:
             if shape.witness == change.key or (redraws_domains and (shape.blocked or shape.witness is not None)):
                 self._recheck(shape, shape.reconsider, _counting_pods(shape))
 
+    def _nodes_with_changed_devices(self, change: Change, users: list[str]) -> set[str] | None:
+        """None where the change is not to devices, or may matter on any node."""
+        devices, assumptions = self._state.devices, self._state.assumptions
+        nodes = devices.nodes_reached(change.old, change.new)
+        # An assumed pod that is taken to hold a device may now be taken to hold another.
+        if not nodes or (assumptions and devices.has_remote_devices):
+            return None
+        return nodes | {assumptions[key].node for key in users if key in assumptions}
+
     def _other_changed(self, change: Change) -> None:
         kind = metric_kind(change.key) if change.kind == METRIC else change.kind
+        users = self._state.devices.users_of(change.old, change.new)
+        nodes = self._nodes_with_changed_devices(change, users)
         for shape in list(self._shapes.values()):
             if kind in shape.reads:
                 deciding = shape.filters if shape.witness is not None else shape.blockers
                 if concerned := [each.name for each in deciding if kind in each.reads and each.concerns(change)]:
-                    self._recheck(shape, shape.reconsider, concerned)
+                    if nodes and not shape.is_walled and shape.pod.key not in users:
+                        self._recheck(shape, shape.retry, nodes)
+                    else:
+                        self._recheck(shape, shape.reconsider, concerned)
 
 
 def _counting_pods(shape: Shape) -> list[str]:

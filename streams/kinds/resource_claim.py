@@ -174,6 +174,11 @@ class ResourceClaim(Record, frozen=True):
     terminating: bool = False
     is_for_extended_resources: bool = False
 
+    @property
+    def held(self) -> list[AllocatedDevice]:
+        """What it keeps from other claims, which admin access does not."""
+        return [each for each in self.allocation.devices if not each.admin_access] if self.allocation else []
+
     def is_reserved_for(self, uid: str) -> bool:
         return any(consumer == uid for _, consumer in self.consumers)
 
@@ -277,8 +282,7 @@ def _read(key: str, uid: str, raw: Raw) -> ResourceClaim:
 
 
 def _bears_on(claim: ResourceClaim, selection: Selection) -> bool:
-    held = claim.allocation.devices if claim.allocation else ()
-    return any(PoolId(each.device.driver, each.device.pool) in selection.device_pools for each in held)
+    return any(PoolId(each.device.driver, each.device.pool) in selection.device_pools for each in claim.held)
 
 
 RESOURCE_CLAIM: Final = Kind(

@@ -78,6 +78,5 @@ def allocation_rows(event: Event, claim: ResourceClaim, state: ClusterState) -> 
             _amounts(each.share or {}, each.device.driver),
             each.share is not None,
         )
-        for each in (claim.allocation.devices if claim.allocation else ())
-        if not each.admin_access
+        for each in claim.held
     ]

@@ -7,9 +7,11 @@ from streams.kinds.device_class import DeviceClass
 from streams.kinds.device_taint_rule import DeviceTaintRule
 from streams.kinds.devices import CLASS_RESOURCE_PREFIX, DeviceId, PoolId
 from streams.kinds.pod import Pod
-from streams.kinds.resource_claim import ResourceClaim
+from streams.kinds.resource_claim import AllocatedDevice, ResourceClaim
 from streams.kinds.resource_slice import ResourceSlice
 from streams.state.indexes import MultiMap
+
+DeviceHold = tuple[ResourceClaim, AllocatedDevice]
 
 
 class DeviceInventory:
@@ -20,7 +22,7 @@ class DeviceInventory:
         self.taint_rules: dict[str, DeviceTaintRule] = tables["DeviceTaintRule"]
         self.node_slices: MultiMap[str, str] = MultiMap()  # those that name no one node are under ""
         self.pool_slices: MultiMap[PoolId, str] = MultiMap()
-        self.holding_claims: MultiMap[DeviceId, str] = MultiMap()
+        self.holds: dict[DeviceId, list[DeviceHold]] = {}
         self.claim_users: MultiMap[str, str] = MultiMap()  # unbound pods by the claims that they name
         self.extended_claims: MultiMap[str, str] = MultiMap()  # by the uid of the pod that they were made for
 
@@ -34,6 +36,20 @@ class DeviceInventory:
         claims = [claim for claim in versions if isinstance(claim, ResourceClaim)]
         owners = (claim.owner for claim in claims if claim.is_for_extended_resources)
         return sorted({*owners, *(key for claim in claims for key in self.claim_users.get(claim.key, ()))})
+
+    @property
+    def has_remote_devices(self) -> bool:
+        """Whether a slice is not tied to one node."""
+        return "" in self.node_slices
+
+    def nodes_reached(self, *versions: object) -> set[str] | None:
+        """The nodes of the pools that these slices or claims are about. None if a pool is not tied to named nodes."""
+        specs = [each.spec for each in versions if isinstance(each, ResourceSlice)]
+        held = [each.device for claim in versions if isinstance(claim, ResourceClaim) for each in claim.held]
+        pools = {spec.pool for spec in specs} | {PoolId(device.driver, device.pool) for device in held}
+        specs += [self.slices[key].spec for pool in pools for key in self.pool_slices.get(pool, ())]
+        nodes = {spec.node for spec in specs}
+        return None if "" in nodes else nodes
 
     def class_behind(self, resource: str) -> DeviceClass | None:
         """Of several classes that name an extended resource the newest counts, and then the first by name."""
@@ -51,8 +67,10 @@ class DeviceInventory:
         self.pool_slices.count(resource_slice.spec.pool, resource_slice.key, by)
 
     def index_claim(self, claim: ResourceClaim, by: int) -> None:
-        for each in claim.allocation.devices if claim.allocation else ():
-            if not each.admin_access:
-                self.holding_claims.count(each.device, claim.key, by)
+        for each in claim.held:
+            if by > 0:
+                self.holds.setdefault(each.device, []).append((claim, each))
+            elif others := [hold for hold in self.holds.pop(each.device, ()) if hold[0].key != claim.key]:
+                self.holds[each.device] = others
         if claim.is_for_extended_resources and claim.owner_uid:
             self.extended_claims.count(claim.owner_uid, claim.key, by)

@@ -43,26 +43,26 @@ class NodeDevices:
     def is_skipped(self, pool: Pool) -> bool:
         return bool(pool.invalid or pool.incomplete) and self.behaviour.device_pools_span_nodes
 
-    def offers(self, request: DeviceRequest) -> list[Offer]:
+    def offers(self, request: DeviceRequest, *, with_taken: bool = True) -> list[Offer]:
         """In the scheduler's order. Raises Undecided for a fault that no order of trying would avoid."""
         for pool in self.pools:
             if request.count is None and (fault := pool.incomplete or pool.invalid):
                 raise AttemptFails(f"the request {request.name} is for all devices, and the pool {pool.id} {fault}")
             if pool.invalid and not self.is_skipped(pool):
                 raise AttemptFails(f"the pool {pool.id} {pool.invalid}")
-        return list(self.offers_of((pool for pool in self.pools if not self.is_skipped(pool)), request))
+        usable = (pool for pool in self.pools if not self.is_skipped(pool))
+        return list(self.offers_of(usable, request, with_taken=with_taken))
 
-    def offers_of(self, pools: Iterable[Pool], request: DeviceRequest) -> Iterator[Offer]:
+    def offers_of(self, pools: Iterable[Pool], request: DeviceRequest, *, with_taken: bool = True) -> Iterator[Offer]:
         for pool in pools:
             for device in pool.devices:
+                if not with_taken and self.usage.is_taken(device):
+                    continue
                 try:
                     if offer := self._offer(device, pool, request):
                         yield offer
                 except Undecided as doubt:
-                    # Only a request for all devices evaluates its selectors on those that are in use.
-                    is_passed_over = request.count and not request.admin_access and self.usage.is_taken(device)
-                    if not is_passed_over:
-                        yield Offer(device, pool, {}, doubt=doubt)
+                    yield Offer(device, pool, {}, doubt=doubt)
 
     def is_of_class(self, device: Device, request: DeviceRequest) -> bool:
         device_class = self.inventory.classes.get(request.device_class)

@@ -219,7 +219,7 @@ def _options(claim: int, spec: ClaimSpec, devices: NodeDevices) -> list[list[_Op
     constraints = [_ConstraintState(each, remembers_one_per_request=by_request) for each in spec.constraints]
 
     def option(request: DeviceRequest) -> _Option:
-        offers = devices.offers(request)
+        offers = devices.offers(request, with_taken=request.count is None or request.admin_access)
         if request.count is not None:
             offers = [offer for offer in offers if offer.hindrance != "held"]
         elif doubt := next((offer.doubt for offer in offers if offer.doubt), None):

@@ -6,33 +6,25 @@ from fractions import Fraction
 from streams.fit.devices.capacity import Amounts
 from streams.fit.devices.pools import Pool
 from streams.kinds.devices import DeviceId
-from streams.kinds.resource_claim import AllocatedDevice, ResourceClaim
+from streams.kinds.resource_claim import ResourceClaim
 from streams.kinds.resource_slice import CounterId, Device
 from streams.quantity import parse_quantity
-from streams.state.devices import DeviceInventory
-
-Hold = tuple[ResourceClaim, AllocatedDevice]
-
-
-def _holds(claim: ResourceClaim) -> list[Hold]:
-    return [(claim, each) for each in (claim.allocation.devices if claim.allocation else ()) if not each.admin_access]
+from streams.state.devices import DeviceHold, DeviceInventory
 
 
 class Usage:
     def __init__(self, inventory: DeviceInventory) -> None:
         self._inventory = inventory
-        self._unwritten: dict[DeviceId, list[Hold]] = {}
+        self._unwritten: dict[DeviceId, list[DeviceHold]] = {}
 
     def add_unwritten(self, claims: Iterable[ResourceClaim]) -> None:
         """Allocations that the scheduler has made and has not yet written to the claims."""
         for claim in claims:
-            for hold in _holds(claim):
-                self._unwritten.setdefault(hold[1].device, []).append(hold)
+            for each in claim.held:
+                self._unwritten.setdefault(each.device, []).append((claim, each))
 
-    def holds(self, device: Device) -> list[Hold]:
-        claims = (self._inventory.claims[key] for key in self._inventory.holding_claims.get(device.id, ()))
-        written = [hold for claim in claims for hold in _holds(claim) if hold[1].device == device.id]
-        return written + self._unwritten.get(device.id, [])
+    def holds(self, device: Device) -> list[DeviceHold]:
+        return self._inventory.holds.get(device.id, []) + self._unwritten.get(device.id, [])
 
     def is_taken(self, device: Device) -> bool:
         """Whole, as opposed to shared."""
