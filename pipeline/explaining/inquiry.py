@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.explaining.from_log import explain_from_log
-from pipeline.explaining.pod_life import PodLife, read_life
+from pipeline.explaining.pod_life import PodLife, read_life, read_ousting
 from pipeline.sources.files.scheduler_log.logged_pods import LoggedPod, logged_pods
 from pipeline.store.history import History
 from streams import events
@@ -86,7 +86,10 @@ class Inquiry:
             explanation,
             at=format_time(self.moment if time is None else min(time, self._end)),
             workload=workload_of(processor.state, processor.state.pods[key]),
-            diagnosis=life.fate(self.history.findings(self.cluster, pod=key, until=self.moment)),
+            diagnosis=life.fate(
+                self.history.findings(self.cluster, pod=key, until=self.moment),
+                read_ousting(self.history, self.cluster, life),
+            ),
         )
 
     def workload(self, kind: str, namespace: str, name: str) -> Iterator[Explanation]:

@@ -6,21 +6,28 @@ from dataclasses import dataclass
 
 import msgspec
 
+from pipeline.explaining.evictions import BY_KUBELET, Disruption, evictor, in_brackets
 from pipeline.store.history import History
+from pipeline.store.preemptions import preemptions_of
 from streams import events
 from streams.findings import Finding
 from streams.kinds.pod import Pod, read_pod
 from streams.kinds.record import UNREADABLE
 from streams.timestamps import SECOND, format_clock, format_duration
-from streams.wording import truncated
 
-_LONGEST_MESSAGE = 200
+
+class _Condition(msgspec.Struct):
+    type: str = ""
+    status: str = ""
+    reason: str | None = None
+    message: str | None = None
 
 
 class _Status(msgspec.Struct):
     phase: str = ""
     reason: str = ""
     message: str = ""
+    conditions: list[_Condition] | None = None
 
 
 class _Outcome(msgspec.Struct):
@@ -34,7 +41,8 @@ class PodLife:
     created: int | None  # None where it was there before the history began
     bound: int | None = None  # when it was first seen with a node
     is_binding_seen: bool = False
-    preempted: int | None = None
+    disruption: Disruption | None = None
+    left: int | None = None  # when it began to terminate, or was deleted
     finished: int | None = None
     deleted: int | None = None
 
@@ -42,12 +50,12 @@ class PodLife:
     def is_pending(self) -> bool:
         return self.pod.is_pending and self.deleted is None
 
-    def fate(self, findings: Iterable[Finding]) -> str:
-        """For a pod that is not pending. `findings` are those about it."""
+    def fate(self, findings: Iterable[Finding], ousting: str = "") -> str:
+        """For a pod that is not pending. `findings` are those about it, and `ousting` is from `read_ousting`."""
         warnings = {each.kind: each for each in findings if each.severity != "info" and each.pod_uid == self.pod.uid}
         if refusal := warnings.get("kubelet-rejection"):
             return refusal.summary
-        *steps, last = filter(None, (self._binding(), self._ending(), self._deletion()))
+        *steps, last = filter(None, (self._binding(), ousting or self._ending(), self._deletion()))
         text = f"{self.pod.key} {', '.join(steps)}, and {last}." if steps else f"{self.pod.key} {last}."
         return " ".join([text, *(each.summary for each in warnings.values())][:2])
 
@@ -62,10 +70,8 @@ class PodLife:
 
     def _ending(self) -> str:
         status = self.status
-        if self.preempted is not None:
-            return f"was preempted at {format_clock(self.preempted)}"
         if self.finished is not None and status.reason:
-            return f"failed with {status.reason} ({truncated(status.message, _LONGEST_MESSAGE).rstrip('.')})"
+            return f"failed with {status.reason}{in_brackets(status.message)}"
         if self.finished is not None and not self.pod.terminating:
             return f"{'completed' if status.phase == 'Succeeded' else 'failed'} at {format_clock(self.finished)}"
         return "is being deleted" if self.pod.terminating and self.deleted is None else ""
@@ -86,8 +92,32 @@ def read_life(history: History, cluster: str, key: str, until: int | None) -> Po
         with suppress(*UNREADABLE):
             life = _with_version(life, key, event)
         if life and event.type == events.DELETED:
-            life.deleted = event.time
+            life.deleted, life.left = event.time, life.left or event.time
     return life
+
+
+def read_ousting(history: History, cluster: str, life: PodLife) -> str:
+    """A clause that says who preempted or evicted the pod. Empty if nobody is known to have."""
+    pod, disruption = life.pod, life.disruption
+    left = life.left or (life.finished if disruption else None)
+    if left is None or not pod.node or pod.refused:
+        return ""
+    if pod.preempted or disruption is None:  # before Kubernetes 1.26 a victim gets no condition
+        for row in preemptions_of(history, cluster, pod.key):
+            if row.victim_uid == pod.uid:
+                return f"was preempted at {format_clock(row.preempted)} {row.clause}"
+    when = format_clock(disruption.time if disruption else left)
+    if pod.preempted:
+        return f"was preempted at {when}"
+    by = evictor(history, cluster, pod, left, disruption)
+    return f"was evicted at {when} {by}" if by else ""
+
+
+def _disruption_in(status: _Status, event: events.Event) -> Disruption | None:
+    for each in status.conditions or ():
+        if (each.type, each.status) == ("DisruptionTarget", "True"):
+            return Disruption(event.time, each.reason or "", each.message or "", event.actor)
+    return Disruption(event.time, BY_KUBELET, status.message, "") if status.reason == "Evicted" else None
 
 
 def _with_version(life: PodLife | None, key: str, event: events.Event) -> PodLife:
@@ -99,8 +129,11 @@ def _with_version(life: PodLife | None, key: str, event: events.Event) -> PodLif
     if pod.node and life.bound is None:
         life.bound = event.time
         life.is_binding_seen = event.type == events.ADDED or (was_unbound and event.type != events.LISTED)
-    if pod.preempted and life.preempted is None:
-        life.preempted = event.time
+    disruption = _disruption_in(status, event)
+    if life.left is None or life.disruption is None:  # the condition is taken back if no deletion follows
+        life.disruption = disruption and (life.disruption or disruption)
+    if pod.terminating and life.left is None:
+        life.left = event.time
     if pod.finished and life.finished is None:
         life.finished = event.time
     return life

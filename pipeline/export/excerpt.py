@@ -14,7 +14,7 @@ from pipeline.export.survey import InitialState, Survey
 from pipeline.store.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
-from streams.kinds.event import subject_of
+from streams.kinds.event import pods_named
 from streams.kinds.pod import read_pod
 from streams.kinds.record import UNREADABLE
 from streams.settings import Config
@@ -74,7 +74,7 @@ class Excerpt:
         if event.type not in events.OBJECT_TYPES:
             return event
         if event.kind == "Event":
-            return event if subject_of(event.object) in scope.followed else None
+            return event if not scope.followed.isdisjoint(pods_named(event.object)) else None
         if key not in scope.keys.get(event.kind, ()):
             return None
         return self._neighbour(event, key) if event.kind == "Pod" and key not in scope.followed else event

@@ -3,6 +3,7 @@
 A node always comes with every pod on it, so that what an export says of a node is true.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -24,6 +25,7 @@ from streams.state.cluster import ASSUMPTION
 SMALL_NODES: Final = 10
 SMALL_PODS: Final = 200
 _RELATED_NODES = (10, 100, 1000)
+_POD_KEY = re.compile(r"[\w-]+/[\w.-]*\w")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,27 @@ class _Chooser:
         claims |= self._causes("PersistentVolumeClaim")
         self.named_pods = {finding.pod or "", *self._causes("Pod")}
         self.named_pods |= {pod.key for pod in survey.records["Pod"] if pod.claims and claims.intersection(pod.claims)}
+        self.named_pods |= self._other_parties()
+
+    def _other_parties(self) -> set[str]:
+        """Pods whose own placement or wait the finding rests on, so that they cannot come as mere neighbours."""
+        finding, records = self._survey.finding, self._survey.records
+        pods: list[Pod] = records["Pod"]
+        if finding.kind in ("kubelet-rejection", "volume-overcommit"):
+            return {pod.key for pod in pods if pod.node == finding.node}
+        if finding.kind == "stuck-preemption":
+            return {key for entry in finding.evidence for key in _POD_KEY.findall(entry.text)}
+        if finding.kind != "rollout-skew":
+            return set()
+        kind, namespace, name = (finding.workload or "//").split("/", 2)
+        revisions = {each.key for each in records["ReplicaSet"] if each.owner == f"{kind}/{name}"}
+        replicas = [
+            pod
+            for pod in pods
+            if pod.namespace == namespace and pod.owner.replace("ReplicaSet", namespace) in revisions
+        ]
+        self._versions = replicas[-1:]  # its spread constraints say which other nodes matter
+        return {pod.key for pod in replicas}
 
     def named_nodes(self) -> set[str]:
         survey = self._survey

@@ -25,6 +25,7 @@ from streams.policy import POLICY_KINDS
 from streams.processor import Effect, Processor
 from streams.state import Change
 from streams.state.visibility import metric_kind
+from streams.state.workloads import workload_of
 from streams.timestamps import SECOND, format_duration, format_time, parse_time
 
 _SILENCE = 5 * SECOND  # a live source ticks every second
@@ -217,12 +218,19 @@ class _TimelineBuilder:
         if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
         is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
+        is_named = is_named or self._is_replica(record)
         if not (
             is_relevant or is_followed or is_policy or is_named or (is_marking and change.key in self._verdicts.nodes)
         ):
             return False
         self._log.write_change(event, subject, change_sentence(change), is_new=change.old is None)
         return True
+
+    def _is_replica(self, record: object) -> bool:
+        """Whether it is a pod of the workload, in the timeline of a finding that is about no one pod."""
+        finding = self._scope.finding
+        workload = finding.workload if finding and not finding.pod else None
+        return workload is not None and isinstance(record, Pod) and workload_of(self._state, record) == workload
 
     def finish(self, history: History) -> Timeline:
         scope, log, verdicts = self._scope, self._log, self._verdicts
@@ -232,6 +240,9 @@ class _TimelineBuilder:
             log.leave_out(self._extras - self._causes)
         verdicts.write_verdicts()
         self._scheduler.finish()
+        for row in scope.preemptions:
+            if scope.since <= row.preempted <= scope.until:
+                log.write(row.preempted, "scheduler", f"Pod/{scope.pod}", f"{row.victim} was preempted {row.clause}")
         for entry in finding_entries(scope):
             log.add(entry)
         entries = log.entries(history)

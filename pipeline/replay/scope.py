@@ -4,11 +4,13 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.errors import UserError
 from pipeline.store.history import History
+from pipeline.store.preemptions import preemptions_of
 from streams.events import DELETED, OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.kinds.pod import Pod, read_pod
 from streams.kinds.record import UNREADABLE
 from streams.policy import named_policy
+from streams.rows.preemption import PreemptionRow
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time
 
 # A default window reaches this far to each side of its core, such as a finding's detection. Many events shrink it.
@@ -36,6 +38,7 @@ class TimelineScope:
     node: str | None = None
     policy: str | None = None
     limits: tuple[str, ...] = ()
+    preemptions: tuple[PreemptionRow, ...] = ()  # of the pod, or by it
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class _PodLifetime:
     first_seen: int
     settled: int | None  # when it stopped waiting
     policy: str | None
+    preemptions: tuple[PreemptionRow, ...]
 
 
 def choose_scope(
@@ -88,6 +92,7 @@ def finding_scope(history: History, finding: Finding, since: int | None, until: 
         pod_uid=finding.pod_uid or (lifetime.uid if lifetime else None),
         node=finding.node,
         policy=finding.policy or (lifetime.policy if lifetime else None),
+        preemptions=lifetime.preemptions if lifetime else (),
     )
     core = max(parse_time(finding.since), detected - MINUTE) - SECOND, detected
     return _with_window(history, scope, (first - _LEAD_IN, last + _TAIL), core, since, until)
@@ -104,10 +109,13 @@ def pod_scope(
     start, end = history.span(cluster)
     found = [finding for finding in history.findings(cluster, pod=pod) if finding.pod_uid in (None, lifetime.uid)]
     detections = [time for finding in found if (time := parse_time(finding.detected_at)) >= start]
-    last = max([end if lifetime.settled is None else lifetime.settled, start, *detections])
-    core = max(detections, default=last)
+    preempted = [row.preempted for row in lifetime.preemptions if row.victim == pod]
+    last = max([end if lifetime.settled is None else lifetime.settled, start, *detections, *preempted])
+    core = max([*detections, *preempted], default=last)
     policy = next((finding.policy for finding in found if finding.policy), lifetime.policy)
-    scope = TimelineScope(cluster=cluster, pod=pod, pod_uid=lifetime.uid, policy=policy)
+    scope = TimelineScope(
+        cluster=cluster, pod=pod, pod_uid=lifetime.uid, policy=policy, preemptions=lifetime.preemptions
+    )
     return _with_window(
         history, scope, (lifetime.first_seen - _LEAD_IN, last + _TAIL), (core - _LEAD_IN, core), since, until
     )
@@ -133,7 +141,7 @@ def _lifetime(history: History, cluster: str, pod: str, uid: str | None, until: 
     versions = list(
         history.events(cluster, kinds=["Pod"], types=OBJECT_TYPES, namespace=namespace, name=name, uid=uid, until=until)
     )
-    start = history.span(cluster)[0]
+    start, end = history.span(cluster)
     if not versions and (until is None or until >= start):  # it may have been still since retention's cut
         versions = [
             each for each in history.latest(cluster, [("Pod", namespace, name)], start) if uid in (None, each.uid)
@@ -143,7 +151,15 @@ def _lifetime(history: History, cluster: str, pod: str, uid: str | None, until: 
     read = [(each, _read(pod, each)) for each in versions if each.uid == versions[-1].uid]
     settled = (each.time for each, record in read if each.type == DELETED or (record and not record.is_pending))
     named = next((policy for _, record in read if record and (policy := named_policy(record))), None)
-    return _PodLifetime(versions[-1].uid, read[0][0].time, next(settled, None), named[1] if named else None)
+    uid, first_seen, settled_at = versions[-1].uid, read[0][0].time, next(settled, None)
+    preemptions: tuple[PreemptionRow, ...] = ()
+    if versions[-1].type == DELETED or any(record and (record.nominated or record.terminating) for _, record in read):
+        preemptions = tuple(
+            row
+            for row in preemptions_of(history, cluster, pod)
+            if row.victim_uid == uid or (row.preemptor == pod and first_seen <= row.preempted <= (settled_at or end))
+        )
+    return _PodLifetime(uid, first_seen, settled_at, named[1] if named else None, preemptions)
 
 
 def _read(key: str, event: Event) -> Pod | None:

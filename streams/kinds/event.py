@@ -96,10 +96,10 @@ def is_kept(reason: str | None, action: str | None) -> bool:
     return reason in _KEPT_REASONS or action == _DESCHEDULED
 
 
-def subject_of(raw: Raw) -> str | None:
-    """The key of the object that an Event is about."""
-    subject = _decode_event(raw).subject
-    return subject.key if subject else None
+def pods_named(raw: Raw) -> list[str]:
+    """The keys of the object that an Event is about, and of a victim's preemptor."""
+    event = _decode_event(raw)
+    return [each.key for each in (event.subject, event.related) if each]
 
 
 def read_scheduled(raw: Raw) -> ObjectReference | None:

@@ -92,11 +92,13 @@ class Anonymizer:
     def expected(self, finding: Finding) -> Finding:
         kind, _, cause = (finding.cause or "").partition("/")
         alias = self._text("metric", cause) if kind == events.METRIC else self.renamed(cause)
+        is_kubelets = finding.kind == "kubelet-rejection"
         return replace(
             finding,
             pod=self.renamed(finding.pod),
             node=self.renamed(finding.node),
             policy=self.renamed(finding.policy),
+            reason=self._text("pod-reason", finding.reason or "") if is_kubelets else finding.reason,
             cause=finding.cause and f"{kind}/{alias}",
         )
 

@@ -7,6 +7,7 @@ from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.messages import rewrite_message
 from streams.kinds.devices import CLASS_RESOURCE_PREFIX
+from streams.kinds.pod_admission import ADMISSION_REASONS, OUT_OF, REJECTED
 from streams.kinds.pod_footprint import ANY_ADDRESS
 from streams.policy import ENGINES
 
@@ -37,6 +38,8 @@ class Rewriter:
             "attribute": self._attribute,
             "semver": lambda _text: None,
             "message": lambda text: rewrite_message(text, self),
+            "pod-reason": self._pod_reason,
+            "pod-message": lambda text: REJECTED if text.startswith(REJECTED) else None,
             "address": lambda text: text if text == ANY_ADDRESS else self._alias("address", text),
             "version": lambda text: text if _VERSION.fullmatch(text) else self._alias("version", text),
             "release": lambda text: match[0] if (match := _RELEASE.match(text)) else None,
@@ -54,6 +57,11 @@ class Rewriter:
     def _constant(self, text: str) -> str:
         self._aliases.compares_numbers |= text in ("Gt", "Lt")
         return text if text in vocabulary.CONSTANTS else self._alias("word", text)
+
+    def _pod_reason(self, reason: str) -> str:
+        if reason.startswith(OUT_OF):
+            return OUT_OF + self._resource(reason.removeprefix(OUT_OF))
+        return reason if reason in (*ADMISSION_REASONS, "Evicted") else self._alias("word", reason)
 
     def _key(self, key: str) -> str:
         """A key with no domain may be a policy's name, and an engine's other keys hold one."""
