@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from streams.detection.journal import made_by
 from streams.events import METRIC
+from streams.kinds.csi_node import CSINode
 from streams.kinds.namespace import Namespace
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
@@ -80,6 +81,8 @@ def _describe(change: Change) -> tuple[str, str]:
         return _node_change(old, new)
     if isinstance(old, Namespace) and isinstance(new, Namespace):
         return _label_change(old.labels, new.labels), "labels"
+    if isinstance(old, CSINode) and isinstance(new, CSINode) and (limits := _new_limits(old, new)):
+        return f"came to allow {limits}", "updated"
     if isinstance(new, Policy):
         return f"was edited, and now {new}", "updated"
     return "changed", "updated"
@@ -90,12 +93,18 @@ def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:
         if old.node:
             return f"was deleted from {old.node}", "deleted"
         return f"was deleted while nominated for {old.nominated}" if old.nominated else "was deleted", "nominee-deleted"
+    if new.refused and not old.finished:
+        return f"was refused by the kubelet on {new.node} ({new.refused})", "finished"
     if new.finished and not old.finished:
         return f"finished on {new.node}", "deleted"  # as the scheduler's watch sees it
     if new.node != old.node:
         return f"was bound to {new.node}", "nominee-bound" if old.nominated not in ("", new.node) else "added"
     if new.terminating and not old.terminating:
         return "began to terminate", "terminating"
+    if new.preempted and not old.preempted:
+        return "was marked as a victim of preemption", "updated"
+    if new.deadline != old.deadline:
+        return "had its grace period cut short", "updated"
     if new.nominated != old.nominated:
         return f"lost its nomination for {old.nominated}" if old.nominated else "was nominated", "nomination"
     if new.labels != old.labels:
@@ -130,6 +139,11 @@ def _node_change(old: Node, new: Node) -> tuple[str, str]:
         "declaredFeatures": old.declared_features != new.declared_features,
     }
     return " and ".join(parts[:3]) or "changed", next((name for name, holds in patterns.items() if holds), "updated")
+
+
+def _new_limits(old: CSINode, new: CSINode) -> str:
+    changed = {name: limit for name, limit in new.limits.items() if limit not in (None, old.limits.get(name))}
+    return " and ".join(f"{limit} of {name}'s volumes" for name, limit in changed.items())
 
 
 def _label_change(old: Labels, new: Labels) -> str:

@@ -10,9 +10,10 @@ from streams.kinds.pod import Pod
 from streams.state import Change, ClusterState
 from streams.state.cluster import NO_LOAD
 from streams.timestamps import MINUTE
-from streams.verdicts import UNKNOWN, NodeVerdict
+from streams.verdicts import FITS, NO_FIT, UNKNOWN, NodeVerdict
 
 STUCK_PREEMPTION: Final = "stuck-preemption"
+STALE_NOMINATION: Final = "stale-nomination"
 PATIENCE: Final = MINUTE
 
 
@@ -53,3 +54,16 @@ def verdict_without(context: Context, pod: Pod, node: str, gone: Iterable[Pod] =
         return NodeVerdict(node, UNKNOWN, ())
     with state.without("Pod", *(each.key for each in gone)):
         return Judge(Subject(pod, state, context.setup), context.visibility).verdict_for(state.nodes[node])
+
+
+def keeps_off(context: Context, nominee: Pod, other: Pod) -> bool:
+    """Whether the room that is held for the nominee is all that keeps the other pending pod off that node."""
+    node = nominee.nominated
+    is_placed = other.nominated not in ("", node) or other.key in context.state.assumptions
+    if other.key == nominee.key or is_placed or other.rules.gates or other.rules.priority > nominee.rules.priority:
+        return False
+    return (
+        context.setup.judges(other.rules.scheduler)
+        and verdict_without(context, other, node, [nominee]).verdict == FITS
+        and verdict_without(context, other, node).verdict == NO_FIT
+    )

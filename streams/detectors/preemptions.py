@@ -26,8 +26,8 @@ _LATEST_EVENT = MINUTE  # after its victim has gone
 _NEEDS = {
     "pods": "a pod slot",
     "NodePorts": "a host port",
-    "InterPodAffinity": "it gone, for anti-affinity",
-    "PodTopologySpread": "it gone, for topology spread",
+    "InterPodAffinity": "a place that anti-affinity allows",
+    "PodTopologySpread": "a place that its spread constraint allows",
     "VolumeRestrictions": "its volume",
     "NodeVolumeLimits": "a volume slot",
     "DynamicResources": "a device",

@@ -8,8 +8,10 @@ from streams.detection.journal import rejection_entry
 from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
 from streams.detection.nominees import (
     PATIENCE,
+    STALE_NOMINATION,
     STUCK_PREEMPTION,
     end_of_nomination,
+    keeps_off,
     nominees_concerned,
     verdict_without,
     victims_of,
@@ -21,7 +23,6 @@ from streams.state import Change
 from streams.timestamps import SECOND, format_clock
 from streams.verdicts import FITS, NO_FIT, NodeVerdict
 
-_REASON = "stale-nomination"
 # A change to the node is seen at once. One elsewhere, which affinity and spread can mind, is seen at the next look.
 _LOOK_EVERY = 5 * SECOND
 
@@ -38,7 +39,7 @@ class Memory(EpisodeMemory):
 class StaleNomination(LastingFault[Memory]):
     """Its keys are nominees. An episode lasts for as long as one would not fit with its victims gone."""
 
-    name = _REASON
+    name = STALE_NOMINATION
     finding_kind = STUCK_PREEMPTION
     memory_type = Memory
     kinds = reads = ("Pod", "Node")
@@ -85,29 +86,18 @@ class StaleNomination(LastingFault[Memory]):
         is_early = context.now < episode.since + PATIENCE - context.setup.grace - _LOOK_EVERY
         if is_early or context.visibility.clear_since(self.reads) is None:
             return
-        if known and known.pod in self.state.pending and self._keeps_off(nominee, self.state.pending[known.pod]):
+        if known and known.pod in self.state.pending and keeps_off(context, nominee, self.state.pending[known.pod]):
             return
         shapes: dict[Hashable, Pod] = {}
         for _, pod in sorted(self.state.pending.items()):
             if pod.rejection is not None and not pod.terminating:
                 shapes.setdefault(shape_key(pod), pod)
-        if other := next((pod for pod in shapes.values() if self._keeps_off(nominee, pod)), None):
+        if other := next((pod for pod in shapes.values() if keeps_off(context, nominee, pod)), None):
             self.memory.kept_off[key] = KeptOff(other.key, context.now)
         elif episode.subject:
             self.end(key, "The nomination no longer keeps any pod off the node.")
         else:
             self.memory.kept_off.pop(key, None)
-
-    def _keeps_off(self, nominee: Pod, other: Pod) -> bool:
-        context, node = self.context, nominee.nominated
-        is_placed = other.nominated not in ("", node) or other.key in self.state.assumptions
-        if other.key == nominee.key or is_placed or other.rules.priority > nominee.rules.priority:
-            return False
-        return (
-            context.setup.judges(other.rules.scheduler)
-            and verdict_without(context, other, node, [nominee]).verdict == FITS
-            and verdict_without(context, other, node).verdict == NO_FIT
-        )
 
     def judge(self, key: str, episode: Episode) -> None:
         context, pod, kept_off = self.context, self.state.pods[key], self.memory.kept_off.get(key)
@@ -135,7 +125,7 @@ class StaleNomination(LastingFault[Memory]):
             """-p '{"status":{"nominatedNodeName":null}}'.""",
             evidence,
             node=node,
-            reason=_REASON,
+            reason=STALE_NOMINATION,
             recap=f"Pod {key} stayed nominated for {node} when it could no longer fit there, and kept {other.key} off.",
         )
-        self.report(key, draft, pod, f"{pod.uid} {_REASON}")
+        self.report(key, draft, pod, f"{pod.uid} {STALE_NOMINATION}")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streams.detection.causes import Cause
 from streams.detection.context import Context
+from streams.detection.nominees import STALE_NOMINATION, keeps_off
 from streams.diagnosis.culprits import find_culprit
 from streams.diagnosis.explanation import explain
 from streams.diagnosis.obstacles import Obstacles
@@ -43,6 +44,7 @@ class Diagnoser:
         self._context = context
         self._state = context.state
         self._findings = {(finding.kind, finding.pod): finding for finding in open_findings}
+        self._stale_nominations = [each for each in self._findings.values() if each.reason == STALE_NOMINATION]
         self._remedy_finder = RemedyFinder(context.state, context.setup)
         self._by_shape: dict[Hashable, Diagnosis] = {}
         self._explanations: dict[Hashable, Explanation] = {}
@@ -62,13 +64,20 @@ class Diagnoser:
     def diagnose(self, explanation: Explanation) -> Diagnosis:
         """The pod must be pending."""
         pod = self._state.pending[explanation.pod]
-        if finding := self._finding(_ABOUT_THE_POD, pod.key):
+        if finding := self._finding(_ABOUT_THE_POD, pod.key) or self._stale_nomination_against(pod):
             return Diagnosis(_from_finding(finding))
         found = self._held_back(pod) or self._by_verdict(pod, explanation)
         return found._replace(text=f"{pod.key} {found.text}")
 
     def _finding(self, kinds: Iterable[str], pod: str | None) -> Finding | None:
         return next(filter(None, (self._findings.get((kind, pod)) for kind in kinds)), None)
+
+    def _stale_nomination_against(self, pod: Pod) -> Finding | None:
+        for finding in self._stale_nominations:
+            nominee = self._state.pending.get(finding.pod or "")
+            if nominee and keeps_off(self._context, nominee, pod):
+                return finding
+        return None
 
     def _held_back(self, pod: Pod) -> Diagnosis | None:
         if pod.terminating:
