@@ -79,6 +79,7 @@ class Behaviour:
     spread_scores_are_rounded: bool  # and not cut off
     spread_skips_pods_without_constraints: bool  # before, every node got the top score
     init_images_are_scored: bool
+    placed_sidecars_are_scored: bool  # before, they passed for init containers that end
     balance_skips_pods_without_requests: bool
     balance_scores_the_improvement: bool  # and not the balance that results
     volume_images_are_scored: bool
@@ -136,6 +137,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         spread_scores_are_rounded=version >= (1, 24),
         spread_skips_pods_without_constraints=version >= (1, 28),
         init_images_are_scored=version >= (1, 30),
+        placed_sidecars_are_scored=version >= (1, 32),
         balance_skips_pods_without_requests=version >= (1, 33),
         balance_scores_the_improvement=version >= (1, 36),
         volume_images_are_scored=version >= (1, 36),

@@ -155,6 +155,10 @@ def usage_by_node(
             own += footprint.padding.get(name, 0)
             if padding := state.score_index.padding.get(name):
                 used = [amount + padding.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
+            if not subject.behaviour.placed_sidecars_are_scored and (
+                excess := state.score_index.sidecar_excess.get(name)
+            ):
+                used = [amount - excess.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
         counts = own or name in _ALWAYS_SCORED
         totals = [node.allocatable.get(name, 0) if counts else 0 for node in nodes]
         columns.append(zip(used, [amount + own for amount in used], totals, strict=True))

@@ -40,6 +40,7 @@ class _Parts(Struct, array_like=True):
     # Only while the two ways to count a resize differ: which this is, and what the other gives.
     by_pod: bool = True
     alternative: "_Parts | None" = None
+    sidecar_excess: dict[str, int] = {}
 
 
 _decode_footprint = msgspec.json.Decoder(_Parts).decode
@@ -56,6 +57,11 @@ class Footprint(Shared):
         self.requests, self.ports, self.sidecar_ports = parts.requests, parts.ports, parts.sidecar_ports
         self.padding, self.placed_padding = parts.padding, parts.placed_padding
         self.unknown_field = parts.unknown_field  # one by which the pod may take more than this
+
+    @property
+    def sidecar_excess(self) -> dict[str, int]:
+        """How much less the padded requests would be if the sidecars ended with the other init containers."""
+        return self._parts.sidecar_excess
 
     def counted(self, by_pod: bool) -> "Footprint":
         """As a release counts a resize that is under way: see `Behaviour.resizes_count_by_pod`."""
@@ -196,6 +202,17 @@ def _paddings(outline: _Outline, requests: dict[str, int], by_pod: bool) -> tupl
     return own, padding(outline, [name for name in _ASSUMED_REQUESTS if name not in requests])
 
 
+def _sidecar_excess(outline: _Outline) -> dict[str, int]:
+    sidecars: Amounts = {}
+    peaks = [_sum(*(_ASSUMED_REQUESTS | _amounts(container.resources) for container in outline.containers or ()))]
+    for container in outline.init_containers or ():
+        with_sidecars = _sum(sidecars, _amounts(container.resources))
+        sidecars = with_sidecars if container.restart_policy == "Always" else sidecars
+        peaks.append(_ASSUMED_REQUESTS | with_sidecars)
+    real, less = _total(outline, _ASSUMED_REQUESTS, lambda container: _amounts(container.resources)), _largest(*peaks)
+    return {name: to_amount(name, real[name]) - to_amount(name, less[name]) for name in _ASSUMED_REQUESTS}
+
+
 def _host_ports(containers: list[_Container]) -> list[HostPort]:
     return [port for container in containers for port in container.ports or () if port.port > 0]
 
@@ -204,7 +221,8 @@ def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
     requests = {name: to_amount(name, amount) for name, amount in sorted(_requests(outline, {}, by_pod).items())}
     sidecars = [container for container in outline.init_containers or () if container.restart_policy == "Always"]
     ports = tuple(_host_ports(outline.containers or [])), tuple(_host_ports(sidecars))
-    return _Parts(requests, *ports, *_paddings(outline, requests, by_pod), outline.unknown_field)
+    excess = _sidecar_excess(outline) if sidecars else {}
+    return _Parts(requests, *ports, *_paddings(outline, requests, by_pod), outline.unknown_field, sidecar_excess=excess)
 
 
 @lru_cache(maxsize=16384)

@@ -30,6 +30,7 @@ class _Images:
 class ScoreIndex:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.padding: dict[str, dict[str, int]] = {"cpu": {}, "memory": {}}  # by resource and node
+        self.sidecar_excess: dict[str, dict[str, int]] = {"cpu": {}, "memory": {}}
         self.required_affinity = TermTallies()
         self.preferences = TermTallies()  # by weight, which is negative for anti-affinity
         self._nodes = nodes
@@ -38,6 +39,8 @@ class ScoreIndex:
     def count(self, pod: Pod, node: str, by: int) -> None:
         for resource, amount in pod.footprint.placed_padding.items():
             bump(self.padding[resource], node, by * amount)
+        for resource, amount in pod.footprint.sidecar_excess.items():
+            bump(self.sidecar_excess[resource], node, by * amount)
         for term in pod.rules.affinity:
             self.required_affinity.add(term, node, by)
         for term, weight in pod.rules.preferred_pods:

@@ -16,6 +16,8 @@ A, B, C = (node(name).labelled({ZONE: zone}) for name, zone in ("ax", "bx", "cy"
 P = pod("p", app="web")
 TWIN = pod("twin", app="web")
 BUSY = pod("busy").requests(cpu=2, memory="2Gi").on("a")
+SIDECAR = {"name": "side", "restartPolicy": "Always", "resources": {"requests": {"cpu": 1, "memory": "1Mi"}}}
+WITH_SIDECAR = BUSY.spec(initContainers=[SIDECAR])
 SIZED = P.requests(cpu=1, memory="2Gi")
 SERVICE = thing("Service", "web", "default", spec={"selector": {"app": "web"}})
 REPLICA_SET = thing("ReplicaSet", "web", "default", spec={"selector": {"matchLabels": {"app": "web"}}})
@@ -85,6 +87,8 @@ CASES = {
         {},
         [97] * 3,
     ),
+    "a placed sidecar adds": ("NodeResourcesFit", [WITH_SIDECAR, SIZED], release("1.32"), [24, 75, 75]),
+    "a placed sidecar did not": ("NodeResourcesFit", [WITH_SIDECAR, SIZED], release("1.31"), [37, 75, 75]),
     "bin packing": ("NodeResourcesFit", [BUSY, SIZED], configured(strategy="MostAllocated"), [62, 25, 25]),
     "a resource that the pod does not ask for is left out": (
         "NodeResourcesFit",
