@@ -28,7 +28,7 @@ def test_links_lead_somewhere(page):
 
 @every_page
 def test_command_lines_use_real_flags(page):
-    for name, rest in re.findall(r"schedaudit (\w+)((?: [^\s`|]+)*)", page.read_text()):
+    for name, rest in re.findall(r"schedaudit ([\w-]+)((?: [^\s`|]+)*)", page.read_text()):
         if name in COMMANDS:
             flags = {"--config", "--help", *(flag for option in COMMANDS[name].params for flag in option.opts)}
             assert set(re.findall(r"(?<= )--[a-z][a-z-]+", rest)) <= flags, f"schedaudit {name}{rest}"

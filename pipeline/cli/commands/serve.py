@@ -23,11 +23,17 @@ def command(
     allow_host: Annotated[
         list[str] | None, Option("--allow-host", metavar="NAME", help="Also answer to this host name. Repeatable.")
     ] = None,
+    wait_for_store: Annotated[
+        bool, Option("--wait-for-store", help="If there is no store yet, wait until `run` has made it.")
+    ] = False,
 ) -> None:
     """Show the store in a browser, read-only."""
     import asyncio
+    import sys
+    import time
 
     from pipeline.errors import UserError
+    from pipeline.store.manifest import is_store
     from pipeline.values import address
     from pipeline.web.access import Access, read_token
     from pipeline.web.server import serve
@@ -36,4 +42,8 @@ def command(
         raise UserError("give --token or --token-file, not both")
     host, port = address(listen, "--listen")
     access = Access.of(host, read_token(token_file) if token_file else token, external_url, allow_host or ())
+    if wait_for_store and not is_store(store):
+        print(f"Waiting for the store {store} to be made.", file=sys.stderr)
+        while not is_store(store):
+            time.sleep(1)
     asyncio.run(serve(store, host, port, access))

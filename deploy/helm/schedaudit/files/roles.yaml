@@ -1,0 +1,1 @@
+../../../rbac/roles.yaml

@@ -1,0 +1,16 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "schedaudit.workloadName" . }}
+  labels: {{- include "schedaudit.labels" . | nindent 4 }}
+data: {{- include "schedaudit.settings" . | nindent 2 }}
+{{- if .Values.schedulerConfig }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "schedaudit.workloadName" . }}-scheduler
+  labels: {{- include "schedaudit.labels" . | nindent 4 }}
+data:
+  scheduler.yaml: {{ toJson .Values.schedulerConfig }}
+{{- end }}

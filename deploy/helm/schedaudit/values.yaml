@@ -1,0 +1,55 @@
+# `run` records and audits this cluster, with `serve` beside it. `watcher` only streams it into Kafka, for a fleet.
+mode: run
+
+# The cluster's name in the store. In a fleet, no two clusters may share one.
+cluster: default
+
+image:
+  repository: schedaudit
+  tag: ""  # by default the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Any flag, as its SCHEDAUDIT_* variable, such as SCHEDAUDIT_ALERTMANAGER: http://alertmanager:9093
+settings: {}
+# A Secret with more such variables, such as SCHEDAUDIT_SLACK or SCHEDAUDIT_KAFKA_PASSWORD.
+settingsSecret: ""
+# The text of the cluster's KubeSchedulerConfiguration, as with --set-file.
+schedulerConfig: ""
+# Leases that may be watched beside the stock ones, where the scheduler's has another name.
+extraLeases: []
+
+run:
+  retention: 30d,15GB  # it must fit the volume
+  storage: 20Gi
+  storageClass: ""
+  resources:
+    requests: {cpu: 100m, memory: 384Mi}
+    limits: {cpu: "1", memory: 2Gi}
+
+serve:
+  enabled: true
+  externalUrl: ""  # where people reach the pages; alerts then link to them
+  tokenSecret: ""  # a Secret with the key `token`; by default one is made
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {cpu: "1", memory: 2Gi}
+
+watcher:
+  kafka: ""  # HOST:PORT,...
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {cpu: "1", memory: 512Mi}
+
+# The first two need the Prometheus Operator, and the dashboard is a ConfigMap for Grafana's sidecar.
+serviceMonitor: {enabled: false, labels: {}}
+prometheusRule: {enabled: false, labels: {}}
+dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# For files that settings name, such as Kafka's certificates.
+extraVolumes: []
+extraVolumeMounts: []
