@@ -1,0 +1,1 @@
+"""Puts each second of a pod's wait down to one cause."""
