@@ -19,6 +19,8 @@ _HOOKS = (
     "on_notice",
     "on_log",
     "on_visible",
+    "on_blind",
+    "on_finding",
     "before_discontinuity",
     "on_setup",
 )
@@ -42,6 +44,7 @@ class DetectorSet:
             hook: [getattr(each, hook) for each in everyone if getattr(type(each), hook) is not getattr(Detector, hook)]
             for hook in _HOOKS
         }
+        context.on_finding = lambda finding: self.tell("on_finding", finding.pod or "", finding)
 
     def dismiss(self) -> None:
         self._on_change = {kind: [] for kind in self._on_change}

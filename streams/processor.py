@@ -185,10 +185,12 @@ class Processor:
                 progress.live_epoch = None
                 # Until the next tick.
                 context.visibility.set_unhealthy(set(context.visibility.affected(events.EVERY_KIND)), context.now)
+                self._detectors.tell("on_blind", "")
         while context.deadlines.next <= time and (timer := context.deadlines.pop_due(time)):
             context.now, owner, key = timer
             if owner == _METRIC_WATCH:
                 context.visibility.lose(metric_kind(key), Gap("stale", "its samples have stopped"))
+                self._detectors.tell("on_blind", "")
             else:
                 self._detectors.wake(owner, key)
         context.now = time
@@ -222,6 +224,8 @@ class Processor:
             visibility.end_list(kind, self.time)
             if events.ends_partial_list(event):
                 visibility.partial.add(kind)
+            if kind in visibility.partial:
+                self._detectors.tell("on_blind", "")
         if doubted:
             self._detectors.tell("on_visible", "", doubted)
 
@@ -235,6 +239,7 @@ class Processor:
                 self.context.deadlines.cancel(_METRIC_WATCH, event.name)
         else:
             self.context.visibility.lose(event.kind, gap)
+        self._detectors.tell("on_blind", "")
 
     def _resume(self, event: Event) -> None:
         visibility = self.context.visibility
@@ -242,6 +247,7 @@ class Processor:
 
     def _begin_partial(self, event: Event) -> None:
         self._seeing(expand(event.kind), lambda: self.context.visibility.begin_partial(event.kind, self.time))
+        self._detectors.tell("on_blind", "")
 
     def _tick(self, event: Event) -> None:
         visibility = self.context.visibility
@@ -251,6 +257,8 @@ class Processor:
         unhealthy = {kind for named in tick.unhealthy for kind in visibility.affected(named)}
         if unhealthy != visibility.unhealthy:
             self._seeing(sorted(visibility.unhealthy), lambda: visibility.set_unhealthy(unhealthy, self.time))
+            if unhealthy:
+                self._detectors.tell("on_blind", "")
 
     def _sample(self, event: Event) -> None:
         context, name = self.context, event.name
@@ -279,6 +287,7 @@ class Processor:
             _log.warning("%s %s %r cannot be read, and counts as a gap: %r", event.type, event.kind, key, str(error))
         if event.kind == events.METRIC:
             context.visibility.lose(metric_kind(event.name), Gap("unreadable"))
+            self._detectors.tell("on_blind", "")
         elif event.kind in READERS:
             context.visibility.lossy.add(event.kind)
             context.visibility.unread.add(event.kind)

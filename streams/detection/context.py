@@ -1,6 +1,6 @@
 """The state, settings, timers and findings that the detectors share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
 
@@ -36,7 +36,7 @@ class Leadership(Struct):
 
 
 class Context(Struct):
-    """Everything here but `state`, `setup`, `deadlines` and `rows` goes into a snapshot as it is."""
+    """Everything here but `state`, `setup`, `deadlines`, `rows` and `on_finding` goes into a snapshot as it is."""
 
     state: ClusterState
     setup: Setup
@@ -54,6 +54,7 @@ class Context(Struct):
     refusals: Refusals = field(default_factory=Refusals)
     queues: SchedulerQueues = field(default_factory=SchedulerQueues)
     rows: list[Row] = []  # for SQL, from the event that is being folded
+    on_finding: Callable[[Finding], None] | None = None
 
     @classmethod
     def empty(cls, cluster: str) -> "Context":
@@ -85,6 +86,7 @@ class Context(Struct):
         if draft.severity == "info":
             draft = draft._replace(trigger=f"{draft.trigger} info")
         self.findings.raise_finding(self.now, subject, draft, pod, isinstance(pod, Pod) and self._is_muted(pod))
+        self._announce()
         if lingers:
             self.clear_after(draft.kind, subject, LINGER)
 
@@ -92,20 +94,25 @@ class Context(Struct):
         self.deadlines.set(EXPIRY, slot_of(kind, subject), self.now + duration)
 
     def supersede(self, kind: str, subject: str, firmer_kind: str) -> None:
-        self.deadlines.cancel(EXPIRY, slot_of(kind, subject))
-        self.findings.supersede(self.now, slot_of(kind, subject), firmer_kind)
+        slot = slot_of(kind, subject)
+        if slot in self.findings.open:
+            self.deadlines.cancel(EXPIRY, slot)
+            self.findings.supersede(self.now, slot, firmer_kind)
+            self._announce()
 
     def resolve(self, kind: str, subject: str, ending: str, more: Iterable[Entry] = ()) -> None:
         slot = slot_of(kind, subject)
         if slot in self.findings.open:
             self.deadlines.cancel(EXPIRY, slot)
             self.findings.resolve(self.now, slot, ending, more)
+            self._announce()
 
     def expire(self, slot: str) -> None:
         if finding := self.findings.get(slot):
             pod = self.state.pods.get(finding.pod or "")
             is_pod_gone = finding.pod_uid is not None and (pod is None or pod.uid != finding.pod_uid)
             self.findings.expire(self.now, slot, is_pod_gone=is_pod_gone)
+            self._announce()
 
     def version_of(self, pod: Pod) -> str:
         return self.repeats.version_of("Pod", pod.key)
@@ -113,6 +120,10 @@ class Context(Struct):
     def sees_lease(self) -> bool:
         known = self.leadership.renewed is not None and not self.leadership.disregarded
         return known and self.visibility.why_blind("Lease") is None
+
+    def _announce(self) -> None:
+        if self.on_finding:
+            self.on_finding(self.findings.changes[-1])
 
     def _is_muted(self, pod: Pod) -> bool:
         namespace = self.state.namespaces.get(pod.namespace)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from streams.detection.context import Context
 from streams.events import LogNote
+from streams.findings import Finding
 from streams.kinds.event import Notice
 from streams.kinds.pod import Pod
 from streams.state import Change
@@ -62,6 +63,12 @@ class Detector(Generic[Memory]):
 
     def on_visible(self, kinds: Collection[str]) -> None:
         """These kinds have come into view, or into full view."""
+
+    def on_blind(self) -> None:
+        """Some kind has gone out of view, or out of full view."""
+
+    def on_finding(self, finding: Finding) -> None:
+        """Another detector has opened or resolved it, and is still in the middle of its work."""
 
     def before_discontinuity(self) -> None:
         """A gap, a list or new settings are about to come, so work that was put off must be done now."""

@@ -59,7 +59,7 @@ class FitFollower:
         return None if self._tracker is None else self._tracker.shape_of.get(key)
 
     def settled_shape(self, key: str) -> Shape | None:
-        tracker = self._ready()
+        tracker = self.tracker()
         shape = tracker.shape_of.get(key) if tracker else None
         if tracker and shape:
             tracker.settle_for(shape)
@@ -76,7 +76,7 @@ class FitFollower:
     def follow(self, change: Change) -> None:
         tracker = self._tracker
         if tracker is None or self._context.visibility.is_rebuilding:
-            self._ready()
+            self.tracker()
             return
         tracker.update(change)
         if change.key in self._rejected and change.kind in ("Pod", ASSUMPTION):
@@ -88,13 +88,13 @@ class FitFollower:
             self._review(flipped)
 
     def settle(self) -> None:
-        if tracker := self._ready():
+        if tracker := self.tracker():
             tracker.settle()
             self._review(tracker.take_flipped())
 
     def settle_unless_in_flux(self) -> None:
         """Room that was freed an instant ago is about to be taken, and finding that it suits many pods is wasted."""
-        now, delay, tracker = self._context.now, self._delay, self._ready()
+        now, delay, tracker = self._context.now, self._delay, self.tracker()
         since = tracker.unsettled_since if tracker else None
         if tracker and since is not None and now < since + delay * 7 // 5 and tracker.has_fresh_room(now - delay // 10):
             self._next_try = now + max(delay // 30, 1)
@@ -117,7 +117,8 @@ class FitFollower:
     def _delay(self) -> int:
         return min(_SETTLING, self._context.setup.grace // 3)
 
-    def _ready(self) -> FitTracker | None:
+    def tracker(self) -> FitTracker | None:
+        """None while pods or nodes are being listed afresh."""
         if self._context.visibility.is_rebuilding:
             self.start_afresh()
         elif self._tracker is None:

@@ -23,6 +23,7 @@ from streams.detectors.stale_nomination import StaleNomination
 from streams.detectors.stuck_victim import StuckVictim
 from streams.detectors.stuck_volume import StuckVolume
 from streams.detectors.volume_overcommit import VolumeOvercommit
+from streams.detectors.waits import Waits
 
 DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     SchedulerDown,
@@ -44,5 +45,6 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     PreemptionLoop,
     StaleNomination,
     LogNotes,
+    Waits,  # reads where RequeueMiss has found that pods fit
     SchedulerBacklog,  # last, so that the others see the queues as they were before a decision
 )

@@ -236,7 +236,10 @@ class Waits(Detector[Memory]):
         self._touched_pods, self._touched_nodes, self._touched_kinds = set(), set(), set()
         keys.update(self.context.failed, *state.nominees.values())
         if kinds - {"Node"}:
-            keys.update(key for key, pod in state.pending.items() if pod.claims or pod.device_claims)
+            extended = state.devices.extended_claims
+            keys.update(
+                pod.key for pod in state.pending.values() if pod.claims or pod.device_claims or pod.uid in extended
+            )
         if tracker is None:
             self._shape_causes = None
         else:

@@ -58,15 +58,21 @@ class FitTracker:
         self._by_labels: LabelIndex[Shape] = LabelIndex()
         self._by_claim: MultiMap[str, Shape] = MultiMap()
         self._flipped: dict[Shape, None] = {}
+        self._touched: dict[Shape, bool] = {}  # each with whether it is new
         # Nodes that may have become free: when last, and whether by more than a placed pod's leaving.
         self._unsettled: dict[str, tuple[int, bool]] = {}
         self.unsettled_since: int | None = None
+
+    @property
+    def shapes(self) -> Iterable[Shape]:
+        return self._shapes.values()
 
     def track(self, pod: Pod) -> Shape:
         shape = self._shapes.get(present_shape_key(pod, self._state))
         if shape is None or pod.key not in shape.members:
             self.forget(pod.key)
             shape = self.shape_of[pod.key] = shape or self._new_shape(pod)
+            self._touched.setdefault(shape, not shape.members)
             shape.members[pod.key] = None
         return shape
 
@@ -75,6 +81,8 @@ class FitTracker:
         if shape is None:
             return
         del shape.members[key]
+        if self._touched.setdefault(shape, False) and not shape.members:
+            del self._touched[shape]
         if shape.members and key == shape.pod.key:  # its claims and its nomination would go on counting as the shape's
             shape.pod = self._state.pods[next(iter(shape.members))]
         if not shape.members:
@@ -118,6 +126,16 @@ class FitTracker:
         """Whether a node that was freed since then might suit a shape that fits nowhere."""
         fresh = ((name, is_thorough) for name, (time, is_thorough) in self._unsettled.items() if time >= since)
         return any(any(self._hopeful(*each)) for each in fresh)
+
+    def has_room_for_any(self, name: str) -> bool:
+        """Whether the node has room for a shape that is eligible for it. What is settled makes no difference."""
+        node = self._state.nodes.get(name)
+        return node is not None and any(shape.has_room(node) for shape in self._small_enough_for(node))
+
+    def take_touched(self) -> dict[Shape, None]:
+        """The shapes that were made or rechecked since the last call, or that gained or lost a pod."""
+        touched, self._touched = self._touched, {}
+        return dict.fromkeys(touched)
 
     def take_flipped(self) -> list[str]:
         """The pods that may have begun or ceased to fit since the last call."""
@@ -184,6 +202,7 @@ class FitTracker:
     def _recheck(self, shape: Shape, look: Callable[[Iterable[str]], None], at: Iterable[str]) -> None:
         """A shape that fits is confirmed. For one that does not, `look` is given `at`."""
         fitted = shape.witness is not None
+        self._touched.setdefault(shape, False)
         try:
             if fitted:
                 shape.confirm()
@@ -221,12 +240,18 @@ class FitTracker:
         node = self._state.nodes.get(name)
         if node is None:
             return
-        free_cpu = node.allocatable.get("cpu", 0) - self._state.loads.get(name, NO_LOAD).requested.get("cpu", 0)
-        for shape in self._smallest_first[: bisect_right(self._smallest_first, max(free_cpu, 0), key=_by_cpu)]:
-            if shape.witness is not None or shape.is_walled or name not in shape.eligible.nodes:
+        for shape in self._small_enough_for(node):
+            if shape.witness is not None or shape.is_walled:
                 continue
             if (is_thorough or not shape.is_blocked_from_afar(name)) and shape.has_room(node):
                 yield shape
+
+    def _small_enough_for(self, node: Node) -> Iterator[Shape]:
+        """The shapes that are eligible for the node and that its free CPU is enough for."""
+        name, shapes = node.key, self._smallest_first
+        free_cpu = node.allocatable.get("cpu", 0) - self._state.loads.get(name, NO_LOAD).requested.get("cpu", 0)
+        small = shapes[: bisect_right(shapes, max(free_cpu, 0), key=_by_cpu)]
+        return (shape for shape in small if name in shape.eligible.nodes)
 
     def _node_changed(self, change: Change) -> None:
         old, new = change.old, self._state.nodes.get(change.key)

@@ -12,6 +12,7 @@ from streams.rows.device import AllocationRow, DeviceRow, allocation_rows, devic
 from streams.rows.pod import PodRow, pod_rows
 from streams.rows.preemption import PreemptionRow
 from streams.rows.row import Row
+from streams.rows.wait import ScaleUpRow, WaitRow
 from streams.state import ClusterState
 
 ROW_TYPES: Final[tuple[type[Row], ...]] = (
@@ -19,6 +20,8 @@ ROW_TYPES: Final[tuple[type[Row], ...]] = (
     PreemptionRow,
     DeviceRow,
     AllocationRow,
+    WaitRow,
+    ScaleUpRow,
 )
 
 # By kind. Each gets the event, the object's record, and the state after the event.

@@ -13,6 +13,7 @@ from streams.kinds.record import Owner
 from streams.policy import named_policy
 from streams.rows.row import Row
 from streams.state import ClusterState
+from streams.state.workloads import workload_of
 
 _StatedTime = Annotated[str | None, "TIMESTAMP"]  # as the API server wrote it
 
@@ -33,6 +34,7 @@ class PodRow(Row, frozen=True):
     condition: str | None  # "Scheduled", or the reason why it is not
     condition_message: str | None
     condition_since: _StatedTime
+    workload: str | None
 
 
 # What the views show beyond the projection. It is not in the record, where a change to it would count as a change.
@@ -97,5 +99,6 @@ def pod_rows(event: Event, pod: Pod, state: ClusterState) -> list[Row]:
         condition="Scheduled" if scheduled.status == "True" else scheduled.reason,
         condition_message=scheduled.message,
         condition_since=scheduled.last_transition_time,
+        workload=workload_of(state, pod),
     )
     return [row]
