@@ -112,7 +112,7 @@ class Obstacles:
         if reason.plugin in _CLOSED:
             return self._closed(reason, group)
         holders = name_some(reason.holders)
-        held = f" ({holders})" if holders else ""
+        held = f" ({holders})" if holders and reason.holders[0] not in reason.message else ""
         form = _SENTENCE_FORMS.get(reason.plugin, "{node} {message}{held}")
         text = form.format(node=node.key, message=reason.message, holders=holders, held=held)
         is_same_everywhere = (
