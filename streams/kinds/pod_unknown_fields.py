@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from types import GenericAlias
 from typing import Any, Final
 
 import msgspec
@@ -38,16 +40,22 @@ def _merged(read: Schema, harmless: Names) -> Names | None:
 KNOWN_FIELDS: Final = _merged({"spec": SPEC_FIELDS, "status": STATUS_FIELDS}, HARMLESS) or {}
 
 
-def _struct(names: Names, strict: bool = True) -> Any:
-    """A type that refuses any other name. It takes an object or a list of them, since the names do not say which."""
-    fields: list[Any] = []
-    for name, inner in names.items():
-        nested = None if inner is None else _struct(inner)
-        fields.append((name, Raw, NULL) if nested is None else (name, nested | list[nested] | None, None))  # type: ignore[valid-type]
-    return msgspec.defstruct("Known", fields, forbid_unknown_fields=strict, gc=False)
+def _inner_types(names: Names) -> tuple[tuple[str, Any], ...]:
+    """A nested field takes an object or a list of them, since the names do not say which."""
+    structs = {name: _struct(_inner_types(inner)) for name, inner in names.items() if inner is not None}
+    return tuple(
+        (name, structs[name] | GenericAlias(list, structs[name]) if name in structs else Raw) for name in names
+    )
 
 
-_check = msgspec.json.Decoder(_struct(KNOWN_FIELDS, strict=False)).decode
+@cache
+def _struct(fields: tuple[tuple[str, Any], ...], strict: bool = True) -> Any:
+    """A type that refuses any other field."""
+    optional = [(name, Raw, NULL) if type is Raw else (name, type | None, None) for name, type in fields]
+    return msgspec.defstruct("Known", optional, forbid_unknown_fields=strict, gc=False)
+
+
+_check = msgspec.json.Decoder(_struct(_inner_types(KNOWN_FIELDS), strict=False)).decode
 
 
 def unknown_fields(pod: Raw) -> list[str]:
