@@ -37,7 +37,7 @@ _OBSTACLES: dict[Callable[[Sketch], None], int] = {
     volumes.exclusive_claim: 1,
     volumes.volume_limits: 3,
     volumes.missing_driver: 2,
-    volumes.zonal_volume: 1,
+    volumes.zonal_volume: 2,
     volumes.pinned_volume: 1,
     volumes.unfinished_claim: 2,
     volumes.static_volumes: 3,

@@ -29,17 +29,19 @@ def _with(obj: Any, *path: str | int, to: object) -> Any:
     return {name: each for name, each in (obj | {step: value}).items() if each is not None}
 
 
-def _labels(obj: Json, choices: Mapping[str, Sequence[str]]) -> Edits:
+def _labels(sketch: Sketch, obj: Json, choices: Mapping[str, Sequence[str]]) -> Edits:
+    """A label that nothing selects by is not worth the model's time."""
     for key, values in choices.items():
-        yield from (_with(obj, "metadata", "labels", key, to=value) for value in (*values, None))
+        if repr(key) in sketch.rules_text:
+            yield from (_with(obj, "metadata", "labels", key, to=value) for value in (*values, None))
 
 
-def _namespace(_sketch: Sketch, namespace: Json) -> Edits:
-    return _labels(namespace, {"team": ("x", "y"), "stage": ("live", "test")})
+def _namespace(sketch: Sketch, namespace: Json) -> Edits:
+    return _labels(sketch, namespace, {"team": ("x", "y"), "stage": ("live", "test")})
 
 
-def _node(_sketch: Sketch, node: Json) -> Edits:
-    yield from _labels(node, NODE_LABELS)
+def _node(sketch: Sketch, node: Json) -> Edits:
+    yield from _labels(sketch, node, NODE_LABELS)
     spec = node.get("spec", {})
     taints = None if spec.get("taints") else [{"key": TAINT_KEYS[0], "effect": "NoSchedule"}]
     yield _with(node, "spec", "taints", to=taints)
@@ -51,7 +53,7 @@ def _node(_sketch: Sketch, node: Json) -> Edits:
 
 def _pod(sketch: Sketch, pod: Json) -> Edits:
     spec, status = pod["spec"], pod.get("status", {})
-    yield from _labels(pod, {"app": (*APPS, "new"), "tier": ("front", "back")})
+    yield from _labels(sketch, pod, {"app": (*APPS, "new"), "tier": ("front", "back")})
     if "containerStatuses" in status:
         shrunk = spec["containers"][0]["resources"]
         done = {"resources": shrunk, "allocatedResources": shrunk["requests"]}
@@ -73,8 +75,8 @@ def _pod(sketch: Sketch, pod: Json) -> Edits:
             )
 
 
-def _volume(_sketch: Sketch, volume: Json) -> Edits:
-    yield from _labels(volume, {ZONE: ZONES, "speed": ("fast",)})
+def _volume(sketch: Sketch, volume: Json) -> Edits:
+    yield from _labels(sketch, volume, {ZONE: ZONES, "speed": ("fast",)})
     yield _with(volume, "spec", "capacity", "storage", to="20Gi")
     if volume.get("status", {}).get("phase") != "Bound":
         yield _with(volume, "spec", "claimRef", to=None)

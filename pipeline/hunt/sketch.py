@@ -1,5 +1,6 @@
 """A small random cluster in the making: a few nodes, a pod that is to wait, and what stands in its way."""
 
+from functools import cached_property
 from itertools import count
 
 from pipeline.lab import manifests
@@ -22,6 +23,12 @@ class Sketch:
         self.namespace: str = self.pod["metadata"]["namespace"]
         self.objects = [*(manifests.namespace(name, labels) for name, labels in NAMESPACES.items()), *self.nodes]
         self.spares = [self.new_node(NODES[len(self.nodes)]), self.new_neighbour(dice.choice(self.nodes))]
+
+    @cached_property
+    def rules_text(self) -> str:
+        """Of the finished sketch: all that may select by a label, which a volume's own labels do too."""
+        objects = (self.pod, *self.objects)
+        return repr([each if each["kind"] == "PersistentVolume" else each | {"metadata": None} for each in objects])
 
     def name(self, prefix: str) -> str:
         return f"{prefix}-{next(self._numbers)}"

@@ -108,7 +108,8 @@ class Play:
     def _update(self, key: Key, new: Json) -> None:
         old, self._present[key] = self._present[key], new
         patch = merge_patch(*(manifest(key.kind, each, self._version) for each in (old, new)))
-        status = patch.pop("status", {}) | merge_patch(later_status(key.kind, old), later_status(key.kind, new))
+        was, becomes = later_status(key.kind, old), later_status(key.kind, new)
+        status = patch.pop("status", {}) | merge_patch(was, becomes) | dict.fromkeys(was.keys() - becomes.keys())
         if key.kind == "ResourceClaim" and "allocation" in status:  # the API takes an allocation whole or not at all
             status["allocation"] = later_status(key.kind, new).get("allocation")
         operations = []
