@@ -14,6 +14,7 @@ from pipeline.hunt.report import Miss, coverage_lines, disagreement_file, read_b
 from pipeline.hunt.search import Catch, search
 from pipeline.hunt.stage import Stage, Unplayable
 from pipeline.hunt.trial import BACKOFF_SECONDS
+from pipeline.lab.client import ApiError
 from pipeline.lab.control_plane import SCHEDULER, ControlPlane
 from pipeline.lab.manifests import Json
 from pipeline.lab.programs import ProgramError
@@ -48,7 +49,8 @@ def hunt(settings: HuntSettings, format: Format) -> bool:
     baseline = read_baseline(settings.baseline) if settings.baseline else None
     out, written, catch = _out_folder(settings.out), _given_configuration(settings.scheduler_config), Catch()
     gates = settings.config.feature_gates
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     cut_short: BaseException | None = None
     with ControlPlane(
         settings.binaries, written | _OWN_SETTINGS, feature_gates=gates, scheduler_flags=["-v=3"]
@@ -61,8 +63,8 @@ def hunt(settings: HuntSettings, format: Format) -> bool:
             search(stage, plane.version, config, settings.seed, settings.seconds, catch)
         except (KeyboardInterrupt, ProgramError) as error:
             cut_short = error
-        except ConnectionError as error:
-            cut_short = ProgramError(f"the API server stopped answering: {error}")
+        except (ConnectionError, ApiError) as error:
+            cut_short = ProgramError(f"the API server failed: {error}")
     misses = write_catch(catch, out, _settings_remarks(written, gates))
     _print(catch, misses, out, format)
     if cut_short:
