@@ -20,12 +20,12 @@ _SIZE_LIMIT = 1 << 20
 _MODELLED = (
     *("NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit"),
     *("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone", "PodTopologySpread", "InterPodAffinity"),
-    "NodeDeclaredFeatures",
+    *("DynamicResources", "NodeDeclaredFeatures"),
 )
 # Stock plugins that never reject a pod, or that the model covers in another way.
 _HARMLESS = (
     *("GangScheduling", "DeferredPodScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount"),
-    *("PrioritySort", "SchedulingGates", "DefaultPreemption", "DefaultBinder", "DynamicResources", "ImageLocality"),
+    *("PrioritySort", "SchedulingGates", "DefaultPreemption", "DefaultBinder", "ImageLocality"),
     *(
         "NodeResourcesBalancedAllocation",
         "SelectorSpread",
