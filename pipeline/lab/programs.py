@@ -64,9 +64,9 @@ class Programs:
         command = [*guard, str((self._binaries / program).absolute()), *flags]
         with self.log_file(program).open("ab") as log:
             try:
-                # In a session of its own, so that Ctrl-C reaches only us, and the servers stop in order.
+                # In a process group of its own, so that Ctrl-C reaches only us, and the servers stop in order.
                 self.running[program] = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, start_new_session=True
+                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, process_group=0
                 )
             except OSError as error:
                 raise ProgramError(f"{self._binaries / program} cannot be run: {error.strerror}") from error
