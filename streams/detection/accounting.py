@@ -1,4 +1,4 @@
-"""Asks whether the model can account for a rejection. If it cannot, the scheduler knows something that we do not."""
+"""Asks whether the model can account for a rejection. If not, the scheduler knows something that it does not."""
 
 from collections.abc import Collection
 from contextlib import closing
@@ -34,7 +34,9 @@ _OBJECTIONS_KEPT = 8
 Objections = dict[str, list[str]]
 
 
-class Account(NamedTuple):
+class RejectionCheck(NamedTuple):
+    """The outcome of holding a rejection against the model."""
+
     problem: str | None = None  # why the rejection is not accounted for
     cause: Cause | None = None  # where the pod fits already: the change that the attempt came too early for
     patience: int = 0  # for how long what is still on its way may yet settle the problem
@@ -45,28 +47,28 @@ def blame_for(context: Context, pod: Pod) -> Blame:
     return blame(pod.rejection or "", bool(context.setup.profile(pod.rules.scheduler).added_affinity))
 
 
-def account_by_message(context: Context, pod: Pod) -> Account:
+def account_by_message(context: Context, pod: Pod) -> RejectionCheck:
     """For a rejection that was not watched."""
     if unmodelled_in(pod, context.setup.behaviour):  # the pod is unknown already, whatever the words
-        return Account()
+        return RejectionCheck()
     if (pod.rejection or "").startswith(_ERROR):
-        return Account("the attempt ended in an error", patience=MINUTE)
+        return RejectionCheck("the attempt ended in an error", patience=MINUTE)
     blamed = blame_for(context, pod)
     if blamed.unknown:
-        return Account(f"no modelled filter says {blamed.unknown[0]!r}")
+        return RejectionCheck(f"no modelled filter says {blamed.unknown[0]!r}")
     affinity = pod.rules.node_affinity
     # Some versions leave out the nodes that a pod's node name or local volume rules out beforehand.
     if blamed.is_short and not (pod.claims or (affinity and affinity.named_nodes() is not None)):
-        return Account("some nodes were rejected with no reason given, as an extender may do")
+        return RejectionCheck("some nodes were rejected with no reason given, as an extender may do")
     if PolicyExtender.name in blamed.filters and not enforced_policy(pod):
-        return Account("a policy engine rejected a pod that does not ask for it")
-    return Account()
+        return RejectionCheck("a policy engine rejected a pod that does not ask for it")
+    return RejectionCheck()
 
 
-def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *, is_repeat: bool) -> Account:
+def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *, is_repeat: bool) -> RejectionCheck:
     """At some moment of the attempt, each blamed filter must have objected to some node, and the pod fitted none."""
     if unmodelled_in(pod, context.setup.behaviour):
-        return Account()
+        return RejectionCheck()
     by_message = account_by_message(context, pod)
     filters, visibility = shape.prepare(), context.visibility
     if by_message.problem or not visibility.clear_throughout(shape.reads, context.now - REPORTING_DELAY):
@@ -83,7 +85,7 @@ def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *,
         fits = None
     unexplained -= _objecting(filters, unexplained, context, objections, None)
     if not (fits or unexplained):
-        return Account(None, cause)
+        return RejectionCheck(None, cause)
     earliest = QueuePosition(context, pod).earliest_decision() - REPORTING_DELAY
     if is_repeat:  # an Event told of it, and those wait in a rate limiter of their own
         earliest = min(earliest, context.now - LOOK_BACK)
@@ -98,10 +100,10 @@ def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *,
                 cause = cause or cause_of(change)
                 fits = None if _was_seen_so(filters, context, fits, blamed) else fits
             if not (fits or unexplained):
-                return Account(None, cause)
+                return RejectionCheck(None, cause)
     if fits:
-        return Account(f"by the model it fitted {fits}", patience=_BINDING_DELAY, fitted_throughout=True)
-    return Account(f"the model finds no node that {min(unexplained)} objects to", patience=_BINDING_DELAY)
+        return RejectionCheck(f"by the model it fitted {fits}", patience=_BINDING_DELAY, fitted_throughout=True)
+    return RejectionCheck(f"the model finds no node that {min(unexplained)} objects to", patience=_BINDING_DELAY)
 
 
 def lost_events(context: Context, kinds: Collection[str]) -> str | None:

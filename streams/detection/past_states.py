@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, dropwhile, takewhile
+from typing import Any
 
 from msgspec.structs import replace
 
 from streams.detection.context import Context
 from streams.fit import Filters, kinds_read
 from streams.fit.beginnings import nodes_touched
+from streams.fit.filter import Filter
 from streams.kinds.pod import Pod
 from streams.selectors import matches
 from streams.state import Change, ClusterState
@@ -31,14 +33,21 @@ def known_since(context: Context, kinds: Collection[str]) -> int | None:
     return None if watched is None else max(watched, context.change_log.complete_since({*kinds, ASSUMPTION}))
 
 
+def looks_afar(filters: Iterable[Filter[Any]]) -> bool:
+    """Whether what is on other nodes can matter to one of the filters."""
+    return any(not (each.static or each.local) for each in filters)
+
+
 def bearing_on(changes: Iterable[Change], pod: Pod, filters: Filters, node: str) -> Iterator[Change]:
     """Leaves out those that cannot alter whether the pod fits that node, which in a large cluster is nearly all."""
-    looks_afar = any(not (each.static or each.local) for each in filters)
+    is_afar, is_static = looks_afar(filters), all(each.static for each in filters)
     selectors = [selector for each in filters for selector in each.pod_selectors()]
     reads = kinds_read(filters)
 
     def is_related(other: object) -> bool:
-        return isinstance(other, Pod) and (
+        if not (isinstance(other, Pod) and (selectors or pod.claims or other.rules.anti_affinity)):
+            return False
+        return (
             any(matches(selector, other.labels) for selector in selectors)
             or any(matches(term.selector, pod.labels) for term in other.rules.anti_affinity)
             or not set(pod.claims).isdisjoint(other.claims)
@@ -46,10 +55,11 @@ def bearing_on(changes: Iterable[Change], pod: Pod, filters: Filters, node: str)
 
     for change in changes:
         if change.kind == "Pod":
-            bears = change.key == pod.key or node in nodes_touched(change) or is_related(change.old or change.new)
-            bears = bears or is_related(change.new)
+            bears = change.key == pod.key or (
+                not is_static and (node in nodes_touched(change) or is_related(change.old) or is_related(change.new))
+            )
         elif change.kind == "Node":
-            bears = looks_afar or change.key == node
+            bears = is_afar or change.key == node
         else:
             bears = change.kind in reads or change.kind == ASSUMPTION
         if bears:

@@ -33,7 +33,7 @@ class LeftoverLabel(NamedTuple):
     policy: str | None  # the key of the policy that set it, if that was ever seen
     since: int
     what: str  # what became of the policy, such as "was deleted"
-    story: Entry
+    evidence: Entry
     trigger: str
     is_certain: bool
 
@@ -109,22 +109,22 @@ class LabelAudit:
                 )
             else:
                 continue
-            story = (revision.since, f"The policy {policy} {what}{made_by(revision.actor)}.{detail}")
-            return LeftoverLabel(node, key, mark, policy, revision.since, what, story, revision.version, certain)
+            evidence = (revision.since, f"The policy {policy} {what}{made_by(revision.actor)}.{detail}")
+            return LeftoverLabel(node, key, mark, policy, revision.since, what, evidence, revision.version, certain)
         if mark.first_seen > since:
             return None
         if live:
-            story = (
+            evidence = (
                 context.now,
                 f"No rule of the policy {mark.policy_name} has held for {node} during the grace period.",
             )
             return LeftoverLabel(
-                node, key, mark, next(iter(latest)), mark.first_seen, "no longer calls for it", story, key, False
+                node, key, mark, next(iter(latest)), mark.first_seen, "no longer calls for it", evidence, key, False
             )
         what = "does not set it" if latest else "does not exist"
-        story = (
+        evidence = (
             mark.first_seen,
             f"The label {key}={mark.value} was first seen on {node}, with no policy that sets it.",
         )
         certain = certain and mark.kind not in context.visibility.partial
-        return LeftoverLabel(node, key, mark, next(iter(latest), None), mark.first_seen, what, story, key, certain)
+        return LeftoverLabel(node, key, mark, next(iter(latest), None), mark.first_seen, what, evidence, key, certain)

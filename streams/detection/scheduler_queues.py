@@ -50,7 +50,9 @@ class _Write(Struct, array_like=True):
     came_alone: bool  # no other decision was written meanwhile, or just before
 
 
-class Queue(Struct):
+class SchedulerQueue(Struct):
+    """What one scheduler has been seen to do."""
+
     active: int = 0  # the last sign of work
     decided: int = 0  # the last binding or rejection
     silent: int = 0  # the middle of the last long silence that has ended
@@ -74,14 +76,14 @@ class Queue(Struct):
 class SchedulerQueues(Struct):
     """The record, which the `scheduler-backlog` detector keeps. `QueuePosition` answers questions from it."""
 
-    queues: dict[str, Queue] = {}
+    queues: dict[str, SchedulerQueue] = {}
     pods: dict[str, QueuedPod] = {}
     lag: WatchLag = field(default_factory=WatchLag)
 
-    def queue_of(self, setup: Setup, pod: Pod) -> Queue:
+    def queue_of(self, setup: Setup, pod: Pod) -> SchedulerQueue:
         """The profiles of one scheduler share a queue."""
         name = "" if setup.holds_lease(pod.rules.scheduler) else pod.rules.scheduler
-        return self.queues.get(name) or self.queues.setdefault(name, Queue())
+        return self.queues.get(name) or self.queues.setdefault(name, SchedulerQueue())
 
     def note_work(self, context: "Context", pod: Pod) -> None:
         position = QueuePosition(context, pod)

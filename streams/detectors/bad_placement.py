@@ -1,6 +1,6 @@
 """A pod was given a node that one filter refused at every moment at which the decision could have been made."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import closing
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from streams.detection.causes import Cause, cause_of
 from streams.detection.detector import Decision, Detector
 from streams.detection.journal import Entry, made_by
 from streams.detection.open_findings import Draft
-from streams.detection.past_states import bearing_on, changes_since, is_binding, known_since, unseen
+from streams.detection.past_states import bearing_on, changes_since, is_binding, known_since, looks_afar, unseen
 from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
@@ -43,6 +43,7 @@ class Suspect(Struct):
     earliest: int = 0  # when the decision could first have been made
     cause: Cause | None = None
     is_liftable: bool = False  # more objects could lift every one of the reasons
+    looks_afar: bool = True  # pods and nodes elsewhere bear on one of them
 
 
 class Memory(Struct):
@@ -66,7 +67,8 @@ class BadPlacement(Detector[Memory]):
         earliest = self._earliest(pod, reads) if reasons else None
         if earliest is None:
             return
-        lasting = self._lasting_objectors(pod, node, filters, {reason.plugin for reason in reasons}, earliest)
+        objectors = [each for each in filters if any(reason.plugin == each.name for reason in reasons)]
+        lasting = self._lasting_objectors(pod, node, objectors, earliest)
         if not lasting:
             return
         reasons = [reason for reason in reasons if reason.plugin in lasting]
@@ -77,7 +79,8 @@ class BadPlacement(Detector[Memory]):
             if each.name in lasting
             for obstacle in each.obstacles(self.state.nodes[node])
         )
-        suspect.cause = self._unseen_change(pod, node, filters)
+        suspect.looks_afar = looks_afar(each for each in objectors if each.name in lasting)
+        suspect.cause = self._unseen_change(pod, node, objectors)
         self.memory.suspects[pod.key] = suspect
         self.wake_at(context.now + _HOLD, pod.key)
 
@@ -88,7 +91,9 @@ class BadPlacement(Detector[Memory]):
         if change.kind == "Pod" and not is_binding(change):
             return
         for key, suspect in list(self.memory.suspects.items()):
-            if key != change.key or change.kind not in ("Pod", ASSUMPTION):
+            is_own = key == change.key and change.kind in ("Pod", ASSUMPTION)
+            is_elsewhere = change.kind == "Pod" or (change.kind == "Node" and change.key != suspect.node)
+            if not is_own and (suspect.looks_afar or not is_elsewhere):
                 with self.state.without("Pod", key):
                     objectors = {reason.plugin for reason in self._objections(suspect.pod, suspect.node)}
                 suspect.reasons = [reason for reason in suspect.reasons if reason.plugin in objectors]
@@ -117,34 +122,36 @@ class BadPlacement(Detector[Memory]):
             return None
         return earliest if earliest >= known else None
 
-    def _lasting_objectors(self, pod: Pod, node: str, filters: Filters, objectors: set[str], earliest: int) -> set[str]:
+    def _lasting_objectors(self, pod: Pod, node: str, objectors: Filters, earliest: int) -> set[str]:
         """Each filter is followed alone, since the scheduler's own view mixes states that the watches show apart."""
         # A working scheduler hears of other kinds a moment later than of pods.
         margin = REPORTING_DELAY if QueuePosition(self.context, pod).queue.active > earliest else 0
+        past = changes_since(self.context, earliest - margin, kinds_read(objectors))
         changes = [
-            change
-            for change in bearing_on(
-                changes_since(self.context, earliest - margin, kinds_read(filters)), pod, filters, node
-            )
-            if change.time >= earliest or change.kind != "Pod"
+            each for each in bearing_on(past, pod, objectors, node) if each.time >= earliest or each.kind != "Pod"
         ]
-        objectors = self._objecting_throughout(pod, node, objectors, changes)
-        if any(each.name in objectors and not (each.static or each.local) for each in filters):
+        if any(change.listed for change in changes):  # it may have happened at any time
+            return set()
+        names, is_afar = {each.name for each in objectors}, looks_afar(objectors)
+        names = self._objecting_throughout(pod, node, names, changes, is_local=not is_afar)
+        if names and is_afar:
             # The pods that were bound meanwhile may all have been decided before this one.
-            objectors = self._objecting_throughout(pod, node, objectors, (c for c in changes if not is_binding(c)))
-        return objectors
+            others = [change for change in changes if not is_binding(change)]
+            names = self._objecting_throughout(pod, node, names, others, is_local=False)
+        return names
 
-    def _objecting_throughout(self, pod: Pod, node: str, objectors: set[str], changes: Iterable[Change]) -> set[str]:
+    def _objecting_throughout(
+        self, pod: Pod, node: str, names: set[str], changes: list[Change], *, is_local: bool
+    ) -> set[str]:
         with closing(self.state.rewind(changes)) as undone:
-            for change in undone:
-                if change.listed:  # it may have happened at any time
-                    return set()
-                if node in self.state.nodes:
+            for earlier, _ in zip((*changes[1:], None), undone, strict=False):
+                # On the node itself a binding only takes room, so the state before a run of them is the best.
+                if node in self.state.nodes and not (is_local and earlier and is_binding(earlier)):
                     then = self.state.pending.get(pod.key, pod)
-                    objectors = {reason.plugin for reason in self._objections(then, node, objectors)}
-                if not objectors:
+                    names = {reason.plugin for reason in self._objections(then, node, names)}
+                if not names:
                     break
-        return objectors
+        return names
 
     def _unseen_change(self, pod: Pod, node: str, filters: Filters) -> Cause | None:
         """The latest change without which the pod would have fitted."""

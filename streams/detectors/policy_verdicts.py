@@ -18,11 +18,11 @@ from streams.timestamps import MINUTE, format_duration
 
 _STALE = "stale-policy"
 _BYPASS = "policy-bypass"
-# Long after an edit, an engine that failed open is a likelier story than one that still holds the old rules.
+# Long after an edit, an engine that failed open is likelier than one that still holds the old rules.
 _RECENT_EDIT = 30 * MINUTE
 
 
-def _story(key: str, revision: Revision) -> Entry:
+def _revision_entry(key: str, revision: Revision) -> Entry:
     by = made_by(revision.actor)
     if revision.policy is None:
         return revision.since, f"The policy {key} was deleted{by}."
@@ -94,7 +94,7 @@ class PolicyVerdicts(Detector[NoMemory]):
     def _report_absent_policy(self, pod: Pod, engine: PolicyEngine, key: str, latest: Revision | None) -> None:
         context = self.context
         since = latest.since if latest else context.visibility.first_seen[engine.kind]
-        story = _story(key, latest) if latest else (since, f"No policy {key} has been seen from here on.")
+        revision = _revision_entry(key, latest) if latest else (since, f"No policy {key} has been seen from here on.")
         mistyped = [
             name for policy in context.history.of(engine.kind).earlier(key)[:1] for name in policy.unknown_strategies
         ]
@@ -108,7 +108,7 @@ class PolicyVerdicts(Detector[NoMemory]):
             since,
             summary,
             f"Restart {engine.plugin} to clear its cache, then delete the pod or wait for the scheduler's flush.{hint}",
-            [story, rejection_entry(context.now, pod)],
+            [revision, rejection_entry(context.now, pod)],
             policy=key,
             reason="rejected",
             cause=f"{engine.kind}/{key}",
@@ -136,7 +136,7 @@ class PolicyVerdicts(Detector[NoMemory]):
             summary,
             f"Restart {engine.plugin} so that it loads the current policy, then delete the pod or wait for the flush.",
             [
-                _story(key, latest),
+                _revision_entry(key, latest),
                 rejection_entry(now, pod),
                 (now, f"{measured} only the earlier rule, {earlier.forbids}, forbids."),
             ],
@@ -168,7 +168,7 @@ class PolicyVerdicts(Detector[NoMemory]):
         )
         values, grace = readings(rule, node, self.state.metrics), format_duration(self.context.setup.grace)
         evidence = [
-            _story(key, latest),
+            _revision_entry(key, latest),
             (now, f"On {node} {values}, and the policy has forbidden that node for at least {grace}."),
             (now, f"The pod was given {node}{made_by(decision.actor)}."),
         ]

@@ -5,8 +5,8 @@ from collections.abc import Collection, Hashable
 from msgspec import Struct
 
 from streams.detection.accounting import (
-    Account,
     Objections,
+    RejectionCheck,
     account,
     account_by_message,
     is_explained_now,
@@ -32,7 +32,7 @@ _SETTLE = "settle freed room"
 # The last part of the grace period is the scheduler's to show that it is past the pod. The first is for the backoff.
 _PROOF_TIME = 10 * SECOND
 # Findings that account for a rejection, or for the pod's waiting, better than this detector's would.
-_BETTER_STORIES = ("stale-policy", "stale-cache")
+_PREFERRED_KINDS = ("stale-policy", "stale-cache")
 
 
 class Memory(Struct, rename={"rejected": "waits"}):
@@ -115,7 +115,7 @@ class RequeueMiss(Detector[Memory]):
         finding = context.finding(self.name, pod.uid)
         if rejected.fits_since is None or rejected.problem or (finding and finding.severity != "info"):
             return
-        if self._has_better_story(pod):
+        if self._is_otherwise_reported(pod):
             return
         elected = context.leadership.elected if context.setup.holds_lease(pod.rules.scheduler) else 0
         start = max(rejected.fits_since, rejected.time or 0, elected)
@@ -166,8 +166,8 @@ class RequeueMiss(Detector[Memory]):
             context.report(draft_miss(context, pod, rejected, node, start, doubt), pod)
             rejected.episodes += 1
 
-    def _has_better_story(self, pod: Pod) -> bool:
-        return any(self.context.is_open(kind, pod.uid) for kind in _BETTER_STORIES)
+    def _is_otherwise_reported(self, pod: Pod) -> bool:
+        return any(self.context.is_open(kind, pod.uid) for kind in _PREFERRED_KINDS)
 
     def _note_pod(self, change: Change) -> None:
         key, context, old = change.key, self.context, change.old
@@ -194,7 +194,7 @@ class RequeueMiss(Detector[Memory]):
             later = self.context.journal.entries(key, parse_time(finding.detected_at) + 1)
             self.context.resolve(self.name, rejected.uid, ending, later)
 
-    def _note_account(self, pod: Pod, rejected: RejectedPod, outcome: Account) -> None:
+    def _note_account(self, pod: Pod, rejected: RejectedPod, outcome: RejectionCheck) -> None:
         context = self.context
         was_open = not rejected.is_final
         rejected.problem, rejected.is_final = outcome.problem, not outcome.patience
@@ -204,7 +204,7 @@ class RequeueMiss(Detector[Memory]):
         elif outcome.patience:
             if not was_open:
                 self.wake_at(context.now + outcome.patience, f"{UNEXPLAINED} {pod.key}")
-        elif context.setup.judges(pod.rules.scheduler) and not self._has_better_story(pod):
+        elif context.setup.judges(pod.rules.scheduler) and not self._is_otherwise_reported(pod):
             context.report(draft_unexplained(context, pod, rejected), pod)
 
     def _account_again(self, key: str, *, last_time: bool) -> None:
@@ -214,12 +214,12 @@ class RequeueMiss(Detector[Memory]):
         context, pod = self.context, self.state.pods[key]
         shape = self.follower.settled_shape(key) if last_time else self.follower.shape_of(key)
         if shape and is_explained_now(context, pod, shape, self._objections):
-            self._note_account(pod, rejected, Account())
+            self._note_account(pod, rejected, RejectionCheck())
         elif last_time:
             if key in self.state.assumptions or QueuePosition(context, pod).may_lag_since(rejected.time or 0):
                 self.wake_at(self.next_look(rejected.time or rejected.first_seen), f"{UNEXPLAINED} {key}")
             else:
-                final = Account(rejected.problem, fitted_throughout=rejected.fitted_throughout)
+                final = RejectionCheck(rejected.problem, fitted_throughout=rejected.fitted_throughout)
                 self._note_account(pod, rejected, final)
 
     def _stop_fitting(self, key: str) -> None:

@@ -193,7 +193,7 @@ class StaleLabels(Detector[Memory]):
         by_label = f"by the label {first.label}, though the policy {policy} {first.what}."
         affinity = "needs that label" if let_onto else "avoids that label, and it would fit there without it"
         evidence: list[Entry] = [
-            first.story,
+            first.evidence,
             (now, f"The label {first.label} is still on {nodes}, {format_duration(now - first.since)} later."),
             (steering.time, f"The pod's node affinity {affinity}."),
             (steering.time, f"The pod was given {given}.")
@@ -230,7 +230,7 @@ class StaleLabels(Detector[Memory]):
             f"The label {first.label} is on {nodes}, though the policy {name} {first.what}.",
             _advice(first),
             [
-                first.story,
+                first.evidence,
                 (self.context.now, f"The label is still on {nodes}. It steers any pod whose affinity names it."),
             ],
             node=first.node,

@@ -34,4 +34,5 @@ def test_the_lease_that_the_configuration_names_is_read(name, tmp_path):
     renamed, config = tmp_path / "renamed", tmp_path / "scheduler.yaml"
     renamed.write_bytes(b"".join(lines_of(name)).replace(b"kube-scheduler", b"placer"))
     config.write_text(CONFIG)
+    assert "scheduler-down" not in alarms(renamed)
     assert alarms(renamed, "--scheduler-config", config) == ["scheduler-down"]

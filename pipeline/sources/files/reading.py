@@ -28,24 +28,29 @@ from pipeline.sources.files.scheduler_log.log import SchedulerLog
 from pipeline.sources.files.scheduler_log.logged_pods import DUMP_NEEDED, logged_pods
 from pipeline.sources.files.scratch import ScratchFile
 from pipeline.sources.files.time_order import TimeOrder
+from pipeline.sources.objects import is_scheduler_lease
 from pipeline.wording import counted
 from streams.events import Event
 from streams.missing_input import command_for
 from streams.timestamps import MINUTE
 
 _STREAMED = (InputFormat.INCIDENT, InputFormat.RECORDING, InputFormat.KUBECTL_WATCH)
+_ALREADY_CHOSEN = (InputFormat.INCIDENT, InputFormat.SCHEDULER_LOG)  # no Lease is left out of these
 _EARLIER_SAMPLE = 20_000
 _PODS_NAMED = 10
 _COLLECTING = 10 * MINUTE  # by which a bundle's logs may outlast the newest timestamp in its objects
 
 
 def _date_flags(format: InputFormat, options: ReadOptions) -> str:
-    """Those of the given flags that date a file of this format."""
+    """Those of the given flags that date a file of this format, or change what is kept of it."""
     flags: dict[str, object] = {}
     if format is InputFormat.SCHEDULER_LOG:
         flags = {"--log-year": options.log_year, "--log-zone": options.log_zone}
     elif format in (InputFormat.DUMP, InputFormat.KUBECTL_WATCH):
         flags = {"--at": options.at}
+    namespace, _, name = options.lease.partition("/")
+    if name and not is_scheduler_lease(namespace, name, "") and format not in _ALREADY_CHOSEN:
+        flags["Lease"] = options.lease
     return " ".join(f"{name} {value}" for name, value in flags.items() if value is not None)
 
 
