@@ -265,7 +265,8 @@ class Processor:
         values = msgspec.json.decode(event.object, type=MetricSample).values
         check_values(values.values())
         old, new = self.state.metrics.get(name), Metric(name, "", values, context.now)
-        context.history.note_sample(new, context.setup.grace)
+        # A decision can be much older than the binding that shows it.
+        context.history.note_sample(new, 3 * context.setup.grace)
         context.deadlines.set(_METRIC_WATCH, name, context.now + SAMPLE_LIFE)
         if old is None or old.values != values:
             self._changes.apply(Change(context.now, events.METRIC, name, old, new))
