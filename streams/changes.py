@@ -119,6 +119,7 @@ class Changes:
     def fold_scheduler_event(self, event: Event) -> bool:
         if event.type != DELETED and (refusal := read_refusal(event.object)):
             self._context.refusals.note(refusal, self._context.now)
+            self._detectors.tell("on_refusal", "", refusal)
             return True
         if event.type != DELETED and (notice := read_notice(event.object)):
             self._detectors.tell("on_notice", "", notice, event.type == LISTED)

@@ -17,6 +17,7 @@ _HOOKS = (
     "on_rejection",
     "on_report",
     "on_notice",
+    "on_refusal",
     "on_log",
     "on_visible",
     "on_blind",

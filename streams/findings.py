@@ -28,6 +28,7 @@ KINDS: Final = (
     "unexplained-rejection",
     "late-retry",
     "scheduler-backlog",
+    "stalled-workload",
 )
 
 MUTE_ANNOTATION: Final = "schedaudit.io/mute"
@@ -57,6 +58,11 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     pod_uid: str | None = None
     muted: bool = False  # the pod or its namespace opted out of alerts with MUTE_ANNOTATION
     workload: str | None = None  # Kind/namespace/name
+
+    @property
+    def namespace(self) -> str:
+        """The pod's, else the policy's or the workload's. A finding about the whole cluster has none."""
+        return (self.pod or self.policy or (self.workload or "").partition("/")[2]).rpartition("/")[0]
 
 
 def at_least(severity: str, threshold: str) -> bool:

@@ -6,7 +6,6 @@ from typing import Final, Literal
 
 import msgspec
 
-from pipeline.alerts.settings import namespace_of
 from streams.findings import Finding
 
 Status = Literal["firing", "resolved"]
@@ -35,7 +34,7 @@ def group_of(finding: Finding) -> Group:
         return Group(*common, cause=finding.cause)
     if finding.policy:
         return Group(*common, policy=finding.policy)
-    return Group(*common, reason=finding.reason or "", namespace=namespace_of(finding))
+    return Group(*common, reason=finding.reason or "", namespace=finding.namespace)
 
 
 class Alert(msgspec.Struct, frozen=True):

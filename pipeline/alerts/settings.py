@@ -6,10 +6,8 @@ from pathlib import Path
 
 from streams.findings import Finding, at_least
 
-
-def namespace_of(finding: Finding) -> str:
-    """The pod's namespace, else the policy's. A finding about the whole cluster has none."""
-    return (finding.pod or finding.policy or "").rpartition("/")[0]
+# It is always `info`, so a route that names it can only mean to have it sent.
+_SENT_BY_NAME = "stalled-workload"
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class RoutingRule:
             (self.kind, finding.kind),
             (self.severity, finding.severity),
             (self.cluster, finding.cluster),
-            (self.namespace, namespace_of(finding)),
+            (self.namespace, finding.namespace),
         )
         return all(any(fnmatchcase(value, each) for each in patterns) for patterns, value in fields if patterns)
 
@@ -41,7 +39,11 @@ class Routing:
         if finding.muted or any(mute.matches(finding) for mute in self.mutes):
             return False
         severe = at_least(finding.severity, self.least_severity)
-        return any(route.matches(finding) and (severe or route.severity) for route in self.routes)
+        by_name = finding.kind == _SENT_BY_NAME
+        return any(
+            route.matches(finding) and (severe or route.severity or (by_name and _SENT_BY_NAME in route.kind))
+            for route in self.routes
+        )
 
 
 @dataclass(frozen=True)

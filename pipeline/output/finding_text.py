@@ -148,7 +148,7 @@ def _print_wrapped(label: str, text: str, width: int) -> None:
 
 
 def _subject(finding: Finding) -> str:
-    return finding.pod or finding.policy or finding.node or ""
+    return finding.pod or finding.policy or finding.node or finding.workload or ""
 
 
 def _day_and_time(time: str) -> str:

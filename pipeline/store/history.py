@@ -187,11 +187,11 @@ class History:
 def select_findings(
     findings: Iterable[Finding], namespace: str | None, since: int | None, until: int | None
 ) -> list[Finding]:
-    """Those about the namespace's pods or policies that lasted into the window, oldest first."""
+    """Those about the namespace's pods, policies or workloads that lasted into the window, oldest first."""
     selected = [
         finding
         for finding in findings
-        if (namespace is None or (finding.pod or finding.policy or "").startswith(f"{namespace}/"))
+        if namespace in (None, finding.namespace)
         and (since is None or finding.resolved_at is None or parse_time(finding.resolved_at) >= since)
         and (until is None or parse_time(finding.since) <= until)
     ]

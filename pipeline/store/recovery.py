@@ -57,7 +57,7 @@ def _go_on(damage: Damaged) -> None:
 
 def _fault(finding: Finding) -> str:
     """What two findings share if they are one alarm, whatever their ids."""
-    subject = finding.pod_uid or finding.pod or finding.node
+    subject = finding.pod_uid or finding.pod or finding.node or finding.workload
     return f"{finding.kind} {finding.severity} {subject} {finding.policy}"
 
 

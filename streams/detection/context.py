@@ -85,7 +85,7 @@ class Context(Struct):
             draft = draft._replace(workload=workload_of(self.state, pod))
         if draft.severity == "info":
             draft = draft._replace(trigger=f"{draft.trigger} info")
-        self.findings.raise_finding(self.now, subject, draft, pod, isinstance(pod, Pod) and self._is_muted(pod))
+        self.findings.raise_finding(self.now, subject, draft, pod, self._is_muted(draft, pod))
         self._announce()
         if lingers:
             self.clear_after(draft.kind, subject, LINGER)
@@ -125,6 +125,7 @@ class Context(Struct):
         if self.on_finding:
             self.on_finding(self.findings.changes[-1])
 
-    def _is_muted(self, pod: Pod) -> bool:
-        namespace = self.state.namespaces.get(pod.namespace)
-        return pod.muted or (namespace is not None and namespace.muted)
+    def _is_muted(self, draft: Draft, pod: Pod | str | None) -> bool:
+        name = pod.namespace if isinstance(pod, Pod) else draft.workload.split("/")[1] if draft.workload else ""
+        namespace = self.state.namespaces.get(name)
+        return draft.muted or (isinstance(pod, Pod) and pod.muted) or (namespace is not None and namespace.muted)

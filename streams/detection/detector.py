@@ -8,7 +8,7 @@ from msgspec import Struct
 from streams.detection.context import Context
 from streams.events import LogNote
 from streams.findings import Finding
-from streams.kinds.event import Notice
+from streams.kinds.event import Notice, Refusal
 from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.timestamps import SECOND
@@ -57,6 +57,9 @@ class Detector(Generic[Memory]):
 
     def on_notice(self, notice: Notice, is_listed: bool) -> None:
         """An Event tells of a preemption, an eviction or a scale-up. The pod may be gone, and a listed Event old."""
+
+    def on_refusal(self, refusal: Refusal) -> None:
+        """An Event says that a controller could not create a pod. `context.refusals` has it already."""
 
     def on_log(self, pod: str, note: LogNote) -> None:
         """A line of the scheduler's log, which the journal has already."""

@@ -31,6 +31,7 @@ class Draft(NamedTuple):
     workload: str | None = None  # by default the pod's
     recap: str = ""  # the summary in the past tense, for when the finding has resolved
     follow_up: str = ""  # the advice for then; for a finding about a past decision, once its pod is gone
+    muted: bool = False  # for a finding that has no pod to say so
 
     def doubted(self, now: int, doubt: str | None) -> "Draft":
         """Only `info`, with the doubt in its evidence, if there is one."""

@@ -27,6 +27,15 @@ class Refusals(Struct):
         if controller in self.by_controller and not lacks_pods(state, controller):
             del self.by_controller[controller]
 
+    def holds_up(self, state: ClusterState, controller: str, now: int) -> bool:
+        """Whether the controller still cannot create a pod, by its own status or by an Event."""
+        record, refusal = controller_record(state, controller), self.by_controller.get(controller)
+        if record and record.refusal:
+            return True
+        if record is None and state.tables.get(controller.partition("/")[0]):  # its kind is watched, so it is gone
+            return False
+        return refusal is not None and now - refusal.last < _LIFE and lacks_pods(state, controller) is not False
+
     def current(self, state: ClusterState, now: int) -> list[Refusal]:
         return [
             each

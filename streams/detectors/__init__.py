@@ -20,6 +20,7 @@ from streams.detectors.scheduler_down import SchedulerDown
 from streams.detectors.stale_cache import StaleCache
 from streams.detectors.stale_labels import StaleLabels
 from streams.detectors.stale_nomination import StaleNomination
+from streams.detectors.stalled_workload import StalledWorkload
 from streams.detectors.stuck_victim import StuckVictim
 from streams.detectors.stuck_volume import StuckVolume
 from streams.detectors.volume_overcommit import VolumeOvercommit
@@ -45,6 +46,7 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     PreemptionLoop,
     StaleNomination,
     LogNotes,
+    StalledWorkload,
     Waits,  # reads where RequeueMiss has found that pods fit
     SchedulerBacklog,  # last, so that the others see the queues as they were before a decision
 )

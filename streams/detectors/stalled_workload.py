@@ -54,7 +54,9 @@ class StalledWorkload(Detector[Memory]):
             self._note_refused(f"{change.kind}/{change.key}", change.time)
 
     def on_refusal(self, refusal: Refusal) -> None:
-        if self.context.refusals.holds_up(self.state, refusal.controller, self.context.now):
+        stall = self.memory.stalls.get(chain_from(self.state, refusal.controller)[-1])
+        is_known = stall is not None and refusal.controller in stall.refused
+        if not is_known and self.context.refusals.holds_up(self.state, refusal.controller, self.context.now):
             self._note_refused(refusal.controller, min(refusal.first, self.context.now))
 
     def on_visible(self, kinds: Collection[str]) -> None:
@@ -162,7 +164,7 @@ class StalledWorkload(Detector[Memory]):
             recap=f"{workload} was stalled from {format_clock(stall.since)}. The diagnosis was: {summary}",
             follow_up="Nothing needs doing now. `schedaudit waits` shows what the stall cost.",
         )
-        context.report(draft, None, subject=workload, muted=bool(pods) and all(map(context.is_muted, pods)))
+        context.report(draft._replace(muted=bool(pods) and all(pod.muted for pod in pods)), None, subject=workload)
 
 
 def _created(pod: Pod, now: int) -> int:

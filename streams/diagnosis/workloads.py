@@ -11,7 +11,7 @@ from streams.timestamps import format_clock
 from streams.wording import abridged, truncated
 
 _SHORT_NAMES = {"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob"}
-_CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 _LONGEST_REFUSAL = 300
 
 
@@ -37,7 +37,7 @@ def _workloads_in(context: Context, namespace: str) -> set[str]:
 
 def _controllers_in(state: ClusterState, namespace: str) -> list[str]:
     return [
-        f"{kind}/{key}" for kind in _CONTROLLER_KINDS for key in state.tables[kind] if key.startswith(f"{namespace}/")
+        f"{kind}/{key}" for kind in CONTROLLER_KINDS for key in state.tables[kind] if key.startswith(f"{namespace}/")
     ]
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from pipeline.alerts.grouping import Alert, Message
-from pipeline.alerts.settings import SinkSettings, namespace_of
+from pipeline.alerts.settings import SinkSettings
 from pipeline.alerts.sinks.base import Sink
 from pipeline.alerts.wording import shorten, some_of
 from pipeline.wording import counted
@@ -31,7 +31,8 @@ def render(alert: Alert, settings: SinkSettings, now: int, last_resolved: Sequen
         "description": first.advice,
         "count": str(number),
         "pods": some_of(finding.pod for finding in findings),
-        "namespaces": some_of(map(namespace_of, findings)),
+        "workloads": some_of(finding.workload for finding in findings if not finding.pod),
+        "namespaces": some_of(finding.namespace for finding in findings),
         "nodes": some_of(finding.node for finding in findings),
         "finding": first.id,
     }

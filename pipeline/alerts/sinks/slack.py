@@ -51,6 +51,7 @@ def _facts(message: Message) -> dict[str, str]:
     since = parse_time(alert.started_at if whole_alert else min(finding.since for finding in findings))
     facts = {
         "Pods": some_of(finding.pod for finding in findings),
+        "Workloads": some_of(finding.workload for finding in findings if not finding.pod),
         "Nodes": some_of(finding.node for finding in findings),
         "Cause": group.cause,
         "Policy": some_of(finding.policy for finding in findings),
