@@ -23,7 +23,8 @@ class Evictions:
             return budgets[0].key
         for budget in budgets:
             spare = self._spare.get(budget.key, 0)
-            is_free = pod.key in self._unready and (budget.always_allows_unhealthy or spare >= 0)
+            is_met = spare >= 0 and budget.desired_healthy > 0  # the API does not count one that demands no pod
+            is_free = pod.key in self._unready and (budget.always_allows_unhealthy or is_met)
             if not is_free and spare < 1:
                 return budget.key
         return None

@@ -68,6 +68,7 @@ DRAINS = {
     "the first has nowhere to go": ([A, B, running("c", "n2", 4), budget(3, 2)], {"a": "stranded", "b": "blocked"}),
     "placing a pending pod refills it": ([A, pod("w", app="web"), budget(1, 1)], {"a": "n2", "w": "n2"}),
     "an unready pod costs no budget": ([running("a", "n1", ready="False"), budget(1, 1)], {"a": "n2"}),
+    "unless the budget demands no pod": ([running("a", "n1", ready="False"), budget(0, 0)], {"a": "blocked"}),
     "priority goes first": ([A, pod("w").requests(cpu=4).spec(priority=5)], {"a": "stranded", "w": "n2"}),
     "another scheduler's pod": ([A.spec(schedulerName="other")], {"a": "unknown"}),
 }

@@ -16,6 +16,8 @@ def add_workloads(dice, plane):
     for number, (name, (cpu, memory)) in enumerate(zip(NODES, sizes, strict=True)):
         labels = {ZONE: ZONES[number % len(ZONES)], "disk": dice.one("ssd", "hdd")}
         plane.add_node(name, labels, cpu=f"{cpu}m", memory=f"{memory}Gi")
+    # A dump with volumes and no class would seem to have left the classes out.
+    plane.create(manifest("storage.k8s.io/v1", "StorageClass", "unused", provisioner="disk.example.com"))
     wanted = {"agent": len(NODES)}
     _add(plane, "DaemonSet", "agent", _template(plane, "agent", 1000, cpu=100))
     for number, priority in enumerate(dice.sample(range(100), _WORKLOADS)):

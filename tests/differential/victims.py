@@ -143,6 +143,8 @@ def _differences(processor, answer, tally):
     state = processor.state
     preemption = DefaultPreemption(Subject(state.pods[key], state, processor.context.setup))
     candidates = [preemption.candidate(state.nodes[node]) for node in victims]
+    if processor.context.setup.behaviour.version < (1, 24):  # these lose the count on the way to an extender
+        candidates = [each._replace(violations=0) for each in candidates]
     if (violations := {each.node: each.violations for each in candidates}) != answer["violations"]:
         yield f"the budgets that are broken count {violations}, and should count {answer['violations']}"
     if answer["chosen"]:
