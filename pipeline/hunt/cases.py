@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
-from pipeline.export.reproducer.play import merge_patch
-from pipeline.export.reproducer.rehearsal import Rehearsal
+from pipeline.export.reproducer.dry_run import DryRun
+from pipeline.export.reproducer.procedure import merge_patch
 from pipeline.export.reproducer.scene import KINDS, Key, Scene, Step, staged
 from pipeline.hunt import devices, obstacles, volumes
 from pipeline.hunt.edits import edits_of
@@ -66,9 +66,9 @@ class _Variant(NamedTuple):
 
 def case_of(scene: Scene) -> Case | None:
     """None unless the model is certain that the pod fits nowhere before the scene's one step, and fits after it."""
-    rehearsal = Rehearsal(scene)
-    before = _rejecters(rehearsal, scene.pod.name)
-    return _case(rehearsal, scene, before) if before else None
+    dry_run = DryRun(scene)
+    before = _rejecters(dry_run, scene.pod.name)
+    return _case(dry_run, scene, before) if before else None
 
 
 def cases(seed: int, version: str, config: Config) -> Iterator[Case | None]:
@@ -91,16 +91,16 @@ def cases(seed: int, version: str, config: Config) -> Iterator[Case | None]:
 
 def _cases_of_a_sketch(dice: Dice, version: str, config: Config) -> Iterator[Case]:
     empty = Scene(Key("Pod", ""), "", "", version, {}, [], config)
-    sketch = _sketch(Sketch(dice, Rehearsal(empty).processor.context.setup.behaviour))
+    sketch = _sketch(Sketch(dice, DryRun(empty).processor.context.setup.behaviour))
     if any(each["kind"] not in KINDS for each in (*sketch.objects, *sketch.spares)):
         return
     profiles = config.scheduler.profiles if config.scheduler else ()
     scheduler = dice.choice(profiles).scheduler_name if profiles else None
     objects = {_key(each): _staged(each, scheduler) for each in (*sketch.objects, sketch.pod)}
     scene = replace(empty, pod=_key(sketch.pod), objects=objects)
-    rehearsal = Rehearsal(scene)
-    rehearsal.processor.stop_detecting()
-    before = _rejecters(rehearsal, scene.pod.name)
+    dry_run = DryRun(scene)
+    dry_run.processor.stop_detecting()
+    before = _rejecters(dry_run, scene.pod.name)
     if not before:
         return
     steps = [Step(_key(each), _staged(each, scheduler), 0) for each in sketch.spares]
@@ -108,12 +108,12 @@ def _cases_of_a_sketch(dice: Dice, version: str, config: Config) -> Iterator[Cas
         steps += [Step(key, new, 0) for new in edits_of(sketch, stored | {"kind": key.kind})]
     dice.shuffle(steps)
     for step in steps:
-        if case := _case(rehearsal, replace(scene, steps=[step]), before):
+        if case := _case(dry_run, replace(scene, steps=[step]), before):
             yield case
         old = objects.get(step.key)
         if old and step.object and "nodeName" in step.object.get("spec", {}).keys() - old.get("spec", {}).keys():
-            rehearsal.take(Step(step.key, None, 0))  # a binding cannot be taken back
-        rehearsal.take(Step(step.key, old, 0))
+            dry_run.take(Step(step.key, None, 0))  # a binding cannot be taken back
+        dry_run.take(Step(step.key, old, 0))
 
 
 def _sketch(sketch: Sketch) -> Sketch:
@@ -146,9 +146,9 @@ def _drop_label_keys(value: object) -> None:
         _drop_label_keys(each)
 
 
-def _rejecters(rehearsal: Rehearsal, pod: str) -> Rejecters:
+def _rejecters(dry_run: DryRun, pod: str) -> Rejecters:
     """Empty unless the model is certain that the pod fits nowhere."""
-    processor = rehearsal.processor
+    processor = dry_run.processor
     if processor.verdict(pod) != NO_FIT:
         return {}
     filters = filters_for(Subject(processor.state.pods[pod], processor.state, processor.context.setup))
@@ -162,10 +162,10 @@ def _rejecters(rehearsal: Rehearsal, pod: str) -> Rejecters:
     }
 
 
-def _case(rehearsal: Rehearsal, scene: Scene, before: Rejecters) -> Case | None:
+def _case(dry_run: DryRun, scene: Scene, before: Rejecters) -> Case | None:
     """Takes the scene's step. One plugin alone must have kept the pod off the nodes that it then fits."""
-    processor, pod = rehearsal.processor, scene.pod.name
-    change = rehearsal.take(scene.steps[0])
+    processor, pod = dry_run.processor, scene.pod.name
+    change = dry_run.take(scene.steps[0])
     after = processor.explain(pod) if change.old is not change.new and processor.verdict(pod) == FITS else None
     if after is None or any(processor.verdict(other) != NO_FIT for other in processor.state.pending if other != pod):
         return None

@@ -10,9 +10,9 @@ import msgspec
 import yaml
 
 from pipeline.errors import UserError
+from pipeline.export.reproducer.dry_run import DryRun
 from pipeline.export.reproducer.folder import ReportText, write_scene
-from pipeline.export.reproducer.play import Play
-from pipeline.export.reproducer.rehearsal import Rehearsal
+from pipeline.export.reproducer.procedure import Procedure
 from pipeline.hunt.search import Catch, Confirmed
 from streams.detection.known_bugs import KnownBug, Pattern, known_bug
 
@@ -71,7 +71,7 @@ def _slug(pattern: Pattern) -> str:
 
 def _known(confirmed: Confirmed) -> KnownBug | None:
     scene, pattern = confirmed.case.scene, confirmed.case.pattern
-    processor = Rehearsal(replace(scene, message=confirmed.result.rejection)).processor
+    processor = DryRun(replace(scene, message=confirmed.result.rejection)).processor
     pod, version = processor.state.pods[scene.pod.name], processor.context.setup.behaviour.version
     bug = known_bug(pod, [pattern.plugin], pattern.change, version)
     return bug if bug and bug.pattern == pattern else None
@@ -106,12 +106,12 @@ def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence
 
 
 def _disagreement(confirmed: Confirmed) -> str:
-    play = Play(confirmed.case.scene)
-    steps = [[each for each in action.commands if each.startswith("k ")] for action in play.actions]
+    procedure = Procedure(confirmed.case.scene)
+    steps = [[each for each in action.commands if each.startswith("k ")] for action in procedure.actions]
     written = {
         "disagreement": confirmed.result.text,
-        "before the change": [f"kubectl{each[1:]}" for step in steps[: play.first_change] for each in step],
-        "the change": [f"kubectl{each[1:]}" for step in steps[play.first_change :] for each in step],
-        "files": play.manifests,
+        "before the change": [f"kubectl{each[1:]}" for step in steps[: procedure.first_change] for each in step],
+        "the change": [f"kubectl{each[1:]}" for step in steps[procedure.first_change :] for each in step],
+        "files": procedure.manifests,
     }
     return yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(written)), sort_keys=False, width=120)

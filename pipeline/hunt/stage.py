@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pipeline.export.reproducer.operations import LONG_GRACE_SECONDS, Operation, Sign
-from pipeline.export.reproducer.play import Play
+from pipeline.export.reproducer.procedure import Procedure
 from pipeline.lab import manifests
 from pipeline.lab.client import ApiError, path_of
 from pipeline.lab.control_plane import SCHEDULER, ControlPlane
@@ -83,11 +83,11 @@ class Stage:
             found["metadata"]["labels"] = written["metadata"].get("labels")
             self._plane.request("PUT", path_of(written), found)
 
-    def carry_out(self, play: Play, operations: Iterable[Operation], settle: float) -> None:
+    def carry_out(self, procedure: Procedure, operations: Iterable[Operation], settle: float) -> None:
         """Does not wait for the rejection, which `answer_to` tells from a placement."""
         plane = self._plane
         for operation in operations:
-            written = play.manifests.get(operation.file, {})
+            written = procedure.manifests.get(operation.file, {})
             match operation.verb:
                 case "create" | "apply":
                     self.create(written)
@@ -104,17 +104,18 @@ class Stage:
                 case "await-nomination":
                     self._await_nomination(written)
 
-    def placement(self, play: Play, pod: Json) -> str:
+    def placement(self, procedure: Procedure, pod: Json) -> str:
         """What shows that the pod has been given a node, or nothing."""
-        own, *on_volumes = play.signs
+        own, *on_volumes = procedure.signs
         found = (
-            self._read(each, sign) for each, sign in [(pod, own), *((play.manifests[s.file], s) for s in on_volumes)]
+            self._read(each, sign)
+            for each, sign in [(pod, own), *((procedure.manifests[s.file], s) for s in on_volumes)]
         )
         return next(filter(None, found), "")
 
-    def answer_to(self, play: Play, pod: Json) -> Answer:
+    def answer_to(self, procedure: Procedure, pod: Json) -> Answer:
         def answer() -> Answer | None:
-            if where := self.placement(play, pod):
+            if where := self.placement(procedure, pod):
                 return Answer(True, where)
             conditions = self._plane.get(pod)["status"].get("conditions", ())
             return next((Answer(False, each["message"]) for each in conditions if each["status"] == "False"), None)

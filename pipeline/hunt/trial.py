@@ -4,7 +4,7 @@ import time
 from enum import Enum
 from typing import NamedTuple
 
-from pipeline.export.reproducer.play import Play
+from pipeline.export.reproducer.procedure import Procedure
 from pipeline.hunt.cases import Case
 from pipeline.hunt.stage import ANSWER_SECONDS, Stage, Unplayable
 from pipeline.lab.client import ApiError
@@ -43,8 +43,8 @@ THOROUGH = Pace(settle=0.6, idle=BACKOFF_SECONDS + 1.5)
 class Trial:
     def __init__(self, stage: Stage, case: Case, pace: Pace) -> None:
         self._stage, self._case, self._pace = stage, case, pace
-        self._play = Play(case.scene)
-        self._pod = self._play.manifests[self._play.pod_file]
+        self._procedure = Procedure(case.scene)
+        self._pod = self._procedure.manifests[self._procedure.pod_file]
         self._attempts: list[str] = []
 
     def run(self) -> Result:
@@ -54,13 +54,13 @@ class Trial:
             return Result(Outcome.VOID, str(error))
         finally:
             self._stage.clear()
-            if len(self._play.signs) > 1:
+            if len(self._procedure.signs) > 1:
                 time.sleep(_UNBINDING_SECONDS)
 
     def _result(self) -> Result:
-        stage, play = self._stage, self._play
-        self._act(slice(play.first_change))
-        is_placed, rejection = stage.answer_to(play, self._pod)
+        stage, procedure = self._stage, self._procedure
+        self._act(slice(procedure.first_change))
+        is_placed, rejection = stage.answer_to(procedure, self._pod)
         if is_placed:
             return Result(
                 Outcome.DISAGREED, f"The model has it fit nowhere, and the scheduler placed it ({rejection})."
@@ -71,15 +71,17 @@ class Trial:
             return Result(Outcome.VOID, f"it was not {self._case.pattern.plugin} that rejected the pod: {rejection}")
         self._await_idleness(self._pace.settle / 2)
         self._attempts.clear()
-        self._act(slice(play.first_change, None))
-        where = stage.poll(lambda: stage.placement(play, self._pod), self._pace.idle) or self._placement_once_idle()
+        self._act(slice(procedure.first_change, None))
+        where = (
+            stage.poll(lambda: stage.placement(procedure, self._pod), self._pace.idle) or self._placement_once_idle()
+        )
         return (self._placed(where, Result(Outcome.RETRIED)) if where else self._ask_a_twin())._replace(
             rejection=rejection
         )
 
     def _act(self, which: slice) -> None:
-        operations = (operation for action in self._play.actions[which] for operation in action.operations)
-        self._stage.carry_out(self._play, operations, self._pace.settle)
+        operations = (operation for action in self._procedure.actions[which] for operation in action.operations)
+        self._stage.carry_out(self._procedure, operations, self._pace.settle)
 
     def _note_attempts(self) -> list[str]:
         new = self._stage.new_attempts()
@@ -97,25 +99,25 @@ class Trial:
         """A scheduler that is starved of cpu is silent too. So it must first try a newer pod, which fits nowhere."""
         self._attempts += self._stage.await_attempt_of_a_new_pod(self._pod["spec"].get("schedulerName"))
         self._await_idleness(self._pace.idle)
-        return self._stage.placement(self._play, self._pod)
+        return self._stage.placement(self._procedure, self._pod)
 
     def _ask_a_twin(self) -> Result:
-        last = self._play.manifests[self._play.proof_file]
+        last = self._procedure.manifests[self._procedure.proof_file]
         twin: Json = last | {"metadata": last["metadata"] | {"name": "twin"}}
         self._stage.create(twin)
-        is_placed, text = self._stage.answer_to(self._play, twin)
+        is_placed, text = self._stage.answer_to(self._procedure, twin)
         self._note_attempts()
         pod, tried = key_of(self._pod), self._attempts
         # The twin's own binding may well wake the pod.
         if pod in tried[: tried.index(key_of(twin))] if key_of(twin) in tried else tried:
-            if self._stage.placement(self._play, self._pod):
+            if self._stage.placement(self._procedure, self._pod):
                 return Result(Outcome.RETRIED)
             if is_placed:
                 return Result(Outcome.VOID, "the pod was tried in the middle of the change")
         if not is_placed:
             fits = ", ".join(self._case.nodes)
             return Result(Outcome.DISAGREED, f"The model has it fit {fits}, and the scheduler said: {text}")
-        placed = f"was bound to {text}" if len(self._play.signs) == 1 else "was given a node"
+        placed = f"was bound to {text}" if len(self._procedure.signs) == 1 else "was given a node"
         proof = (
             f"After the change the scheduler tried a newer pod, and then no pod for {self._pace.idle:g} s, with a "
             f"backoff of {BACKOFF_SECONDS} s. Its log has no attempt for the waiting pod. A twin of it then {placed}."
@@ -124,7 +126,7 @@ class Trial:
 
     def _placed(self, where: str, result: Result) -> Result:
         """A claim or a volume may not tell on which node."""
-        if len(self._play.signs) > 1 or where in self._case.nodes:
+        if len(self._procedure.signs) > 1 or where in self._case.nodes:
             return result
         fits = ", ".join(self._case.nodes)
         return Result(Outcome.DISAGREED, f"The model has it fit only {fits}, and the scheduler bound it to {where}.")

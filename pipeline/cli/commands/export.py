@@ -28,7 +28,7 @@ def command(
     from pipeline.errors import UserError
     from pipeline.export.anonymize import anonymized
     from pipeline.export.incident import extract
-    from pipeline.export.reproducer import check_folder, check_playable, write_reproducer
+    from pipeline.export.reproducer import check_folder, check_reproducible, write_reproducer
     from pipeline.sources.files.incident import IncidentHeader, write_incident
     from pipeline.store.history import History
     from pipeline.terminal import printable
@@ -41,7 +41,7 @@ def command(
     if file:
         _check_file(file, history.store)
     if reproducer:
-        check_playable(finding)
+        check_reproducible(finding)
         check_folder(reproducer)
 
     incident = extract(history, finding)
@@ -49,9 +49,11 @@ def command(
         incident = anonymized(incident)
     shared, said = incident.finding, []
     if reproducer:
-        play = write_reproducer(reproducer, incident)
-        size = f"{counted(len(play.manifests), 'manifest')} and {counted(len(play.actions), 'step')}"
-        said.append(f"Wrote {reproducer}: {size}. Play it on a throwaway cluster with `reproduce.sh --context NAME`.")
+        procedure = write_reproducer(reproducer, incident)
+        size = f"{counted(len(procedure.manifests), 'manifest')} and {counted(len(procedure.actions), 'step')}"
+        said.append(
+            f"Wrote {reproducer}: {size}. Procedure it on a throwaway cluster with `reproduce.sh --context NAME`."
+        )
     if file:
         write_incident(file, IncidentHeader(shared.cluster, shared.id, shared.summary, anonymize), incident.events)
         size = f"{counted(len(incident.events), 'event')} in {file.stat().st_size:,} bytes"

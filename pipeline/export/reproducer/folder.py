@@ -13,7 +13,7 @@ import yaml
 
 from pipeline.errors import UserError
 from pipeline.export.incident import Incident
-from pipeline.export.reproducer.play import Play
+from pipeline.export.reproducer.procedure import Procedure
 from pipeline.export.reproducer.reduction import reduced
 from pipeline.export.reproducer.scene import Json, Scene, no_reproducer, scene_of
 from pipeline.terminal import printable
@@ -37,7 +37,7 @@ def check_folder(folder: Path) -> None:
         raise UserError(f"--reproducer needs a new or an empty folder, and {folder} is neither")
 
 
-def write_reproducer(folder: Path, incident: Incident) -> Play:
+def write_reproducer(folder: Path, incident: Incident) -> Procedure:
     scene = reduced(scene_of(incident))
     if scene is None:
         why = "its objects and their changes do not give the miss with a stock scheduler's profile"
@@ -50,11 +50,11 @@ def write_reproducer(folder: Path, incident: Incident) -> Play:
     return write_scene(folder, scene, ReportText(finding.summary, remarks))
 
 
-def write_scene(folder: Path, scene: Scene, report: ReportText) -> Play:
-    play = Play(scene)
-    manifests = {name: _yaml(written) for name, written in play.manifests.items()}
+def write_scene(folder: Path, scene: Scene, report: ReportText) -> Procedure:
+    procedure = Procedure(scene)
+    manifests = {name: _yaml(written) for name, written in procedure.manifests.items()}
     values = {
-        "play": play,
+        "procedure": procedure,
         "scene": scene,
         "report": report,
         "manifests": manifests,
@@ -73,7 +73,7 @@ def write_scene(folder: Path, scene: Scene, report: ReportText) -> Play:
                 os.replace(Path(draft, name), folder / name)
     except OSError as error:
         raise UserError(f"cannot write {folder}: {error.strerror}") from None
-    return play
+    return procedure
 
 
 def _yaml(written: Json) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from pipeline.export.reproducer.rehearsal import Rehearsal, gives_miss
+from pipeline.export.reproducer.dry_run import DryRun, gives_miss
 from pipeline.export.reproducer.scene import Json, Key, Scene
 from streams.fit.messages import blame
 
@@ -29,7 +29,7 @@ def reduced(scene: Scene, trim_pod: bool = False) -> Scene | None:
 
     The waiting pod's own rules may decide what wakes it. So `trim_pod` is for a caller that tries the result for real.
     """
-    rejecters = Rehearsal(scene).rejecters()
+    rejecters = DryRun(scene).rejecters()
     holds = partial(gives_miss, allowed=rejecters | blame(scene.message).filters if rejecters else set())
     while (smaller := _with_fewer_steps(_with_fewer_objects(scene, holds), holds)) != scene:
         scene = smaller

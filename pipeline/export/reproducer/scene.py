@@ -49,7 +49,7 @@ class Scene:
     config: Config = field(default_factory=Config)  # of a scheduler that is not a stock one
 
 
-def check_playable(finding: Finding) -> None:
+def check_reproducible(finding: Finding) -> None:
     cause_kind = (finding.cause or "").partition("/")[0]
     if finding.kind != "requeue-miss":
         why = f"it is a {finding.kind}, and only a requeue-miss can be played again"

@@ -14,12 +14,12 @@ from streams.timestamps import MINUTE, SECOND
 from streams.verdicts import NO_FIT
 
 
-class Rehearsal:
+class DryRun:
     """A scene's objects in a fold of their own, to which steps can be applied."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self.present = scene, dict(scene.objects)
-        self.processor = processor = Processor("rehearsal")
+        self.processor = processor = Processor("dry_run")
         config = scene.config.updated(Config(server_version=scene.version or None))
         processor.apply(with_payload(SECOND, events.CONFIG, config))
         for kind in WATCHED_KINDS:
@@ -59,15 +59,15 @@ class Rehearsal:
 
 def gives_miss(scene: Scene, allowed: set[str | None]) -> bool:
     """The rejecting filters decide which changes wake a pod, so none may join them, and one must be left."""
-    rehearsal = Rehearsal(scene)
-    processor, rejecting = rehearsal.processor, rehearsal.rejecters()
+    dry_run = DryRun(scene)
+    processor, rejecting = dry_run.processor, dry_run.rejecters()
     if None in rejecting or not rejecting <= allowed or (allowed and not rejecting):
         return False
     for step in scene.steps:
         waiting = processor.state.pending.keys() - processor.state.assumptions.keys()
         if any(processor.verdict(pod) != NO_FIT for pod in waiting):  # a real scheduler might bind it
             return False
-        rehearsal.take(step)
+        dry_run.take(step)
     processor.apply(with_payload(processor.time + MINUTE, events.CONFIG, Config()))
     miss = ("requeue-miss", scene.pod.name, scene.cause)
     return any((finding.kind, finding.pod, finding.cause) == miss for finding in processor.open_findings())

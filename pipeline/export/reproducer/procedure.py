@@ -15,7 +15,9 @@ _NOT_READY = "node.kubernetes.io/not-ready"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-class Play:
+class Procedure:
+    """The files to write and the operations to carry out, in order, to set a scene up and make its changes."""
+
     def __init__(self, scene: Scene) -> None:
         self.manifests: dict[str, Json] = {}  # by file name
         self.actions: list[Action] = []
