@@ -90,6 +90,9 @@ class ShapeCauses:
             return BLIND if may_be_excused else WaitCause("no-node")
         if shape.blocked and (objection := self._objection(shape, current)):
             return objection
+        if current.name == "constraint" and _is_ruled_out(shape, current.detail, group.nodes):
+            self._blocked[shape] = None
+            return current
         name: CauseName = "capacity" if group.short else "fragmentation"
         needs = needs_of(shape)
         resources = group.short or needs.keys()
@@ -148,6 +151,14 @@ def _prepared(shapes: Iterable[Shape]) -> dict[Shape, None]:
     for shape in prepared:
         shape.prepare()
     return prepared
+
+
+def _is_ruled_out(shape: Shape, plugin: str, names: set[str]) -> bool:
+    """Whether a constraint objects to all these nodes whatever their load, so that room on them would not help."""
+    for each in shape.prepare():
+        if each.name == plugin and not each.local:
+            return all(each.obstacles(shape.eligible.nodes[name]) for name in each.may_pass(set(names)))
+    return False
 
 
 def _is_true_on(node: Node, cause: WaitCause, filters: Filters) -> bool:

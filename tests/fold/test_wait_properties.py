@@ -51,7 +51,8 @@ def true_causes(pod, state, setup):
         for name in needs
         if needs[name]
     )
-    return {"fragmentation" if adds_up else "capacity"}
+    everywhere = {each.name for each in filters if all(map(each.obstacles, nodes.values()))}
+    return {"fragmentation" if adds_up else "capacity", *everywhere}
 
 
 def test_the_lives_have_many_causes():

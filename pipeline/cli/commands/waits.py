@@ -1,0 +1,36 @@
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from pipeline.cli import options
+from pipeline.cli.options import DEFAULT_STORE
+from pipeline.output.formats import Format
+
+
+class By(StrEnum):
+    CAUSE = "cause"
+    NAMESPACE = "namespace"
+    WORKLOAD = "workload"
+
+
+def command(
+    *,
+    by: Annotated[By, Option("--by", help="What to sum the time by.")] = By.CAUSE,
+    store: options.Store = DEFAULT_STORE,
+    cluster: options.Cluster = None,
+    namespace: options.Namespace = None,
+    window: options.TimeWindow,
+    output: options.Output = Format.TABLE,
+) -> None:
+    """Say where the time went that pods waited for a node, and what would have saved the most."""
+    from pipeline.cli.waits_text import print_waits
+    from pipeline.explaining.savings import Savings
+    from pipeline.explaining.wait_profile import WaitProfile
+    from pipeline.store.history import History
+
+    since, until = window.bounds()
+    history = History(store)
+    profile = WaitProfile(history, history.choose_cluster(cluster), namespace, since, until)
+    savings = Savings(profile).by_cause() if by == By.CAUSE else {}
+    print_waits(profile, by.value, savings, output)
