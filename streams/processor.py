@@ -12,6 +12,7 @@ from streams.changes import Changes
 from streams.detection.context import Context
 from streams.detection.detector import Detector
 from streams.detector_set import DetectorSet
+from streams.detectors.waits import Waits
 from streams.diagnosis.explanation import explain
 from streams.events import Event, Gap, LogNote, MetricSample, Tick, object_key
 from streams.findings import Finding
@@ -26,6 +27,7 @@ from streams.state import Change
 from streams.state.visibility import expand, metric_kind
 from streams.timestamps import SECOND
 from streams.verdicts import Coverage, Explanation, Reason, Verdict
+from streams.waits.causes import CauseName
 
 _log = logging.getLogger(__name__)
 # A live source ticks every second. After a longer silence it was stopped, and what it says next may be old news.
@@ -153,6 +155,12 @@ class Processor:
         findings = self.context.findings
         changes, findings.changes = findings.changes, []
         return changes
+
+    def take_pending_seconds(self) -> dict[tuple[str, CauseName], float]:
+        """What pods have waited since the last call, by namespace and cause."""
+        waits = self._detectors.by_name[Waits.name]
+        assert isinstance(waits, Waits)
+        return waits.recorder.take_seconds()
 
     def open_findings(self) -> list[Finding]:
         return list(self.context.findings.open.values())

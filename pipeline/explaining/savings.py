@@ -72,7 +72,10 @@ class Savings:
             advice = f"Speed up the provisioner of the storage class {classes}, or create its volumes beforehand."
             return Saving(f"{lead} A pod waited up to {_length(worst)} for its volume. {advice}", worst.seconds)
         diagnosis = Diagnoser(processor.context, ()).diagnose_pod(pod.key)
-        return Saving(f"{lead} At {format_clock(self._time)}, {diagnosis.text}", worst.seconds)
+        text = f"{lead} At {format_clock(self._time)}, {diagnosis.text}"
+        if worst.cause == "fragmentation" and len(diagnosis.remedies) > 1:  # the room is there, so it may do to move
+            text += f" Or: {diagnosis.remedies[1].text}."
+        return Saving(text, worst.seconds)
 
     def _more_nodes(self, totals: Sequence[WaitTotal]) -> Saving:
         resource, seconds = _largest("detail", totals)

@@ -19,11 +19,12 @@ def _gauge(labels: str, help: str) -> MetricDefinition:
 
 
 class PrometheusMetric(Enum):
-    """No label holds the name of a pod, node, namespace or policy, so the series do not grow with a cluster."""
+    """No label names a pod, node or policy, and namespaces are capped, so the series do not grow with a cluster."""
 
     FINDINGS_TOTAL = _counter("cluster kind severity", "Findings opened, muted ones too.")
     OPEN_FINDINGS = _gauge("cluster kind severity", "Findings that are not resolved.")
     MISS_LOST_SECONDS_TOTAL = _counter("cluster", "Seconds that pods waited while they fitted, in requeue misses.")
+    PENDING_SECONDS_TOTAL = _counter("cluster namespace cause", "Seconds that pods waited for a node, by cause.")
     PENDING_PODS = _gauge("cluster verdict", "Unbound pods by verdict; waiting means gated, assumed or not yet tried.")
     UNKNOWN_PODS = _gauge("cluster reason", "Unbound pods that cannot be judged, by reason.")
     WATCH_HEALTHY = _gauge("cluster kind", "1 while this kind can be seen, 0 while it is blind.")

@@ -16,8 +16,11 @@ from streams.verdicts import UNWATCHED, Doubt, Verdict
 
 if TYPE_CHECKING:
     from pipeline.store.writer import ClusterWriter
+    from streams.processor import Processor
 
 Reading = tuple[PrometheusMetric, tuple[str, ...], float]
+_MOST_NAMESPACES = 500
+_OTHER_NAMESPACES = "(other)"
 
 
 class LostTime:
@@ -44,14 +47,33 @@ class LostTime:
         return self._total / SECOND
 
 
+class PendingTime:
+    """Sums the seconds that pods wait, from the time at which it is made."""
+
+    def __init__(self, processor: "Processor") -> None:
+        self.seconds: dict[str, dict[str, float]] = {}  # by namespace and cause
+        self._processor = processor
+        self.advance(counts=False)
+
+    def advance(self, counts: bool) -> None:
+        for (namespace, cause), seconds in self._processor.take_pending_seconds().items():
+            if counts:
+                is_named = namespace in self.seconds or len(self.seconds) < _MOST_NAMESPACES
+                causes = self.seconds.setdefault(namespace if is_named else _OTHER_NAMESPACES, {})
+                causes[cause] = causes.get(cause, 0) + seconds
+
+
 class ClusterMeter:
     def __init__(self, writer: "ClusterWriter") -> None:
         self._writer = writer
         self._opened: Counter[tuple[str, str]] = Counter()
         self._lost = LostTime(writer.open_findings(), writer.processor.time)
+        self._pending = PendingTime(writer.processor)
 
     def committed(self, changes: Iterable[Finding]) -> None:
         is_news = not self._writer.quiet  # a rebuild must not page through a rule on these counters either
+        if not is_news:
+            self._pending.advance(counts=False)
         for finding in changes:
             self._lost.note(finding, is_news)
             if is_news and finding.resolved_at is None:
@@ -70,6 +92,10 @@ class ClusterMeter:
             (cluster,),
             self._lost.seconds(writer.processor.time, not writer.quiet),
         )
+        self._pending.advance(not writer.quiet)
+        for namespace, causes in self._pending.seconds.items():
+            for cause, seconds in causes.items():
+                yield PrometheusMetric.PENDING_SECONDS_TOTAL, (cluster, namespace, cause), seconds
         yield PrometheusMetric.OUTBOX_DROPPED_TOTAL, (cluster,), writer.outbox.dropped
         yield PrometheusMetric.STORE_SIZE_BYTES, (cluster,), writer.size_bytes()
         yield from self._read_coverage()

@@ -14,12 +14,17 @@ from streams.kinds.template import Template
 from streams.state import Change
 from streams.state.workloads import chain_from, workload_of
 from streams.timestamps import MINUTE, SECOND, format_clock, parse_time
+from streams.verdicts import FITS
+from streams.waits.causes import fault_of
 from streams.wording import abridged
 
 _LIMIT = 2 * MINUTE
 # A stall that a list reveals may be old, but the other kinds' lists must come in before it can be diagnosed.
 _FIRST_SIGHT = 30 * SECOND
 _REFUSAL_CHECK = 15 * SECOND
+# Freed room suits a stalled pod until another takes it, and a diagnosis made then would say only that it fits.
+_PATIENCE_WITH_FIT = 20 * SECOND
+_RETRY_AFTER = 3 * SECOND
 # A diagnosis judges every node several times over, so a large cluster's are spread out in time.
 _PAUSE_PER_NODE = SECOND // 1000
 
@@ -142,7 +147,14 @@ class StalledWorkload(Detector[Memory]):
         advice = "Remove what refuses its pods. The controller then creates them by itself, within 17 minutes."
         if summary is None and pods:
             # One that the scheduler has rejected says more than one that waits for its turn.
-            diagnosis = diagnoser.diagnose_pod(next((pod for pod in pods if pod.rejection), pods[0]).key)
+            pod = next((pod for pod in pods if pod.rejection), pods[0])
+            explanation = diagnoser.explain_pod(pod.key)
+            may_pass = explanation.verdict == FITS and pod.rejection and not (pod.nominated or fault_of(context, pod))
+            if may_pass and context.now < stall.since + _LIMIT + _PATIENCE_WITH_FIT:
+                stall.due = context.now + _RETRY_AFTER
+                self._look_at(stall.due)
+                return
+            diagnosis = diagnoser.diagnose(explanation)
             summary, cause = diagnosis.text, diagnosis.cause
             remedy = f"{diagnosis.remedies[0].text}. " if diagnosis.remedies else ""
             advice = f"{remedy}`schedaudit why {workload}` says what is in the way now."

@@ -98,6 +98,9 @@ class Obstacles:
             if reasons := [reason for reason in _one_per_plugin(each.reasons) if reason.plugin != but]:
                 sort = _CLOSED[0] if reasons[0].plugin in _CLOSED else reasons[0].plugin
                 groups.setdefault(sort, []).append(each._replace(reasons=tuple(reasons)))
+        open_nodes = [each for sort, group in groups.items() if sort not in _CLOSED for each in group]
+        if but != PodTopologySpread.name and open_nodes and all(map(self._spread_explains, open_nodes)):
+            return [self._skewed(open_nodes[0].node)]  # they may be full too, but room on them would not help
         if PodTopologySpread.name in groups and self._spread_explains(groups[PodTopologySpread.name][0]):
             groups = {PodTopologySpread.name: groups[PodTopologySpread.name]}
         order = sorted(groups, key=lambda sort: (sort in _CLOSED, sort == NodeResourcesFit.name))

@@ -79,6 +79,7 @@ async def test_metrics_follow_a_miss_from_start_to_end(address, tmp_path):
             stage.wait(10)
             after = await scrape(address)
     assert after["miss_lost_seconds_total", "prod"] == 30 + 40
+    assert after["pending_seconds_total", "scheduler-fault", "prod", "default"] == 30 + 40
     assert after["findings_total", "prod", "requeue-miss", "warning"] == 2
     assert after["open_findings", "prod", "requeue-miss", "warning"] == 1
     assert after["alert_requests_total", "retried", "webhook"] == 1
@@ -99,6 +100,7 @@ async def test_a_restart_counts_no_lost_time_twice_and_a_rebuild_counts_nothing(
     assert rebuilt["open_findings", "prod", "requeue-miss", "warning"] == 1
     assert rebuilt["findings_total", "prod", "requeue-miss", "warning"] == 0
     assert rebuilt["miss_lost_seconds_total", "prod"] == 0
+    assert [key for key in rebuilt if key[0] == "pending_seconds_total"] == []
 
 
 async def test_blindness_shows_as_an_unhealthy_watch_and_unknown_pods(address, tmp_path):
