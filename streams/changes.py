@@ -11,7 +11,7 @@ from streams.kinds.event import read_failed_attempt, read_notice, read_refusal, 
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Policy
-from streams.kinds.registry import READERS
+from streams.kinds.registry import LEASE_KINDS, READERS
 from streams.policy import POLICY_KINDS
 from streams.policy.history import Revision
 from streams.settings import Config
@@ -87,7 +87,7 @@ class Changes:
             version = f"{record.uid} {change.version if new else 'deleted'}"
             policy = new if isinstance(new, Policy) else None
             context.history.of(kind).note(change.key, Revision(context.now, policy, version, change.actor))
-        self._state.apply(change, remember=kind != "Lease" and not context.visibility.is_rebuilding)
+        self._state.apply(change, remember=kind not in LEASE_KINDS and not context.visibility.is_rebuilding)
         context.change_log.note(change)
         detectors.tell_change(change)
         if kind in _ASSUMPTION_SOURCES and (

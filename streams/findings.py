@@ -22,6 +22,7 @@ KINDS: Final = (
     "rollout-skew",
     "stuck-preemption",
     "stuck-volume",
+    "admission-miss",
     # These are always `info`.
     "orphaned-label",
     "missing-policy",

@@ -1,14 +1,12 @@
-"""Checks the credentials, the version, each permission, the scheduler's Lease, and the policy engines."""
+"""Checks the credentials, the version, each permission, the scheduler's Lease, the policy engines and Kueue."""
 
 import asyncio
-import time
-from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
-import msgspec
-
 from pipeline.doctor.check import Check
+from pipeline.doctor.kueue import check_kueue
+from pipeline.doctor.lease import read_lease
 from pipeline.errors import UserError
 from pipeline.sources.cluster import metrics, probe
 from pipeline.sources.cluster.api import Api
@@ -19,10 +17,8 @@ from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES
 from streams.policy.engine import PolicyEngine
 from streams.settings import Config
-from streams.timestamps import SECOND, format_duration, from_datetime
 from streams.versions import NEWEST, OLDEST, parse_version
 
-_RENEWAL_SECONDS = 3.0  # a leader renews every 2
 _NOTHING = "nothing can be watched; `audit` still reads files"
 
 
@@ -45,12 +41,13 @@ async def check_cluster(kubeconfig: Path | None, context: str | None, config: Co
                 Check("credentials", "ok", f"{api.server} answers to {api.credentials}"),
                 check_version(config.kubernetes_version or version, identity.emulated_version),
             ]
-            access, lease, engines = await asyncio.gather(
+            access, lease, engines, kueue = await asyncio.gather(
                 asyncio.gather(*(_check_access(api, resource) for resource in watched_resources(config))),
                 _check_lease(api, scheduler_lease(config)),
                 asyncio.gather(*(_check_engine(api, engine) for engine in ENGINES)),
+                check_kueue(api),
             )
-            return [*checks, *access, lease, *chain(*engines)], identity.uid
+            return [*checks, *access, lease, *chain(*engines), *kueue], identity.uid
     except UserError as error:
         fix = "Choose a kubeconfig and context with which `kubectl get pods` works, with --kubeconfig and --context."
         return [Check("credentials", "failed", str(error), _NOTHING, fix)], None
@@ -89,34 +86,19 @@ async def _check_access(api: Api, resource: Resource) -> Check:
     return Check(name, "ok", "can list and watch" if served else "not served by this cluster, so empty")
 
 
-class _LeaseSpec(msgspec.Struct, rename="camel"):
-    holder_identity: str | None = None
-    lease_duration_seconds: int = 15
-    renew_time: datetime | None = None
-
-
-class _Lease(msgspec.Struct):
-    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
-
-
 async def _check_lease(api: Api, resource: Resource) -> Check:
     name = f"{resource.namespace}/{resource.name}"
     try:
-        lease = await probe.read_one(api, resource, _Lease)
-        if lease is None:
-            fix = "If the scheduler elects under another name, pass its configuration with --scheduler-config."
-            return Check("lease", "warning", f"there is no Lease {name}", resource.kind.loss, fix)
-        spec = lease.spec
-        age = time.time_ns() // 1000 - (from_datetime(spec.renew_time) if spec.renew_time else 0)
-        if age > spec.lease_duration_seconds * SECOND:
-            await asyncio.sleep(_RENEWAL_SECONDS)  # or our clock is ahead of the scheduler's
-            if await probe.read_one(api, resource, _Lease) in (lease, None):
-                when = f"for {format_duration(age)}" if spec.renew_time else "ever"
-                effect = "the scheduler is down, so no pod is placed and no miss is judged"
-                return Check("lease", "failed", f"{name} has not been renewed {when}", effect, "Start kube-scheduler.")
+        lease = await read_lease(api, resource)
     except ApiFailure:
         return Check("lease", "skipped", f"{name} cannot be read")
-    return Check("lease", "ok", f"{name} is held by {spec.holder_identity or 'no one, between leaders'}")
+    if lease is None:
+        fix = "If the scheduler elects under another name, pass its configuration with --scheduler-config."
+        return Check("lease", "warning", f"there is no Lease {name}", resource.kind.loss, fix)
+    if lease.lapse:
+        effect = "the scheduler is down, so no pod is placed and no miss is judged"
+        return Check("lease", "failed", f"{name} has not been renewed {lease.lapse}", effect, "Start kube-scheduler.")
+    return Check("lease", "ok", f"{name} is held by {lease.holder}")
 
 
 async def _check_engine(api: Api, engine: PolicyEngine) -> list[Check]:

@@ -12,9 +12,11 @@ from pipeline.explaining.pod_life import PodLife, read_life, read_ousting
 from pipeline.sources.files.scheduler_log.logged_pods import LoggedPod, logged_pods
 from pipeline.store.history import History
 from streams import events
+from streams.diagnosis.admission import kueue_workloads_of
 from streams.diagnosis.diagnoser import Diagnoser
 from streams.diagnosis.workloads import diagnose_workload, find_workload, pods_of
 from streams.findings import Finding
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.processor import Processor
 from streams.settings import Config
 from streams.state.workloads import workload_of
@@ -99,10 +101,17 @@ class Inquiry:
         if workload is None:
             raise UserError(f"{self.cluster} has no workload {kind}/{namespace}/{name} at {format_time(self.moment)}")
         pods = pods_of(context.state, workload)
-        about_workload = []
-        if text := diagnose_workload(context, workload, pods):
+        about_workload = list(map(self._admission, kueue_workloads_of(context.state, workload)))
+        if not about_workload and (text := diagnose_workload(context, workload, pods)):
             about_workload = [Explanation("", format_time(self.moment), UNKNOWN, (), workload=workload, diagnosis=text)]
         return chain(about_workload, (self._pending(pod.key) for pod in pods if pod.is_pending))
+
+    def _admission(self, workload: KueueWorkload) -> Explanation:
+        found, name = self.diagnoser.diagnose_admission(workload), f"{KUEUE_WORKLOAD.name}/{workload.key}"
+        at, said = format_time(self.moment), workload.refusal
+        return Explanation(
+            "", at, found.verdict, (), said, workload=name, diagnosis=found.text, remedies=found.remedies
+        )
 
     def _pending(self, key: str) -> Explanation:
         explanation, state = self.processor.explain(key), self.processor.state

@@ -156,6 +156,9 @@ def _around(survey: Survey, nodes: set[str], followed: set[str], policies: set[R
 
     for kind, key in policies | survey.causes | survey.unreadable:
         selection.keys[kind].add(key)
+    kind, _, key = (finding.workload or "").partition("/")
+    if finding.pod is None and kind in WATCHED_KINDS:
+        selection.keys[kind].add(key)
     _add_related(selection)
     return Scope(
         selection.keys, followed, {name for policy in revisions for name in (*policy.metrics, policy.ranks_by)}

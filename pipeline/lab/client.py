@@ -11,8 +11,10 @@ from pipeline.lab.manifests import Json
 LOOPBACK = "127.0.0.1"
 _CLUSTER_SCOPED = {
     "APIService",
+    "ClusterQueue",
     "ClusterRole",
     "ClusterRoleBinding",
+    "Cohort",
     "CSIDriver",
     "CSINode",
     "CustomResourceDefinition",
@@ -22,6 +24,7 @@ _CLUSTER_SCOPED = {
     "Node",
     "PersistentVolume",
     "PriorityClass",
+    "ResourceFlavor",
     "ResourceSlice",
     "RuntimeClass",
     "StorageClass",

@@ -11,7 +11,7 @@ from msgspec import Raw
 from pipeline.sources.redact import redact_object
 from streams.events import Event
 from streams.kinds.event import is_kept
-from streams.kinds.registry import WATCHED_KINDS
+from streams.kinds.registry import WATCHED_KINDS, watched_as
 
 MAX_OBJECT_BYTES: Final = 16 << 20  # etcd takes 1.5 MiB
 MAX_DEPTH: Final = 200
@@ -83,10 +83,12 @@ def fields_event(
     if not name:
         raise ValueError(f"a {kind} has no name")
     namespace = _decode_text(metadata.get("namespace", _NULL)) or ""
+    api_kind = watched.part_of[0] if watched.part_of else kind
+    kind = watched_as(own_kind or api_kind, name)
     if kind == "Lease" and not is_scheduler_lease(namespace, name, lease):
         return None
 
-    kept: dict[str, Any] = {**fields} if own_kind else {"kind": kind, **fields} | {"kind": kind}
+    kept: dict[str, Any] = {**fields} if own_kind else {"kind": api_kind, **fields} | {"kind": api_kind}
     kept["metadata"] = metadata
     try:
         redact_object(kind, kept)

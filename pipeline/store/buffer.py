@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 
 from pipeline.store.columns import ROW
 from streams.events import TICK, Event
+from streams.kinds.registry import LEASE_KINDS
 from streams.rows.pod import PodRow
 from streams.rows.row import Row
 
@@ -77,7 +78,7 @@ class EventBuffer:
         self._add_line(_encode(fields), event.object)
         self.stop += 1
         if self.only_heartbeats:
-            self.only_heartbeats = (event.type == TICK or event.kind == "Lease") and not rows
+            self.only_heartbeats = (event.type == TICK or event.kind in LEASE_KINDS) and not rows
             self.has_tick |= event.type == TICK
 
     def _add_line(self, fields: bytes, body: bytes | msgspec.Raw) -> None:

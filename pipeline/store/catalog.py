@@ -14,6 +14,7 @@ from pipeline.store.columns import SEGMENT_COLUMNS, row_views
 from pipeline.store.engine import file_list, literal, statement
 from pipeline.store.manifest import Manifest, cluster_folder
 from pipeline.store.refold import Log, is_outdated
+from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES
 
 _COMMENT = re.compile(r"^\s*--.*\n", re.MULTILINE)
@@ -52,15 +53,20 @@ def read_definitions(folder: str) -> list[Definition]:
 
 
 def _policy_definitions() -> dict[str, Definition]:
-    """Each joins the policies of all engines."""
+    """Each joins the policies of all engines. The history also has those by which Kueue admits."""
 
-    def of_all(rows: str) -> str:
-        kinds = (literal(engine.kind) for engine in ENGINES)
-        return " UNION ALL ".join(f"SELECT *, {kind} AS policy_kind FROM {rows.format(kind)}" for kind in kinds)
+    def of_all(rows: str, *admission_kinds: str) -> str:
+        return " UNION ALL ".join(
+            f"SELECT *, {literal(kind)} AS policy_kind, {kind in admission_kinds} AS is_admission_policy "
+            f"FROM {rows.format(literal(kind))}"
+            for kind in (*(engine.kind for engine in ENGINES), *admission_kinds)
+        )
 
+    admission = (name for name, kind in WATCHED_KINDS.items() if kind.is_admission_policy)
+    versions = of_all("internal.versions({})", *admission)
     texts = {
         "policy_states": f"CREATE MACRO internal.policy_states(t) AS TABLE {of_all('internal.state_at({}, t)')}",
-        "policy_history": f"CREATE VIEW internal.policy_history AS {of_all('internal.versions({})')}",
+        "policy_history": f"CREATE VIEW internal.policy_history AS {versions}",
     }
     return {f"internal.{name}": Definition(name, "internal", text) for name, text in texts.items()}
 

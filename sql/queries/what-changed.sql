@@ -6,7 +6,8 @@
 WITH seen AS NOT MATERIALIZED (
     SELECT cluster, position, time, type, kind, namespace, name, uid, resource_version, inert, actor
     FROM internal.objects
-    WHERE kind NOT IN ('Event', 'Lease') AND kind = coalesce(getvariable('kind'), kind) AND time <= getvariable('until')
+    WHERE kind NOT IN ('Event', 'Lease', 'KueueLease') AND kind = coalesce(getvariable('kind'), kind)
+        AND time <= getvariable('until')
         AND (namespace = '' OR internal.in_namespace(namespace))
 ),
 marks AS (

@@ -1,5 +1,7 @@
 """Names a change, and says in words what it was."""
 
+from itertools import islice
+
 from msgspec import Struct
 
 from streams.detection.journal import made_by
@@ -9,6 +11,7 @@ from streams.kinds.namespace import Namespace
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Metric, Policy
+from streams.kinds.registry import WATCHED_KINDS
 from streams.kinds.resource_claim import ResourceClaim
 from streams.quantity import format_amount
 from streams.selectors import Labels
@@ -85,7 +88,7 @@ def _describe(change: Change) -> tuple[str, str]:
         return f"came to allow {limits}", "updated"
     if isinstance(new, Policy):
         return f"was edited, and now {new}", "updated"
-    return "changed", "updated"
+    return " and ".join(islice(WATCHED_KINDS[change.kind].edits(old, new), 3)) or "changed", "updated"
 
 
 def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:

@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from streams.events import METRIC
 from streams.kinds.pod import Pod
+from streams.kinds.registry import LEASE_KINDS
 from streams.state.cluster import Change
 
 _KEPT_PER_KIND = 500
 _PODS_KEPT = 5000
 # These change all the time, and by nobody's decision.
-_NOT_LOGGED = frozenset({"Lease", METRIC})
+_NOT_LOGGED = frozenset({*LEASE_KINDS, METRIC})
 
 
 class ChangeLog(Struct):

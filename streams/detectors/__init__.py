@@ -3,6 +3,8 @@
 from typing import Any, Final
 
 from streams.detection.detector import Detector
+from streams.detectors.admission_miss import AdmissionMiss
+from streams.detectors.admission_waits import AdmissionWaits
 from streams.detectors.bad_placement import BadPlacement
 from streams.detectors.kubelet_rejection import KubeletRejection
 from streams.detectors.label_keys import LabelKeys
@@ -45,6 +47,8 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     StuckVictim,
     PreemptionLoop,
     StaleNomination,
+    AdmissionMiss,
+    AdmissionWaits,
     LogNotes,
     StalledWorkload,
     Waits,  # reads where RequeueMiss has found that pods fit

@@ -1,6 +1,7 @@
 """Says in a sentence or two why a pod is pending, and what to do about it."""
 
 from collections.abc import Collection, Hashable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from streams.detection.causes import Cause
 from streams.detection.context import Context
 from streams.detection.nominees import STALE_NOMINATION, keeps_off
+from streams.diagnosis.admission import AdmissionDiagnoser, AdmissionDiagnosis, kueue_workloads_of
 from streams.diagnosis.culprits import find_culprit
 from streams.diagnosis.explanation import explain
 from streams.diagnosis.obstacles import Obstacles
@@ -17,6 +19,7 @@ from streams.findings import Finding
 from streams.fit import Subject, filters_for, kinds_read
 from streams.fit.filter import name_some
 from streams.fit.shape import shape_key
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.pod import Pod
 from streams.missing_input import missing_input
 from streams.simulation import Simulation
@@ -27,6 +30,7 @@ from streams.verdicts import FITS, UNKNOWN, Explanation, Remedy
 
 # Findings that tell why a pod is pending better than its verdict does, most telling first.
 _ABOUT_THE_POD = ("stale-cache", "stuck-preemption", "stuck-volume", "never-tried", "requeue-miss", "stale-policy")
+_KUEUE_GATE = "kueue.x-k8s.io/admission"
 _ABOUT_THE_SCHEDULER = ("scheduler-down", "scheduler-backlog")
 
 
@@ -43,7 +47,7 @@ class Diagnoser:
     def __init__(self, context: Context, open_findings: Iterable[Finding]) -> None:
         self._context = context
         self._state = context.state
-        self._findings = {(finding.kind, finding.pod): finding for finding in open_findings}
+        self._findings = {(each.kind, each.pod or each.workload): each for each in open_findings}
         self._stale_nominations = [each for each in self._findings.values() if each.reason == STALE_NOMINATION]
         self._remedy_finder = RemedyFinder(context.state, context.setup)
         self._by_shape: dict[Hashable, Diagnosis] = {}
@@ -68,6 +72,16 @@ class Diagnoser:
             return Diagnosis(_from_finding(finding))
         found = self._held_back(pod) or self._by_verdict(pod, explanation)
         return found._replace(text=f"{pod.key} {found.text}")
+
+    def diagnose_admission(self, workload: KueueWorkload) -> AdmissionDiagnosis:
+        finding = self._finding(["admission-miss"], f"{KUEUE_WORKLOAD.name}/{workload.key}")
+        if finding and finding.severity != "info":
+            return AdmissionDiagnosis(FITS, _from_finding(finding))
+        return self._admission.diagnose(workload)
+
+    @cached_property
+    def _admission(self) -> AdmissionDiagnoser:
+        return AdmissionDiagnoser(self._context)
 
     def _finding(self, kinds: Iterable[str], pod: str | None) -> Finding | None:
         return next(filter(None, (self._findings.get((kind, pod)) for kind in kinds)), None)
@@ -95,6 +109,9 @@ class Diagnoser:
         return None
 
     def _gated(self, pod: Pod) -> Diagnosis:
+        if _KUEUE_GATE in pod.rules.gates and (workloads := kueue_workloads_of(self._state, f"Pod/{pod.key}")):
+            found = self.diagnose_admission(workloads[0])
+            return Diagnosis(f"is gated until Kueue admits it. {found.text}", found.remedies)
         gates = name_some(pod.rules.gates)
         text = f"is not tried until the controller that set its scheduling gate {gates} removes it."
         simulation = Simulation(self._state, self._context.setup)

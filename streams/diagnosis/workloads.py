@@ -4,13 +4,23 @@ from collections.abc import Sequence
 
 from streams.detection.context import Context
 from streams.detection.refusals import controller_record
+from streams.diagnosis.admission import names_of
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD
 from streams.kinds.pod import Pod
 from streams.state import ClusterState
 from streams.state.workloads import chain_from, owners_of
 from streams.timestamps import format_clock
 from streams.wording import abridged, truncated
 
-_SHORT_NAMES = {"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob"}
+_SHORT_NAMES = {
+    "deploy": "deployment",
+    "sts": "statefulset",
+    "ds": "daemonset",
+    "rs": "replicaset",
+    "cj": "cronjob",
+    "wl": "workload",
+    "kwl": "workload",
+}
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 _LONGEST_REFUSAL = 300
 
@@ -32,6 +42,7 @@ def _workloads_in(context: Context, namespace: str) -> set[str]:
     found = {owner for controller in controllers for owner in chain_from(state, controller)}
     one_of_each = {pod.owner: pod for pod in state.pods.values() if pod.namespace == namespace}
     found.update(owner for pod in one_of_each.values() for owner in owners_of(state, pod))
+    found.update(name for each in state.table(KUEUE_WORKLOAD).values() for name in names_of(state, each))
     return {each for each in found if each.split("/", 2)[1] == namespace}
 
 

@@ -27,15 +27,20 @@ class Kind(Generic[R]):
     # Best first, each with the first Kubernetes release that serves it. `read` must take them all.
     versions: Mapping[str, Version] = field(default_factory=lambda: {"v1": (1, 0)})
     other_groups: tuple[str, ...] = ()  # in which files may hold it too
+    # For the objects of one name that are set apart from another kind, with a watch of their own: that kind and name.
+    part_of: tuple[str, str] | None = None
 
     # Reading. A kind with no record is logged, and has no table in the state.
     record: type[R] | None = None
     read: Callable[[str, str, Raw], R] | None = None  # takes the key, the uid and the JSON
     bears_on_fit: bool = True  # false if no filter reads it, so that its changes alter no verdict
+    edits: Callable[[R, R], Iterable[str]] = lambda _old, _new: ()  # what an update did, such as "lost the taint x"
+    is_admission_policy: bool = False  # its versions are in `policy_versions`
 
     # Watching.
     loss: str  # what a blind watch costs
     field_selector: str = ""
+    only_with_group: str = ""  # it matters, and is watched, only where this other API group is served
     bookmarks: bool = True  # false where the server has no watch cache
     # Not among the first release's kinds, so old roles, watchers and histories lack it. That is no fault to report,
     # and no mark of every kind brings it into view.

@@ -13,7 +13,14 @@ from streams.kinds.device_taint_rule import DEVICE_TAINT_RULE
 from streams.kinds.event import EVENT
 from streams.kinds.job import JOB
 from streams.kinds.kind import Kind
-from streams.kinds.lease import LEASE
+from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE
+from streams.kinds.kueue.cohort import COHORT
+from streams.kinds.kueue.lease import KUEUE_LEASE
+from streams.kinds.kueue.local_queue import LOCAL_QUEUE
+from streams.kinds.kueue.resource_flavor import RESOURCE_FLAVOR
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD
+from streams.kinds.lease import LEASE, Lease
+from streams.kinds.limit_range import LIMIT_RANGE
 from streams.kinds.namespace import NAMESPACE
 from streams.kinds.node import NODE
 from streams.kinds.persistent_volume import PERSISTENT_VOLUME
@@ -58,9 +65,24 @@ _ALL: Final[tuple[Kind[Any], ...]] = (
     SERVICE,
     POD_DISRUPTION_BUDGET,
     TAS_POLICY,
+    LIMIT_RANGE,
+    RESOURCE_FLAVOR,
+    COHORT,
+    CLUSTER_QUEUE,
+    LOCAL_QUEUE,
+    KUEUE_WORKLOAD,
+    KUEUE_LEASE,
 )
 
 WATCHED_KINDS: Final = {kind.name: kind for kind in _ALL}
 REQUIRED_KINDS: Final = tuple(kind.name for kind in _ALL if not kind.optional)
 NO_BEARING_ON_FIT: Final = frozenset(kind.name for kind in _ALL if not kind.bears_on_fit)
 READERS: Final = {kind.name: kind.read for kind in _ALL if kind.read}
+# These change all the time, and only show that their holder is alive.
+LEASE_KINDS: Final = frozenset(kind.name for kind in _ALL if kind.record is Lease)
+_PARTS: Final = {kind.part_of: kind.name for kind in _ALL if kind.part_of}
+
+
+def watched_as(api_kind: str, name: str) -> str:
+    """The kind under which an object is recorded."""
+    return _PARTS.get((api_kind, name), api_kind)

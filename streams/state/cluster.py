@@ -33,6 +33,7 @@ from streams.selectors import matches
 from streams.state.census import Census, bump
 from streams.state.devices import DeviceInventory
 from streams.state.indexes import MultiMap
+from streams.state.kueue import WorkloadIndex
 from streams.state.score_index import ScoreIndex
 from streams.state.topology import Topologies
 from streams.timestamps import SECOND
@@ -118,6 +119,7 @@ class ClusterState:
         self.topologies = Topologies(self.nodes)
         self.census = Census(self.namespaces)
         self.devices = DeviceInventory(self.tables)
+        self.kueue = WorkloadIndex()
         self._score_index: ScoreIndex | None = None
 
         self.recent: deque[Change] = deque()
@@ -129,6 +131,7 @@ class ClusterState:
             "PersistentVolume": self._index_volume,
             "ResourceSlice": self.devices.index_slice,
             "ResourceClaim": self.devices.index_claim,
+            "Workload": self.kueue.count,
             "Service": lambda each, by: self.services_in.count(each.key.partition("/")[0], each.key, by),
             "PodDisruptionBudget": lambda each, by: self._budgets_in.count(each.key.partition("/")[0], each.key, by),
             "VolumeAttachment": lambda each, by: self.node_attachments.count(each.node, each.key, by),

@@ -7,6 +7,7 @@ from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.messages import rewrite_message
 from streams.kinds.devices import CLASS_RESOURCE_PREFIX
+from streams.kinds.kueue.refusals import phrase_in
 from streams.kinds.pod_admission import ADMISSION_REASONS, OUT_OF, REJECTED
 from streams.kinds.pod_footprint import ANY_ADDRESS
 from streams.policy import ENGINES
@@ -38,6 +39,7 @@ class Rewriter:
             "attribute": self._attribute,
             "semver": lambda _text: None,
             "message": lambda text: rewrite_message(text, self),
+            "kueue-message": lambda text: f"{phrase_in(text)} {self._alias('message', text)}".lstrip(),
             "pod-reason": self._pod_reason,
             "pod-message": lambda text: REJECTED if text.startswith(REJECTED) else None,
             "address": lambda text: text if text == ANY_ADDRESS else self._alias("address", text),

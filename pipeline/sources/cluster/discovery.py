@@ -39,4 +39,4 @@ class ServedGroups:
                         return None
                     raise
                 self._names, self._asked_at = {"", *(group.name for group in found.groups or ())}, now
-        return None if resource.kind.group in self._names else self._asked_at
+        return None if (resource.kind.only_with_group or resource.kind.group) in self._names else self._asked_at

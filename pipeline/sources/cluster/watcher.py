@@ -100,7 +100,8 @@ class Watcher:
 
     async def _list(self) -> None:
         asked_at = time.monotonic()
-        if self.listed and self.api_version is None and (absent_at := await self._groups.absent_at(self.resource)):
+        may_be_absent = self.api_version is None and (self.listed or self.resource.kind.only_with_group)
+        if may_be_absent and (absent_at := await self._groups.absent_at(self.resource)):
             await self._unserved(absent_at)
             return
         found = await listing.first_page(self._api, self.resource)

@@ -24,10 +24,10 @@ from streams.events import (
     Gap,
     with_payload,
 )
-from streams.kinds.registry import WATCHED_KINDS
+from streams.kinds.registry import LEASE_KINDS, WATCHED_KINDS
 
 # Most audit policies leave these out, and every live cluster writes them. So silence does not mean that there are none.
-_VISIBLE_IF_SHOWN = frozenset({"Lease", "Event"})
+_VISIBLE_IF_SHOWN = frozenset({*LEASE_KINDS, "Event"})
 _MEMBER = "delete-member"  # in the place of a verb: one object of a deleted collection
 _NO_BODY = Gap("no-body", "the audit log does not show what a write did")
 _LEFT_OUT = Gap("not-audited", "the audit policy leaves out writes to this kind", lost=True)

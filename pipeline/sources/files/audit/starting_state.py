@@ -7,10 +7,11 @@ from the log, from that write on. So the dump is moved back to the first moment 
 from pipeline.sources.files.audit.writes import AuditLog, Write
 from pipeline.sources.files.dump import Dump, Version
 from pipeline.sources.files.known import Key, is_newer
+from streams.kinds.registry import LEASE_KINDS
 from streams.timestamps import MINUTE, SECOND
 
 _NEAR = MINUTE  # a dump's newest timestamp is earlier than the dump, and nobody starts a log in the same second
-_NOT_STATE = ("Event", "Lease")
+_NOT_STATE = frozenset({"Event", *LEASE_KINDS})
 
 
 def align(dump: Dump, log: AuditLog) -> None:

@@ -33,10 +33,12 @@ from pipeline.sources.objects import (
     object_event,
 )
 from streams.events import MODIFIED, NO_OBJECT, Event
-from streams.kinds.registry import WATCHED_KINDS
+from streams.kinds.registry import WATCHED_KINDS, watched_as
 from streams.timestamps import MINUTE, SECOND
 
-_KINDS = {(group, kind.plural): name for name, kind in WATCHED_KINDS.items() for group in kind.groups}
+_KINDS = {
+    (group, kind.plural): name for name, kind in WATCHED_KINDS.items() for group in kind.groups if not kind.part_of
+}
 _KINDS["", "bindings"] = "Pod"
 _KINDS_BY_RESOURCE = {resource: kind for (_, resource), kind in _KINDS.items()}
 _VERBS = frozenset({"create", "update", "patch", "delete", "deletecollection"})
@@ -225,7 +227,7 @@ def _write_of(event: AuditEvent, time: int, epoch: str, lease: str) -> Write | N
     target = event.objectRef
     if event.verb not in _VERBS or event.stage != "ResponseComplete" or target is None:
         return None
-    kind = _KINDS.get((target.apiGroup, target.resource))
+    kind = watched_as(_KINDS.get((target.apiGroup, target.resource), ""), target.name)
     if not kind or _DRY_RUN.search(event.requestURI) or (event.responseStatus and event.responseStatus.code >= 300):
         return None
     subresource = "binding" if target.resource == "bindings" else target.subresource

@@ -1,0 +1,178 @@
+"""Judges a Workload as Kueue's scheduler does: its queues, its turn, its limits, and then flavors and quota."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Final
+
+from streams.admission.flavors import Demand, FlavorAssignment
+from streams.admission.limit_ranges import Defaulted
+from streams.admission.quotas import Quotas
+from streams.admission.verdict import AdmissionVerdict, blocked, unknown
+from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE, ClusterQueue
+from streams.kinds.kueue.local_queue import LOCAL_QUEUE
+from streams.kinds.kueue.pod_set import PodSet
+from streams.kinds.kueue.resource_flavor import RESOURCE_FLAVOR
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
+from streams.kinds.limit_range import LIMIT_RANGE, LimitRange
+from streams.selectors import describe, matches
+from streams.state import ClusterState
+from streams.verdicts import FITS, NO_FIT
+
+KINDS_READ: Final = ("Workload", "LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor", "LimitRange", "Namespace")
+
+
+class AdmissionModel:
+    """For one state, which must not change while it is in use. It never counts on preemption."""
+
+    def __init__(self, state: ClusterState, *, as_reported: bool = False) -> None:
+        self._state = state
+        self._workloads = state.table(KUEUE_WORKLOAD)
+        self.quotas = Quotas(state, as_reported=as_reported)
+        self._by_shape: dict[Hashable, AdmissionVerdict] = {}
+        self._lines: dict[str, list[KueueWorkload]] = {}
+        self._heads: dict[str, KueueWorkload | None] = {}
+
+    def queue_of(self, workload: KueueWorkload) -> ClusterQueue | None:
+        local = self._state.table(LOCAL_QUEUE).get(workload.local_queue)
+        return self._state.table(CLUSTER_QUEUE).get(workload.cluster_queue or (local.cluster_queue if local else ""))
+
+    def kinds_read(self, workload: KueueWorkload) -> list[str]:
+        queue = self.queue_of(workload)
+        needed = {"Cohort": queue and queue.parent, "Namespace": queue and queue.namespaces}
+        return [kind for kind in KINDS_READ if needed.get(kind, True)]
+
+    def line(self, queue: str) -> list[KueueWorkload]:
+        """The Workloads that wait in a ClusterQueue, in the order in which they are tried."""
+        if queue not in self._lines:
+            keys = (key for local in self._local_queues[queue] for key in self._state.kueue.queued.get(local, ()))
+            self._lines[queue] = sorted(map(self._workloads.__getitem__, keys), key=lambda each: each.place_in_queue)
+        return self._lines[queue]
+
+    def place_in_line(self, workload: KueueWorkload, queue: ClusterQueue) -> int:
+        """How many Workloads may be tried before it."""
+        line = self.line(queue.key)
+        if queue.orders_by_usage or workload.has_moved_in_queue:
+            return len(line) - 1
+        return bisect_left(line, workload.place_in_queue, key=lambda each: each.place_in_queue)
+
+    def verdict(self, workload: KueueWorkload) -> AdmissionVerdict:
+        """The Workload must have no quota yet."""
+        shape = workload.local_queue, workload.pod_sets, workload.unmodelled
+        if shape not in self._by_shape:
+            self._by_shape[shape] = self._closed_queue(workload) or self._fit(workload)
+        verdict, queue = self._by_shape[shape], self.queue_of(workload)
+        return (queue and verdict.verdict == FITS and self._out_of_turn(workload, queue)) or verdict
+
+    @cached_property
+    def _local_queues(self) -> Mapping[str, list[str]]:
+        by_cluster_queue = defaultdict(list)
+        for local in self._state.table(LOCAL_QUEUE).values():
+            if not local.inactive:
+                by_cluster_queue[local.cluster_queue].append(local.key)
+        return by_cluster_queue
+
+    @cached_property
+    def _limit_ranges(self) -> Mapping[str, list[LimitRange]]:
+        by_namespace = defaultdict(list)
+        for _, each in sorted(self._state.table(LIMIT_RANGE).items()):
+            by_namespace[each.namespace].append(each)
+        return by_namespace
+
+    def _closed_queue(self, workload: KueueWorkload) -> AdmissionVerdict | None:
+        local, queue = self._state.table(LOCAL_QUEUE).get(workload.local_queue), self.queue_of(workload)
+        if local is None:
+            is_named = not workload.local_queue.endswith("/")
+            return blocked(f"its LocalQueue {workload.local_queue} does not exist" if is_named else "it names no queue")
+        if queue is None:
+            return blocked(f"its LocalQueue {local.key} leads to ClusterQueue {local.cluster_queue}, which is missing")
+        flavors = self._state.table(RESOURCE_FLAVOR)
+        if missing := [name for group in queue.groups for name in group.flavors if name not in flavors]:
+            return blocked(f"its ClusterQueue {queue.key} names the flavor {missing[0]}, which does not exist")
+        if self.quotas.root(queue.key) is None:
+            return blocked(f"the cohorts above its ClusterQueue {queue.key} form a cycle")
+        for kind, each in ((CLUSTER_QUEUE.name, queue), (LOCAL_QUEUE.name, local)):
+            if each.inactive:
+                return blocked(f"its {kind} {each.key} {each.inactive}")
+        if queue.namespaces and workload.namespace not in self._state.namespaces:
+            return unknown(f"the labels of its namespace are not known, and ClusterQueue {queue.key} selects by them")
+        if not self._takes_namespace(queue, workload):
+            return blocked(
+                f"its ClusterQueue {queue.key} takes only namespaces that match {describe(queue.namespaces)}"
+            )
+        return None
+
+    def _takes_namespace(self, queue: ClusterQueue, workload: KueueWorkload) -> bool:
+        namespace = self._state.namespaces.get(workload.namespace)
+        return matches(queue.namespaces, namespace.labels if namespace else {})
+
+    def _head(self, queue: ClusterQueue) -> KueueWorkload | None:
+        """The Workload that Kueue tries again and again, and no other of the queue, until it is admitted."""
+        if queue.key not in self._heads:
+            line = (each for each in self.line(queue.key) if self._takes_namespace(queue, each))
+            self._heads[queue.key] = next((each for each in line if queue.is_strict or each.is_preempting), None)
+        return self._heads[queue.key]
+
+    def _out_of_turn(self, workload: KueueWorkload, queue: ClusterQueue) -> AdmissionVerdict | None:
+        head, line = self._head(queue), self.line(queue.key)
+        if queue.is_strict and len(line) > 1 and (queue.orders_by_usage or any(w.has_moved_in_queue for w in line)):
+            return unknown(f"its place in the StrictFIFO ClusterQueue {queue.key} cannot be told")
+        if head is None or head.key == workload.key:
+            return None
+        why = "is StrictFIFO" if queue.is_strict else "waits for a preemption"
+        return AdmissionVerdict(NO_FIT, f"its ClusterQueue {queue.key} {why}, and {head.key} is first", behind=head.key)
+
+    def _fit(self, workload: KueueWorkload) -> AdmissionVerdict:
+        queue = self.queue_of(workload)
+        assert queue
+        for pod_set in workload.pod_sets:
+            template = self._defaulted(workload, pod_set)
+            if template.is_ambiguous:
+                return unknown("the LimitRanges of its namespace differ in a default")
+            if violation := template.violation():
+                return AdmissionVerdict(NO_FIT, violation.reason, violation.limit_ranges)
+            if pod_set.template.spec.runtime_class_name and (pod_set.counted is None or template.has_pod_bounds):
+                return unknown("its runtime class may add to its requests")
+            if pod_set.template.rules.unmodelled:
+                return unknown(f"it has {pod_set.template.rules.unmodelled[0]}")
+        if workload.unmodelled:
+            return unknown(workload.unmodelled)
+        verdict = self._assign(workload, queue, {})
+        claims = self._rival_claims(queue) if verdict.verdict == FITS else None
+        if claims and self._assign(workload, queue, claims).verdict != FITS:
+            return unknown("Kueue may keep the quota for the first Workload of another queue in its cohort")
+        return verdict
+
+    def _assign(self, workload: KueueWorkload, queue: ClusterQueue, set_aside: Mapping[str, int]) -> AdmissionVerdict:
+        def attempt(*, is_partial: bool) -> AdmissionVerdict:
+            assignment = FlavorAssignment(queue, self._state.table(RESOURCE_FLAVOR), self.quotas, set_aside)
+            return assignment.attempt(self._demands(workload, queue, is_partial=is_partial))
+
+        whole = attempt(is_partial=False)
+        may_shrink = any(each.min_count < each.count for each in workload.pod_sets)
+        return attempt(is_partial=True) if may_shrink and whole.verdict != FITS else whole
+
+    def _rival_claims(self, queue: ClusterQueue) -> Counter[str]:
+        claims: Counter[str] = Counter()
+        for name in self.quotas.queues_around(queue.key):
+            rival = self._state.table(CLUSTER_QUEUE)[name]
+            if name != queue.key and (head := self._head(rival)):
+                for demand in self._demands(head, rival, is_partial=False):
+                    claims.update(demand.requests)
+        return claims
+
+    def _defaulted(self, workload: KueueWorkload, pod_set: PodSet) -> Defaulted:
+        return Defaulted(pod_set.template.spec, self._limit_ranges[workload.namespace])
+
+    def _demands(self, workload: KueueWorkload, queue: ClusterQueue, *, is_partial: bool) -> Iterator[Demand]:
+        for pod_set in workload.pod_sets:
+            if pod_set.counted is None:
+                per_pod = self._defaulted(workload, pod_set).pod_requests()
+            else:
+                per_pod = {name: amount // max(1, pod_set.count) for name, amount in pod_set.counted}
+            count = pod_set.min_count if is_partial else pod_set.count
+            requests = {name: amount * count for name, amount in per_pod.items() if name != "pods"}
+            if any("pods" in group.resources for group in queue.groups):
+                requests["pods"] = count
+            yield Demand(pod_set.name, pod_set.template.rules, requests)

@@ -1,0 +1,75 @@
+"""The words of an `admission-miss`."""
+
+from typing import Final
+
+from msgspec import Struct
+
+from streams.detection.causes import Cause
+from streams.detection.open_findings import Draft
+from streams.kinds.kueue.cluster_queue import ClusterQueue
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
+from streams.timestamps import format_clock
+
+KIND: Final = "admission-miss"
+
+# By the kind of the cause.
+_KNOWN_BUGS = {
+    "ResourceFlavor": "Kueue 0.17 retries nothing when a flavor is edited; kubernetes-sigs/kueue#13647 begins the fix.",
+    "LimitRange": "Kueue 0.17 retries nothing when a LimitRange is loosened or deleted (kubernetes-sigs/kueue#14965).",
+}
+
+
+class RefusalTime(Struct):
+    """When a Workload's present refusal was first seen."""
+
+    time: int
+    is_listed: bool  # so it is older than that
+
+
+class Opportunity(Struct):
+    """A stretch in which a refused Workload is admissible."""
+
+    since: int
+    quiet_since: int  # Kueue has had nothing to do before it since then
+    cause: Cause | None
+    awaits_renewal: bool = False
+
+
+def draft_admission_miss(
+    workload: KueueWorkload,
+    queue: ClusterQueue,
+    refusal: RefusalTime,
+    opportunity: Opportunity,
+    now: int,
+    renewed: int | None,
+) -> Draft:
+    """`renewed` is None where Kueue's Lease cannot be seen."""
+    cause, clock = opportunity.cause, format_clock(opportunity.since)
+    when = f"{clock}, when {cause.clause}" if cause else f"{clock} or earlier"
+    name = f"Workload {workload.key}"
+    advice = f"Restart Kueue, or edit the spec of ClusterQueue {queue.key}, to have the Workload tried again."
+    evidence = [
+        (refusal.time, f"Kueue {'had ' * refusal.is_listed}refused it: {workload.refusal}"),
+        *([(cause.time, cause.sentence)] if cause else []),
+        (now, f"It is admissible in ClusterQueue {queue.key}, and the refusal stands."),
+    ]
+    if renewed is None:
+        evidence.append((now, "Kueue's Lease cannot be seen, so an outage was not ruled out."))
+        advice += " Its Lease cannot be seen, so check first that Kueue is running."
+    else:
+        evidence.append((renewed, "Kueue renewed its Lease."))
+    known_bug = _KNOWN_BUGS.get(cause.name.partition("/")[0]) if cause else None
+    return Draft(
+        KIND,
+        "warning",
+        cause.trigger if cause else "listed",
+        opportunity.since,
+        f"{name} has been admissible since {when}, but Kueue has not tried it again.",
+        f"{advice} No timer will retry it. {known_bug or 'Please report this to Kueue.'}",
+        evidence,
+        cause=cause.name if cause else None,
+        workload=f"{KUEUE_WORKLOAD.name}/{workload.key}",
+        recap=f"{name} was admissible from {when}, but Kueue did not try it again.",
+        follow_up=known_bug or "",
+        muted=workload.muted,
+    )

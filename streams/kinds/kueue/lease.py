@@ -1,0 +1,20 @@
+"""Kueue's Lease, whose renewals show that it is alive. It is in whichever namespace Kueue runs in."""
+
+from dataclasses import replace
+from typing import Final
+
+from streams.kinds.kueue.api import KUEUE_GROUP
+from streams.kinds.lease import LEASE
+
+_NAME = "c1f6bfd2.kueue.x-k8s.io"
+
+KUEUE_LEASE: Final = replace(
+    LEASE,
+    name="KueueLease",
+    part_of=(LEASE.name, _NAME),
+    field_selector=f"metadata.name={_NAME}",
+    only_with_group=KUEUE_GROUP,
+    loss="an outage of Kueue is not ruled out",
+    optional=True,
+    bears_on=lambda _lease, selection: bool(selection.keys["Workload"]),
+)

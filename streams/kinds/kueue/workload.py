@@ -1,0 +1,309 @@
+"""Kueue's Workloads. Each stands for a Job or its like, which has no pods until the Workload is admitted."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Final, Literal
+
+from msgspec import Raw, Struct, field
+from msgspec.json import Decoder
+
+from streams.findings import MUTE_ANNOTATION
+from streams.kinds.fields import AMOUNTS, Keyed
+from streams.kinds.kind import Kind, Reference
+from streams.kinds.kueue import api
+from streams.kinds.kueue.pod_set import SPEC_FIELDS, PodSet, template_of
+from streams.kinds.kueue.refusals import PREEMPTION, topic_of
+from streams.kinds.record import Metadata, Record, is_muted
+from streams.kinds.selection import Selection
+from streams.quantity import Quantity, parse_amount
+from streams.timestamps import parse_time
+from streams.wording import abridged, truncated
+
+_GATE = "kueue.x-k8s.io/admission-gated-by"
+_BOOST = "kueue.x-k8s.io/priority-boost"
+_REPLACES = "kueue.x-k8s.io/workload-slice-replacement-for"
+_TOPOLOGY_REQUESTS = ("required", "preferred", "unconstrained", "podSetGroupName", "podSetSliceRequiredTopology")
+_LONGEST_MESSAGE = 1000
+
+# "held" is out of the queue for now, and "reserved" has its quota and waits for admission checks.
+Phase = Literal["queued", "held", "reserved", "admitted", "finished"]
+
+
+class KueueWorkload(Record, frozen=True):
+    phase: Phase
+    local_queue: str  # its key
+    owners: tuple[str, ...]  # each as "Kind/name"
+    created: int
+    priority: int = 0
+    pod_sets: tuple[PodSet, ...] = ()  # until it has quota
+    refusal: str | None = None  # Kueue's message, if it has tried this generation in vain
+    hold: str = ""  # why it is held, as words that follow its name
+    requeue_at: int = 0
+    has_moved_in_queue: bool = False  # so its priority and age do not tell its place
+    unmodelled: str = ""
+    cluster_queue: str = ""  # in which it has quota
+    usage: tuple[tuple[str, str, int], ...] = ()  # by flavor and resource
+    awaited_checks: tuple[str, ...] = ()
+    may_block_others: bool = False  # through waitForPodsReady
+    muted: bool = False
+    is_wanted: bool = True  # it is active, and not being deleted
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.phase in ("queued", "held", "reserved")
+
+    @property
+    def is_preempting(self) -> bool:
+        return topic_of(self.refusal or "") == PREEMPTION
+
+    @property
+    def place_in_queue(self) -> tuple[int, int, str]:
+        return -self.priority, self.created, self.uid
+
+
+class _Template(Struct):
+    spec: dict[str, Any] = {}
+
+
+class _PodSet(Struct, rename="camel"):
+    name: str = "main"
+    count: int = 1
+    min_count: int | None = None
+    template: _Template = field(default_factory=_Template)
+    topology_request: dict[str, Any] | None = None
+
+
+class _Spec(Struct, rename="camel"):
+    pod_sets: list[_PodSet] = []
+    queue_name: str = ""
+    priority: int | None = None
+    active: bool | None = None
+
+
+class _Assignment(Struct, rename="camel"):
+    name: str = "main"
+    flavors: dict[str, str] = {}
+    resource_usage: dict[str, Quantity] = {}
+    count: int | None = None
+
+
+class _Admission(Struct, rename="camel"):
+    cluster_queue: str = ""
+    pod_set_assignments: list[_Assignment] = []
+
+
+class _Entry(Struct):
+    """Of any of the status's lists by name."""
+
+    name: str = ""
+    count: int = 0
+    state: str = ""
+    resources: dict[str, Quantity] = {}
+
+
+class _RequeueState(Struct, rename="camel"):
+    requeue_at: str | None = None
+
+
+class _Status(Struct, rename="camel"):
+    conditions: list[api.StatusCondition] | None = None
+    admission: _Admission | None = None
+    admission_checks: list[_Entry] | None = None
+    reclaimable_pods: list[_Entry] | None = None
+    resource_requests: list[_Entry] | None = None
+    requeue_state: _RequeueState | None = None
+
+
+class _Metadata(Metadata, rename="camel"):
+    creation_timestamp: str | None = None
+
+
+class _Workload(Struct):
+    metadata: _Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+    def condition(self, type: str) -> api.StatusCondition:
+        return api.condition_of(self.status.conditions, type)
+
+    def unfinished_counts(self) -> dict[str, int]:
+        done = {each.name: each.count for each in self.status.reclaimable_pods or ()}
+        return {each.name: max(0, each.count - done.get(each.name, 0)) for each in self.spec.pod_sets}
+
+    def checks(self, *states: str) -> tuple[str, ...]:
+        return tuple(each.name for each in self.status.admission_checks or () if each.state in states)
+
+
+_decode = Decoder(_Workload).decode
+
+
+def _read(key: str, uid: str, raw: Raw) -> KueueWorkload:
+    workload = _decode(raw)
+    metadata, spec, status = workload.metadata, workload.spec, workload.status
+    reserved = workload.condition("QuotaReserved")
+    common: dict[str, Any] = {
+        "local_queue": f"{key.partition('/')[0]}/{spec.queue_name}",
+        "owners": tuple(f"{each.kind}/{each.name}" for each in metadata.owner_references or ()),
+        "created": parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0,
+        "priority": spec.priority or 0,
+        "muted": is_muted(metadata.annotation(MUTE_ANNOTATION)),
+        "is_wanted": spec.active is not False and not metadata.deletion_timestamp,
+    }
+    if workload.condition("Finished").status == "True":
+        return KueueWorkload(key, uid, "finished", **common)
+    common["unmodelled"] = _unmodelled(workload)
+    if reserved.status == "True" and status.admission:
+        is_admitted = workload.condition("Admitted").status == "True"
+        return KueueWorkload(
+            key,
+            uid,
+            "admitted" if is_admitted else "reserved",
+            cluster_queue=status.admission.cluster_queue,
+            usage=_usage(status.admission, workload.unfinished_counts()),
+            awaited_checks=workload.checks("Pending", "Retry", "Rejected"),
+            may_block_others=is_admitted and workload.condition("PodsReady").status == "False",
+            **common,
+        )
+    hold, requeue_at = _hold(workload), (status.requeue_state or _RequeueState()).requeue_at
+    is_refused = (reserved.status, reserved.reason) == ("False", "Pending") and reserved.is_current(metadata.generation)
+    return KueueWorkload(
+        key,
+        uid,
+        "held" if hold else "queued",
+        pod_sets=tuple(_pod_sets(workload, is_refused)),
+        refusal=truncated(reserved.message or "", _LONGEST_MESSAGE) if is_refused else None,
+        hold=hold,
+        requeue_at=parse_time(requeue_at) if requeue_at else 0,
+        has_moved_in_queue=bool(workload.condition("Evicted").status or metadata.annotation(_BOOST)),
+        may_block_others=not hold and reserved.reason == "Waiting",
+        **common,
+    )
+
+
+def _hold(workload: _Workload) -> str:
+    requeued, failed = workload.condition("Requeued"), workload.checks("Retry", "Rejected")
+    holds = {
+        "is being deleted": workload.metadata.deletion_timestamp,
+        "is deactivated, as its spec.active is false": workload.spec.active is False,
+        f"is gated by {workload.metadata.annotation(_GATE)}": workload.metadata.annotation(_GATE),
+        "is on hold": workload.condition("QuotaReserved").reason == "OnHold",
+        f"has failed the admission check {abridged(failed)}": failed,
+        f"was evicted ({requeued.reason}), and is not back in its queue yet": requeued.status == "False",
+        "waits for replacement pods": workload.condition("WaitingForReplacementPods").status == "True",
+    }
+    return next((words for words, applies in holds.items() if applies), "")
+
+
+def _unmodelled(workload: _Workload) -> str:
+    if workload.metadata.annotation(_REPLACES):
+        return "it replaces a slice of an elastic job"
+    for each in workload.spec.pod_sets:
+        if any((each.topology_request or {}).get(name) for name in _TOPOLOGY_REQUESTS):
+            return "it asks for a topology"
+        if each.template.spec.get("resourceClaims"):
+            return "it has device claims"
+    return ""
+
+
+def _pod_sets(workload: _Workload, is_refused: bool) -> Iterator[PodSet]:
+    counts = workload.unfinished_counts()
+    counted = {
+        each.name: tuple(sorted((name, parse_amount(name, amount)) for name, amount in each.resources.items()))
+        for each in workload.status.resource_requests or ()
+        if is_refused
+    }
+    for each in workload.spec.pod_sets:
+        count = counts[each.name]
+        least = count if each.min_count is None else min(count, each.min_count)
+        yield PodSet(each.name, count, least, template_of(each.template.spec), counted.get(each.name))
+
+
+def _usage(admission: _Admission, unfinished: dict[str, int]) -> tuple[tuple[str, str, int], ...]:
+    usage: Counter[api.FlavorResource] = Counter()
+    for each in admission.pod_set_assignments:
+        for resource, flavor in each.flavors.items():
+            amount = parse_amount(resource, each.resource_usage.get(resource, 0))
+            if each.count and unfinished.get(each.name, each.count) < each.count:
+                amount = amount // each.count * unfinished[each.name]
+            usage[flavor, resource] += amount
+    return tuple((*what, amount) for what, amount in sorted(usage.items()))
+
+
+def _edits(old: KueueWorkload, new: KueueWorkload) -> Iterator[str]:
+    if old.phase != new.phase:
+        yield {
+            "queued": "lost its quota" if old.cluster_queue else "returned to its queue",
+            "held": new.hold,
+            "reserved": f"was given quota in ClusterQueue {new.cluster_queue}",
+            "admitted": f"was admitted by ClusterQueue {new.cluster_queue}",
+            "finished": "finished",
+        }[new.phase]
+    elif old.usage != new.usage:
+        yield "gave back some of its quota"
+    elif new.refusal not in (None, old.refusal):
+        yield f"was refused by Kueue: {new.refusal}"
+
+
+def _references(workload: KueueWorkload) -> Iterator[Reference]:
+    yield from (("Namespace", workload.namespace), ("LocalQueue", workload.local_queue))
+    if workload.cluster_queue:
+        yield "ClusterQueue", workload.cluster_queue
+
+
+def _bears_on(workload: KueueWorkload, selection: Selection) -> bool:
+    keys = selection.keys
+    is_near = workload.local_queue in keys["LocalQueue"] or workload.cluster_queue in keys["ClusterQueue"]
+    return workload.phase != "finished" and (is_near or (workload.may_block_others and bool(keys["Workload"])))
+
+
+KUEUE_WORKLOAD: Final = Kind(
+    name="Workload",
+    group=api.KUEUE_GROUP,
+    plural="workloads",
+    namespaced=True,
+    versions=api.VERSIONS,
+    record=KueueWorkload,
+    read=_read,
+    edits=_edits,
+    bears_on_fit=False,
+    loss="a Job that waits for Kueue is only seen to be suspended",
+    name_sort="workload",
+    annotations=dict.fromkeys((_GATE, _BOOST, _REPLACES, MUTE_ANNOTATION), "flag"),
+    fields={
+        "spec": {
+            "queueName": "queue",
+            "priority": int,
+            "active": bool,
+            "podSets": [
+                {
+                    "name": "pod-set",
+                    "count": int,
+                    "minCount": int,
+                    "template": {"spec": SPEC_FIELDS},
+                    "topologyRequest": {**dict.fromkeys(_TOPOLOGY_REQUESTS, "key"), "unconstrained": bool},
+                }
+            ],
+        },
+        "status": {
+            "conditions": [api.CONDITION_FIELDS | {"message": "kueue-message"}],
+            "admission": {
+                "clusterQueue": "queue",
+                "podSetAssignments": [
+                    {"name": "pod-set", "flavors": Keyed("resource", "flavor"), "resourceUsage": AMOUNTS, "count": int}
+                ],
+            },
+            "admissionChecks": [{"name": "check", "state": "constant"}],
+            "reclaimablePods": [{"name": "pod-set", "count": int}],
+            "resourceRequests": [{"name": "pod-set", "resources": AMOUNTS}],
+            "requeueState": {"requeueAt": "time"},
+        },
+    },
+    constants="""QuotaReserved Admitted Finished Evicted Requeued PodsReady WaitingForReplacementPods Waiting OnHold
+        Inadmissible Retry Rejected""",
+    refers_to=_references,
+    bears_on=_bears_on,
+)
