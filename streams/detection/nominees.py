@@ -19,12 +19,15 @@ PATIENCE: Final = MINUTE
 
 def nominees_concerned(state: ClusterState, change: Change) -> list[str]:
     """For a change to a pod or a node: the pod itself if it is or was nominated, and the nominees of the node."""
-    pods = [each for each in (change.old, change.new) if isinstance(each, Pod)]
-    if not pods:
-        return sorted(state.nominees.get(change.key, ()))
-    nodes = {pod.node or pod.nominated for pod in pods}
-    own = [change.key] if any(pod.nominated for pod in pods) else []
-    return sorted({*own, *(key for node in nodes for key in state.nominees.get(node, ()))})
+    nominees = state.nominees
+    keys: set[str] = set()
+    for record in (change.old, change.new):
+        node = record.node or record.nominated if isinstance(record, Pod) else change.key
+        if node in nominees:
+            keys.update(nominees[node])
+        if isinstance(record, Pod) and record.nominated:
+            keys.add(change.key)
+    return sorted(keys) if keys else []
 
 
 def end_of_nomination(context: Context, key: str) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import field
 
+from streams.detection.deadlines import NEVER
 from streams.detection.detector import Detector
 from streams.detection.journal import rejection_entry
 from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
@@ -30,6 +31,7 @@ _NODE_TROUBLE = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready
 
 class Memory(EpisodeMemory):
     overdue: dict[str, set[str]] = field(default_factory=dict)  # by reported nominee: its victims' uids
+    redated: dict[str, int] = field(default_factory=dict)  # by uid: when a terminating pod's deadline was moved
 
 
 class StuckVictim(LastingFault[Memory]):
@@ -45,14 +47,14 @@ class StuckVictim(LastingFault[Memory]):
         self._preemptions = preemptions_in(detectors)
 
     def on_change(self, change: Change) -> None:
+        old, new, redated = change.old, change.new, self.memory.redated
+        if redated and old and not new:
+            redated.pop(old.uid, None)
         if not (self.state.nominees or self.memory.episodes):
             return
-        old, new = change.old, change.new
-        # The kubelet's last request to delete a pod moves its deadline into the past, a moment before it goes.
-        is_redated = isinstance(old, Pod) and isinstance(new, Pod) and old.deadline != new.deadline
         for key in nominees_concerned(self.state, change):
-            if is_redated and key not in self.memory.overdue:
-                self.memory.episodes.pop(key, None)
+            if isinstance(old, Pod) and isinstance(new, Pod) and old.deadline not in ("", new.deadline):
+                redated[new.uid] = change.time
             self.review(key)
 
     def ending(self, key: str) -> str | None:
@@ -68,14 +70,21 @@ class StuckVictim(LastingFault[Memory]):
     def judge(self, key: str, episode: Episode) -> None:
         context, pod = self.context, self.state.pods[key]
         victims = victims_of(self.state, pod)
-        deadlines = {each.key: deadline for each in victims if (deadline := _deadline(each)) is not None}
-        overdue = [each for each in victims if each.key in deadlines and deadlines[each.key] + PATIENCE <= context.now]
+        due = {each.key: self._due(each) for each in victims}
+        overdue = [each for each in victims if due[each.key] <= context.now]
         if overdue and self._waits_for(pod, overdue, victims):
-            overdue.sort(key=lambda each: (not self._is_marked(each), deadlines[each.key]))
+            overdue.sort(key=lambda each: (not self._is_marked(each), due[each.key]))
             self.memory.overdue[key] = {each.uid for each in overdue}
-            self.report(key, self._draft(pod, overdue, deadlines[overdue[0].key], episode), pod, f"{pod.uid} {_REASON}")
-        elif deadlines:
-            self.wake_at(context.now + _LOOK_AGAIN if overdue else min(deadlines.values()) + PATIENCE, key)
+            self.report(key, self._draft(pod, overdue, episode), pod, f"{pod.uid} {_REASON}")
+        else:
+            self.wake_at(min([context.now + _LOOK_AGAIN, *(time for time in due.values() if time > context.now)]), key)
+
+    def _due(self, victim: Pod) -> int:
+        """The kubelet's last request to delete a pod moves its deadline into the past, a moment before it goes."""
+        try:
+            return max(parse_time(victim.deadline), self.memory.redated.get(victim.uid, 0)) + PATIENCE
+        except ValueError:  # it is marked, and not yet deleted
+            return NEVER
 
     def _is_marked(self, pod: Pod) -> bool:
         return pod.preempted or self._preemptions.row_of(pod) is not None
@@ -87,8 +96,9 @@ class StuckVictim(LastingFault[Memory]):
             return False
         return any(map(self._is_marked, overdue)) or verdict_without(context, pod, node, victims).verdict == FITS
 
-    def _draft(self, pod: Pod, overdue: list[Pod], deadline: int, episode: Episode) -> Draft:
+    def _draft(self, pod: Pod, overdue: list[Pod], episode: Episode) -> Draft:
         victim, node, now = overdue[0], pod.nominated, self.context.now
+        deadline = parse_time(victim.deadline)
         evidence = [
             (episode.since, f"The pod is nominated for {node}, where {victim.key} is terminating."),
             (deadline, f"The grace period of {victim.key} ended."),
@@ -122,10 +132,3 @@ class StuckVictim(LastingFault[Memory]):
             recap=f"Pod {pod.key} waited on {node} for {victims}, which stayed past its grace period.",
             follow_up=f"Find out what held {victim.key}, since the next victim of its kind may stay too.",
         )
-
-
-def _deadline(pod: Pod) -> int | None:
-    try:
-        return parse_time(pod.deadline) if pod.deadline else None
-    except ValueError:
-        return None

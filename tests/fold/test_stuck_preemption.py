@@ -80,6 +80,14 @@ def test_a_victim_is_stuck_a_minute_past_its_deadline_and_until_it_goes():
     assert finding.resolved_at
 
 
+def test_other_pods_that_leave_the_node_do_not_put_the_finding_off():
+    run, passer = preempt(start(), filler()), filler("passer", cpu=0)
+    for _ in range(10):
+        run.put(passer.on("n1"), leaving(run, passer)).wait(10).put(leaving(run, passer, -10)).delete(passer)
+    assert seconds(run.only(KIND).detected_at) == 90
+    assert not run.processor.detector("victim-stuck").memory.redated
+
+
 def test_the_advice_names_a_dead_kubelet():
     unreachable = node("n1").tainted("node.kubernetes.io/unreachable")
     assert preempt(start(), filler()).put(unreachable).wait(91).only(KIND).advice.startswith("Bring back the kubelet")
