@@ -47,6 +47,10 @@ class DetectorSet:
         }
         context.on_finding = lambda finding: self.tell("on_finding", finding.pod or "", finding)
 
+    def add_listener(self, listener: Callable[[Change], None]) -> None:
+        for hooks in self._on_change.values():
+            hooks.append(listener)
+
     def dismiss(self) -> None:
         self._on_change = {kind: [] for kind in self._on_change}
         self._hooks = {hook: [] for hook in self._hooks}

@@ -72,6 +72,10 @@ class Processor:
         """From here on only the state is kept up, which is all that `explain` and `verdict` need, and is quicker."""
         self._detectors.dismiss()
 
+    def add_listener(self, listener: Callable[[Change], None]) -> None:
+        """It hears of each change as a detector does, once the state has it. `stop_detecting` removes it."""
+        self._detectors.add_listener(listener)
+
     def snapshot(self) -> bytes:
         if self._detectors.is_dismissed:
             raise RuntimeError("a processor that has stopped detecting cannot be resumed")

@@ -8,7 +8,7 @@ from streams.detector_set import DetectorSet
 from streams.detectors.requeue_miss import RequeueMiss
 from streams.diagnosis.explanation import general_doubts
 from streams.events import EVERY_KIND, METRIC
-from streams.fit import Subject, filters_for, first_objector, kinds_read
+from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.explain import Judge, lifted
 from streams.fit.shape import Shape, present_shape_key
 from streams.kinds.pod import Pod
@@ -26,22 +26,32 @@ def verdict(context: Context, key: str) -> Verdict | None:
     return None if pod is None else _standing(context, pod, None)[0]
 
 
+def plain_verdict(context: Context, shape: Shape) -> Verdict | None:
+    """What a settled shape tells of its pods with no look at the nodes. None where a doubt may come into it."""
+    if general_doubts(context, shape.pod) or not _sees_all(context, shape.filters):
+        return None
+    if shape.witness is not None:
+        return FITS
+    return None if any(each.may_doubt and each.name in shape.blocked for each in shape.filters) else NO_FIT
+
+
+def _sees_all(context: Context, filters: Filters) -> bool:
+    reads = kinds_read(filters).union(*(each.excusing_kinds for each in filters))
+    return context.visibility.clear_since(reads) is not None and context.visibility.partial.isdisjoint(reads)
+
+
 def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict, Reason | None]:
     """The verdict of `explain`, without putting every reason into words where the answer is plain."""
-    visibility, nodes = context.visibility, context.state.nodes
+    nodes = context.state.nodes
     doubts = general_doubts(context, pod)
     if doubts:
         return UNKNOWN, doubts[0]
+    if shape and (plain := plain_verdict(context, shape)):
+        return plain, None
     with lifted(pod, context.state, context.setup) as subject:
         filters = filters_for(subject)
-        reads = kinds_read(filters).union(*(each.excusing_kinds for each in filters))
-        if visibility.clear_since(reads) is None or not visibility.partial.isdisjoint(reads):
+        if not _sees_all(context, filters):
             return _judged(subject, context, nodes)
-        if shape and shape.witness is not None:
-            return FITS, None
-        # A followed shape is known to fit nowhere, so all that is left to ask is whether that is certain.
-        if shape and not any(each.may_doubt and each.name in shape.blocked for each in shape.filters):
-            return NO_FIT, None
         certain = [each for each in filters if not each.may_doubt]
         return _judged(subject, context, (name for name in nodes if not first_objector(certain, nodes[name])))
 
