@@ -4,7 +4,7 @@
 SELECT
     cluster, pod, owner, created,
     round(coalesce(wait, (epoch_us(coalesce(deleted, last_event)) - epoch_us(created)) / 1e6), 3) AS wait,
-    node
+    node, workload
 FROM (SELECT * EXCLUDE (uid) FROM pods) JOIN clusters USING (cluster)
 WHERE (wait IS NOT NULL OR node IS NULL)
     AND created BETWEEN getvariable('since') AND getvariable('until')

@@ -22,7 +22,10 @@ from tests.support.history import NO_ROOM, Story, at, contents, node, pod, polic
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    cool = {"labels": {"telemetry-policy": "cool"}, "ownerReferences": [{"kind": "Job", "name": "batch"}]}
+    cool = {
+        "labels": {"telemetry-policy": "cool"},
+        "ownerReferences": [{"kind": "Job", "name": "batch", "controller": True}],
+    }
     unchanged = node("n1")
     story = Story(unchanged, node("n2", unschedulable=True), node("n3", unschedulable=True), policy("cool", 1)).miss(
         "web"
@@ -57,6 +60,7 @@ def test_slowest_pods(saved):
 def test_wait_percentiles(saved):
     assert saved("wait-percentiles", show="owner pods p50 max") == [(None, 1, 61, 61), ("Job/batch", 3, 2, 2)]
     assert saved("wait-percentiles", "by_owner=false", show="namespace pods") == [("default", 4)]
+    assert saved("wait-percentiles", "by_workload=true", show="workload pods") == [(None, 1), ("Job/default/batch", 3)]
 
 
 def test_rejection_reasons(saved):
@@ -104,6 +108,28 @@ def test_an_image_pull_is_no_change_to_a_node(tmp_path):
     story.at(30).modify(holding("a:3", unschedulable=True)).write(tmp_path)
     (row,) = schedaudit_json("sql", "what-changed", "--store", tmp_path, "--since", stamp(0))
     assert (row["time"], row["changes"]) == (stamp(20), 1)
+    assert row["fields"] == "spec.unschedulable: +true"
+
+
+def test_what_changed_gives_each_field_and_puts_nodes_before_pods(tmp_path):
+    old, new = {"key": "old", "effect": "NoExecute"}, {"key": "team", "value": "ml", "effect": "NoSchedule"}
+    story = Story(node("n1", labels={"example.com/pool": "a"}, taints=[old])).at(5).add(pod("early"))
+    story.at(10).modify(node("n1", labels={"example.com/pool": "b"}, taints=[new, old]))
+    story.at(20).modify(node("n1", labels={"example.com/pool": "b"}, taints=[old])).write(tmp_path)
+    (row,) = schedaudit_json("sql", "what-changed", "--store", tmp_path, "--since", stamp(1), "-p", "limit=1")
+    assert row["fields"].split("; ") == [
+        "metadata.labels.example.com/pool: a -> b",
+        "spec.taints: +team=ml:NoSchedule",
+        "spec.taints: -team=ml:NoSchedule",
+    ]
+
+
+def test_an_error_is_no_rejection_reason(tmp_path):
+    ports = "0/3 nodes are available: 1 node(s) had no ports, 2 node(s) didn't satisfy plugin(s) [NodeAffinity]."
+    story = Story(node("n1")).add(pod("a", rejected="skip schedule deleting pod: default/a"))
+    story.add(pod("b", rejected=ports)).write(tmp_path)
+    found = schedaudit_json("sql", "rejection-reasons", "--store", tmp_path)
+    assert [row["reason"] for row in found] == ["node(s) had no ports"]
 
 
 def test_saved_queries_are_listed_and_their_parameters_checked(store):
