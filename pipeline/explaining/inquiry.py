@@ -46,7 +46,7 @@ class Inquiry:
     @cached_property
     def open_findings(self) -> list[Finding]:
         found = self.history.findings(self.cluster, since=self.moment, until=self.moment)
-        return [each for each in found if _is_open(each, self.moment)]
+        return [each for each in found if is_open(each, self.moment)]
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
@@ -145,6 +145,6 @@ class Inquiry:
         return processor
 
 
-def _is_open(finding: Finding, time: int) -> bool:
+def is_open(finding: Finding, time: int) -> bool:
     has_ended = finding.resolved_at is not None and parse_time(finding.resolved_at) <= time
     return parse_time(finding.detected_at) <= time and not has_ended
