@@ -60,6 +60,8 @@ def pod_affinity(sketch: Sketch) -> None:
     pods.pod_affinity(sketch.dice, sketch.pod)
     for _ in range(sketch.dice.randint(0, 2)):
         sketch.add_neighbour()
+    spare = sketch.spare_pod  # one pod alone would seldom be the one that is wanted
+    sketch.spares += [spare | {"metadata": spare["metadata"] | {"labels": {"app": app}}} for app in pods.APPS]
     _maybe_close_a_node(sketch)
 
 
@@ -95,7 +97,7 @@ def declared_features(sketch: Sketch) -> None:
     if "NodeDeclaredFeatures" in sketch.behaviour.gates:
         rule = {"action": "RestartAllContainers", "exitCodes": {"operator": "In", "values": [1]}}
         sketch.pod["spec"]["containers"][0] |= {"restartPolicy": "Never", "restartPolicyRules": [rule]}
-        sketch.spares[0]["status"]["declaredFeatures"] = [DECLARED_FEATURE]
+        sketch.spare_node["status"]["declaredFeatures"] = [DECLARED_FEATURE]
 
 
 def nominate_a_neighbour(sketch: Sketch) -> None:

@@ -22,7 +22,9 @@ class Sketch:
         self.pod = pods.plain_pod(dice, WAITER)
         self.namespace: str = self.pod["metadata"]["namespace"]
         self.objects = [*(manifests.namespace(name, labels) for name, labels in NAMESPACES.items()), *self.nodes]
-        self.spares = [self.new_node(NODES[len(self.nodes)]), self.new_neighbour(dice.choice(self.nodes))]
+        self.spare_node = self.new_node(NODES[len(self.nodes)])
+        self.spare_pod = self.new_neighbour(dice.choice(self.nodes))
+        self.spares = [self.spare_node, self.spare_pod]
 
     @cached_property
     def rules_text(self) -> str:

@@ -148,7 +148,7 @@ class Stage:
             raise Unplayable(f"{key_of(pod)} was not nominated")
 
     def _read(self, target: Json, sign: Sign) -> str:
-        value: Any = self._plane.get(target)
+        value: Any = self._plane.find(target) or {}  # it may be the change that adds it
         with suppress(KeyError):
             for name in sign.path:
                 value = value[name]

@@ -103,7 +103,7 @@ def _add_csi_node(sketch: Sketch, node: Json, drivers: list[Json], spare: float 
 
 
 def _somewhere(sketch: Sketch) -> Json:
-    key, value = sketch.dice.one((ZONE, sketch.dice.choice(ZONES)), (HOSTNAME, name_of(sketch.spares[0])))
+    key, value = sketch.dice.one((ZONE, sketch.dice.choice(ZONES)), (HOSTNAME, name_of(sketch.spare_node)))
     return {
         "required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]}
     }
