@@ -8,9 +8,10 @@ from streams.detector_set import DetectorSet
 from streams.detectors.requeue_miss import RequeueMiss
 from streams.diagnosis.explanation import general_doubts
 from streams.events import EVERY_KIND, METRIC
-from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
+from streams.fit import Filters, Subject, filters_for, kinds_read
 from streams.fit.explain import Judge, lifted
 from streams.fit.shape import Shape, present_shape_key
+from streams.fit.sieve import Sieve
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import POLICY_KINDS
@@ -23,7 +24,7 @@ _HALF_SEEN = Reason("BlindSpot", "pods or nodes cannot be seen in full", doubt="
 
 def verdict(context: Context, key: str) -> Verdict | None:
     pod = context.state.pods.get(key)
-    return None if pod is None else _standing(context, pod, None)[0]
+    return None if pod is None else standing(context, pod)[0]
 
 
 def plain_verdict(context: Context, shape: Shape) -> Verdict | None:
@@ -40,7 +41,7 @@ def _sees_all(context: Context, filters: Filters) -> bool:
     return context.visibility.clear_since(reads) is not None and context.visibility.partial.isdisjoint(reads)
 
 
-def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict, Reason | None]:
+def standing(context: Context, pod: Pod, shape: Shape | None = None) -> tuple[Verdict, Reason | None]:
     """The verdict of `explain`, without putting every reason into words where the answer is plain."""
     nodes = context.state.nodes
     doubts = general_doubts(context, pod)
@@ -49,11 +50,8 @@ def _standing(context: Context, pod: Pod, shape: Shape | None) -> tuple[Verdict,
     if shape and (plain := plain_verdict(context, shape)):
         return plain, None
     with lifted(pod, context.state, context.setup) as subject:
-        filters = filters_for(subject)
-        if not _sees_all(context, filters):
-            return _judged(subject, context, nodes)
-        certain = [each for each in filters if not each.may_doubt]
-        return _judged(subject, context, (name for name in nodes if not first_objector(certain, nodes[name])))
+        certain = [each for each in filters_for(subject) if not each.may_doubt and _sees_all(context, [each])]
+        return _judged(subject, context, (node.key for node in Sieve(subject, certain).fitting(nodes)))
 
 
 def _judged(subject: Subject, context: Context, names: Iterable[str]) -> tuple[Verdict, Reason | None]:
@@ -76,27 +74,27 @@ def standings(context: Context, detectors: DetectorSet) -> Iterator[tuple[str, s
     by_shape: dict[Hashable, tuple[Verdict, Reason | None]] = {}
     for key, pod in list(context.state.pending.items()):
         rejected = misses.memory.rejected.get(key)
-        standing: tuple[str, Reason | None]
+        found: tuple[str, Reason | None]
         if doubts := general_doubts(context, pod):
-            standing = UNKNOWN, doubts[0]
+            found = UNKNOWN, doubts[0]
         elif rejected is None or pod.terminating or pod.rules.gates or key in context.state.assumptions:
-            standing = WAITING, None
+            found = WAITING, None
         elif rejected.problem:
-            standing = UNKNOWN, Reason("Scheduler", rejected.problem, doubt="unexplained-rejection")
+            found = UNKNOWN, Reason("Scheduler", rejected.problem, doubt="unexplained-rejection")
         elif context.visibility.clear_since(("Pod", "Node")) is None or context.visibility.lossy & {"Pod", "Node"}:
-            standing = UNKNOWN, _HALF_SEEN
+            found = UNKNOWN, _HALF_SEEN
         else:
             if (alike := present_shape_key(pod, context.state)) not in by_shape:
-                by_shape[alike] = _standing(context, pod, misses.follower.shape_of(key))
-            standing = by_shape[alike]
-        yield key, standing[0], standing[1]
+                by_shape[alike] = standing(context, pod, misses.follower.shape_of(key))
+            found = by_shape[alike]
+        yield key, found[0], found[1]
 
 
 def coverage(context: Context, detectors: DetectorSet, last_seen: dict[str, int]) -> Coverage:
     pending = Counter(dict.fromkeys((FITS, NO_FIT, UNKNOWN, WAITING), 0))
     unknown: Counter[str] = Counter()
-    for _, standing, reason in standings(context, detectors):
-        pending[standing] += 1
+    for _, found, reason in standings(context, detectors):
+        pending[found] += 1
         if reason and reason.doubt:
             unknown[reason.doubt] += 1
     policies = (policy for kind in POLICY_KINDS for policy in context.state.tables[kind].values())

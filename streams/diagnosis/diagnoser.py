@@ -41,6 +41,11 @@ class Diagnosis(NamedTuple):
     other_pools: frozenset[str] = frozenset()  # the nodes that it was not meant for
 
 
+def diagnosis_key(pod: Pod) -> Hashable:
+    """Stuck pods with the same key share a diagnosis. Its remedies go by the owner, and its cause by the minute."""
+    return shape_key(pod), pod.owner, pod.created[:16]
+
+
 class Diagnoser:
     """For one state, which must not change while it is in use."""
 
@@ -125,7 +130,7 @@ class Diagnoser:
             return Diagnosis(self._fitting(pod, explanation), other_pools=pools.others)
         if explanation.verdict == UNKNOWN:
             return Diagnosis(self._lacking_input(pod, explanation) or _unjudged(explanation))
-        alike = (shape_key(pod), pod.owner, pod.created[:16])
+        alike = diagnosis_key(pod)
         if alike not in self._by_shape:
             self._by_shape[alike] = self._stuck(pod, explanation)
         return self._by_shape[alike]

@@ -6,6 +6,7 @@ from typing import Final
 
 from streams.fit import SCORERS, Subject, filters_for, first_objector
 from streams.fit.scorer import Scorer
+from streams.fit.sieve import Sieve
 from streams.kinds.node import ZONE, Node
 from streams.state import ClusterState
 from streams.state.indexes import MultiMap
@@ -54,12 +55,15 @@ class NodeChooser:
     The caller puts each pod into the state. The set of nodes must stay as it is.
     """
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, most_scored: int | None = None) -> None:
+        """`most_scored` cuts the sample below the scheduler's own, which is quicker and less faithful."""
+        self._most_scored = most_scored or len(state.nodes)
         zones: MultiMap[str, str] = MultiMap()
         for name in sorted(state.nodes):
             zones.add(state.nodes[name].labels.get(ZONE, ""), name)
         # The zones take turns, so that every sample holds some of each.
         self._names = [name for name in chain.from_iterable(zip_longest(*zones.values())) if name]
+        self._position = {name: position for position, name in enumerate(self._names)}
         self._start = 0
 
     def choose(self, subject: Subject) -> str | None:
@@ -70,9 +74,9 @@ class NodeChooser:
         nominated = nodes.get(subject.pod.nominated)
         if nominated and not first_objector(filters, nominated):
             return nominated.key
-        in_turn = map(nodes.__getitem__, self._names[self._start :] + self._names[: self._start])
-        sample = list(islice((node for node in in_turn if not first_objector(filters, node)), sample_size(subject)))
+        in_turn = chain(islice(self._names, self._start, None), islice(self._names, self._start))
+        sample = list(islice(Sieve(subject, filters).fitting(in_turn), min(sample_size(subject), self._most_scored)))
         if not sample:
             return None
-        self._start = self._names.index(sample[-1].key) + 1
+        self._start = self._position[sample[-1].key] + 1
         return Scores(subject, sample).ranked()[0]

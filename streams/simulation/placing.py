@@ -1,9 +1,10 @@
 """Places pending pods one at a time, in the order of the scheduler's queue."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 
-from streams.fit import Subject, filters_for, first_objector
+from streams.fit import Subject, filters_for
 from streams.fit.shape import shape_key
+from streams.fit.sieve import Sieve
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.simulation.simulation import Simulation
@@ -19,21 +20,10 @@ def is_queued(pod: Pod, state: ClusterState, setup: Setup) -> bool:
     return pod.is_pending and not held_back and setup.judges(pod.rules.scheduler)
 
 
-def fitting_nodes(subject: Subject, among: Iterable[str] | None = None) -> Iterator[Node]:
-    """In the order of their names. The state must not change while they are read."""
-    filters, nodes = filters_for(subject), subject.state.nodes
-    if any(each.objects_everywhere for each in filters):
-        return
-    names = set(nodes) if among is None else nodes.keys() & among
-    for each in filters:
-        names = each.may_pass(names)
-    for name in sorted(names):
-        if not first_objector(filters, nodes[name]):
-            yield nodes[name]
-
-
 def first_fitting_node(subject: Subject, among: Iterable[str] | None = None) -> Node | None:
-    return next(fitting_nodes(subject, among), None)
+    """In the order of their names."""
+    sieve = Sieve(subject, filters_for(subject), None if among is None else set(among))
+    return next(sieve.fitting(), None)
 
 
 def gains_from_other_pods(pod: Pod) -> bool:

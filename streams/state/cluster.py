@@ -34,6 +34,7 @@ from streams.state.census import Census, bump
 from streams.state.devices import DeviceInventory
 from streams.state.indexes import MultiMap
 from streams.state.kueue import WorkloadIndex
+from streams.state.node_sets import NodeSets
 from streams.state.score_index import ScoreIndex
 from streams.state.topology import Topologies
 from streams.timestamps import SECOND
@@ -117,6 +118,7 @@ class ClusterState:
         self.undercounted: MultiMap[str, str] = MultiMap()  # by node, the pods whose footprint has an unknown field
         self.kubelet_versions: dict[str, int] = {}
         self.topologies = Topologies(self.nodes)
+        self.node_sets = NodeSets(self.nodes)
         self.census = Census(self.namespaces)
         self.devices = DeviceInventory(self.tables)
         self.kueue = WorkloadIndex()
@@ -168,6 +170,7 @@ class ClusterState:
             self._index_pod(moving, 1)
         if kind == "Node":
             self.topologies.update(key, self.nodes.get(key))
+            self.node_sets.update(key, self.nodes.get(key))
 
     def amend(self, kind: str, record: AnyRecord) -> None:
         """Takes a version that differs only in its ranking fields. No index goes by them, so it is no change."""

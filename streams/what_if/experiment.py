@@ -1,25 +1,31 @@
 """One run of `what-if`: the changes are made in order, and then the pods without a node are placed."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from streams.detection.context import Context
 from streams.diagnosis.culprits import undo
-from streams.diagnosis.diagnoser import Diagnoser
+from streams.diagnosis.diagnoser import Diagnoser, diagnosis_key
 from streams.diagnosis.explanation import general_doubts
 from streams.diagnosis.workloads import pods_of
 from streams.fit import Subject, filters_for, kinds_read
-from streams.fit.scores import NodeChooser
+from streams.fit.scores import NodeChooser, sample_size
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.simulation import Simulation
 from streams.simulation.nodes import add_node_like, belongs_to_its_node, cordoned, pods_on
 from streams.simulation.placing import is_queued, place_pods
 from streams.state import Change
-from streams.verdicts import NO_FIT
+from streams.verdicts import NO_FIT, UNKNOWN, Verdict
 from streams.what_if.applying import Applier
+from streams.what_if.brief import BriefDiagnoser
 from streams.what_if.evictions import Evictions
 from streams.what_if.outcome import Blocked, Outcome, Placed, Unplaced
 from streams.what_if.templates import Manifest
+
+# Both are counted in pods times nodes, so a small cluster never meets them.
+_MOST_SCORED = 150_000
+_MOST_DIAGNOSED = 15_000
+_SMALLEST_SAMPLE = 5
 
 
 class Experiment:
@@ -35,6 +41,7 @@ class Experiment:
         self._drained: set[str] = set()
         self._to_evict: list[str] = []
         self._not_recreated: list[Unplaced] = []
+        self._shortcuts: list[str] = []
         for key in [key for key, pod in state.pods.items() if pod.terminating]:
             simulation.remove_pod(key)
 
@@ -71,8 +78,8 @@ class Experiment:
 
     def outcome(self, notes: Iterable[str]) -> Outcome:
         placed: dict[str, str] = {}
-        chooser = NodeChooser(self._state)
         self._evict()
+        chooser = self._chooser()
         while True:
             placed |= self._place(chooser)
             if not self._evict():
@@ -80,7 +87,16 @@ class Experiment:
         blocked = [Blocked(pod.key, self._evictions.refusing_budget(pod) or "") for pod in self._pods_to_evict()]
         stranded, unknown = self._diagnose()
         all_placed = [Placed(key, node, key in self._was_pending) for key, node in sorted(placed.items())]
-        return Outcome(all_placed, stranded, blocked, unknown, [*notes, *self._applier.notes, *self._blind_spots()])
+        return Outcome(all_placed, stranded, blocked, unknown, [*notes, *self._applier.notes, *self._notes()])
+
+    def _chooser(self) -> NodeChooser:
+        moving = [pod for key, pod in self._state.pending.items() if key not in self._was_pending]
+        if moving:
+            most = max(_MOST_SCORED // len(moving), _SMALLEST_SAMPLE)
+            if most < min(sample_size(self._simulation.subject(moving[0])), len(self._state.nodes)):
+                self._shortcuts.append(f"So many pods move that each took the best of only {most} nodes that it fits.")
+                return NodeChooser(self._state, most)
+        return NodeChooser(self._state)
 
     def _pods_to_evict(self) -> list[Pod]:
         pods = filter(None, map(self._state.pods.get, dict.fromkeys(self._to_evict)))
@@ -126,19 +142,35 @@ class Experiment:
 
     def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
         stranded, unknown = list(self._not_recreated), []
-        diagnoser, remaining = Diagnoser(self._context, ()), self._state.nodes.keys() - self._drained
-        for key, pod in sorted(self._state.pending.items()):
-            was_pending = key in self._was_pending
-            if key in self._state.assumptions or (pod.rules.gates and was_pending):
-                continue
-            if why := self._applier.unjudged.get(key):
-                unknown.append(Unplaced(key, f"{key} cannot be judged: {why}.", was_pending))
-                continue
-            explanation = diagnoser.explain_pod(key, None if belongs_to_its_node(pod) else remaining)
-            unplaced = Unplaced(key, diagnoser.diagnose(explanation).text, was_pending)
-            (stranded if explanation.verdict == NO_FIT else unknown).append(unplaced)
+        diagnoser, brief = Diagnoser(self._context, ()), BriefDiagnoser(self._context)
+        remaining = self._state.nodes.keys() - self._drained
+        pods = [
+            pod
+            for key, pod in sorted(self._state.pending.items())
+            if key not in self._state.assumptions and not (pod.rules.gates and key in self._was_pending)
+        ]
+        in_full = self._diagnosed_in_full(pods)
+        for pod in pods:
+            verdict: Verdict
+            if why := self._applier.unjudged.get(pod.key):
+                verdict, text = UNKNOWN, f"{pod.key} cannot be judged: {why}."
+            elif diagnosis_key(pod) in in_full:
+                explanation = diagnoser.explain_pod(pod.key, None if belongs_to_its_node(pod) else remaining)
+                verdict, text = explanation.verdict, diagnoser.diagnose(explanation).text
+            else:
+                verdict, text = brief.diagnose(pod)
+            (stranded if verdict == NO_FIT else unknown).append(Unplaced(pod.key, text, pod.key in self._was_pending))
         return sorted(stranded, key=lambda each: each.pod), unknown
 
-    def _blind_spots(self) -> list[str]:
+    def _diagnosed_in_full(self, pods: Sequence[Pod]) -> set[Hashable]:
+        """All if there is time, and else the first few of those that the changes have stranded."""
+        most, keys = max(_MOST_DIAGNOSED // max(len(self._state.nodes), 1), 1), set(map(diagnosis_key, pods))
+        if len(keys) <= most:
+            return keys
+        harmed = dict.fromkeys(diagnosis_key(pod) for pod in pods if pod.key not in self._was_pending)
+        return set(list(harmed)[:most])
+
+    def _notes(self) -> list[str]:
         why = self._context.visibility.why_blind("PodDisruptionBudget") if self._drained else None
-        return [f"Disruption budgets cannot be seen ({why}), so a real drain may be blocked."] if why else []
+        blind = [f"Disruption budgets cannot be seen ({why}), so a real drain may be blocked."] if why else []
+        return self._shortcuts + blind

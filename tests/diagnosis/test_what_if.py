@@ -8,6 +8,7 @@ from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.what_if import Proposal, WhatIf
 from pipeline.store.history import History
 from streams.settings import Config
+from streams.what_if import experiment
 from tests.support.builders import claim, node, pod, storage_class, thing, volume
 from tests.support.command import schedaudit
 from tests.support.history import commit_all, contents
@@ -156,3 +157,31 @@ def test_the_command_fails_on_a_stranded_pod_and_changes_nothing(tmp_path):
     assert [each["pod"] for each in json.loads(done.stdout)["stranded"]] == ["default/a"]
     assert "1 stranded" in schedaudit("what-if", "--drain", "n1", "--store", tmp_path).stdout
     assert contents(tmp_path / "clusters") == before
+
+
+def test_past_the_limit_a_diagnosis_is_short_and_the_full_one_goes_to_a_pod_that_the_change_strands(
+    what_if, monkeypatch
+):
+    monkeypatch.setattr(experiment, "_MOST_DIAGNOSED", 1)
+    waiting = [
+        pod("huge").requests(cpu=99),
+        pod("picky").spec(nodeSelector={"disk": "ssd"}),
+        pod("foreign").spec(schedulerName="other"),
+    ]
+    outcome = what_if(Scenario(*NODES, running("a", "n1", cpu=3), running("b", "n2", cpu=3), *waiting), drain=["n1"])
+    assert summary(outcome) == {"a": "stranded", "huge": "stranded", "picky": "stranded", "foreign": "unknown"}
+    full, huge, picky = (each.diagnosis for each in outcome.stranded)
+    assert "since default/b took the room" in full
+    assert huge == (
+        "default/huge fits no node: it may use 1 of 2, and none has room (n2: needs 99 cpu, the node has only 4)."
+    )
+    assert picky == "default/picky fits no node: selectors, taints or cordons keep it off every node."
+    assert "cannot be judged: the pod is for other" in outcome.unknown[0].diagnosis
+
+
+def test_when_many_pods_move_fewer_nodes_are_scored_and_a_note_says_so(what_if, monkeypatch):
+    monkeypatch.setattr(experiment, "_MOST_SCORED", 1)
+    nodes = [node(f"n{number}") for number in range(9)]
+    outcome = what_if(Scenario(*nodes, *(running(f"p{number}", "n0", cpu=3) for number in range(9))), lose=["n0"])
+    assert sorted(summary(outcome).values()) == [*(f"n{number}" for number in range(1, 9)), "stranded"]
+    assert "best of only 5 nodes" in outcome.notes[-1]
