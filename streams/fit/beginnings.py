@@ -1,9 +1,10 @@
 """Steps back through the latest changes to find the one since which a pod has fitted without a break."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 
-from streams.fit import Subject, filters_for, first_objector
+from streams.fit import Filters, Subject, filters_for, first_objector
 from streams.fit.shape import Shape
 from streams.fit.tracker import FitTracker, holds_of
 from streams.kinds.pod import Pod
@@ -20,6 +21,7 @@ class _Trail:
         self.pod = pod
         self.shape = shape  # None once the pod has been taken back to an earlier version of itself
         self.witness = witness
+        self.counts_pods = shape is None or shape.counts_pods
         self.keys: list[str] = []
 
     def drop(self, key: str, state: ClusterState) -> None:
@@ -49,7 +51,10 @@ def beginnings(
     since: int,
     is_followed: Callable[[str], bool],
 ) -> dict[str, Change]:
-    """For pods that were not known to fit until now, so that any node they fitted earlier is one that was touched."""
+    """For pods that were not known to fit until now.
+
+    So any node that they fitted earlier is one that was touched, unless they count pods on other nodes.
+    """
     by_shape: dict[Shape, _Trail] = {}
     for key in keys:
         shape = tracker.shape_of[key]
@@ -95,9 +100,17 @@ def beginnings(
 
 def _still_fits(trail: _Trail, touched: set[str], state: ClusterState, setup: Setup) -> bool:
     filters = filters_for(Subject(trail.pod, state, setup))
-    for name in (trail.witness, *touched):
+    for name in chain([trail.witness], _not_ruled_out(filters, state) if trail.counts_pods else touched):
         node = state.nodes.get(name)
         if node and (trail.shape is None or trail.shape.has_room(node)) and not first_objector(filters, node):
             trail.witness = name
             return True
     return False
+
+
+def _not_ruled_out(filters: Filters, state: ClusterState) -> Iterator[str]:
+    if not any(each.objects_everywhere for each in filters):
+        names = set(state.nodes)
+        for each in filters:
+            names = each.may_pass(names)
+        yield from names

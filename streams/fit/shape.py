@@ -7,26 +7,39 @@ from msgspec.structs import replace
 from streams.fit import FILTERS, Filters, Subject, filters_for, first_objector, kinds_read
 from streams.fit.devices.demand import demand_key
 from streams.fit.dynamic_resources import device_complaint
+from streams.fit.inter_pod_affinity import InterPodAffinity
 from streams.fit.node_resources_fit import NodeResourcesFit
+from streams.fit.pod_topology_spread import PodTopologySpread
+from streams.fit.repellers import own_reading
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
+from streams.kinds.pod_rules import PodTerm
 from streams.state import ClusterState
 from streams.state.cluster import NO_LOAD
 from streams.state.setup import Setup
 
 _LOCAL = frozenset(plugin.name for plugin in FILTERS if plugin.local)
+_BY_ROOM_OR_COUNT = (NodeResourcesFit, InterPodAffinity, PodTopologySpread)
 
 
 def shape_key(pod: Pod) -> Hashable:
-    is_special = pod.nominated or pod.claims  # its own nomination, or its own claims, set it apart
-    devices = (pod.device_claims, device_complaint(pod))
-    return (pod.identity, pod.rules, pod.footprint, pod.disks, devices, pod.uid if is_special else "")
+    """Equal for pods that are alike in any state."""
+    return pod.identity, pod.device_claims, _apart_from_labels(pod)
 
 
-def present_shape_key(pod: Pod, state: ClusterState) -> Hashable:
-    """Goes by what the pod's device claims ask for and not by their names, so it changes when they do."""
+def present_shape_key(pod: Pod, state: ClusterState, repellers: frozenset[PodTerm] | None = None) -> Hashable:
+    """Goes by what the pod's device claims ask for and not by their names, so it changes when they do.
+
+    Given the anti-affinity terms that select the pod, it also goes only by what is read of its labels.
+    """
+    labels = pod.identity if repellers is None else (own_reading(pod), repellers)
     unnamed = replace(pod, device_claims=()) if pod.device_claims else pod
-    return shape_key(unnamed), demand_key(pod, state)
+    return labels, demand_key(pod, state), _apart_from_labels(unnamed)
+
+
+def _apart_from_labels(pod: Pod) -> Hashable:
+    is_special = pod.nominated or pod.claims  # its own nomination, or its own claims, set it apart
+    return pod.rules, pod.footprint, pod.disks, device_complaint(pod), pod.uid if is_special else ""
 
 
 class Eligible:
@@ -46,9 +59,11 @@ class Eligible:
 class Shape:
     """Either a node that fits is known, or none does and each eligible node with room is filed under its blocker."""
 
-    def __init__(self, pod: Pod, state: ClusterState, setup: Setup) -> None:
+    def __init__(self, pod: Pod, state: ClusterState, setup: Setup, repellers: frozenset[PodTerm]) -> None:
         self.pod = pod  # one of the members, which stands for all
-        self.key = present_shape_key(pod, state)
+        self.key = present_shape_key(pod, state, repellers)
+        self.repellers = repellers  # other pods' anti-affinity terms that select it
+        self.counts_pods = bool(repellers or pod.rules.affinity or pod.rules.anti_affinity or pod.rules.spread)
         self.members: dict[str, None] = {}
         self.witness: str | None = None
         self.blocked: dict[str, set[str]] = {}  # by filter name
@@ -57,7 +72,6 @@ class Shape:
         self._state = state
         self._setup = setup
         self.prepare()
-        self.cpu = dict(self.needs).get("cpu", 0)
 
     def prepare(self) -> Filters:
         self.filters = filters_for(Subject(self.pod, self._state, self._setup))
@@ -68,6 +82,11 @@ class Shape:
     @property
     def blockers(self) -> Filters:
         return [each for each in self.filters if each.name in self.blocked] if self.blocked else []
+
+    @property
+    def needs_only_room(self) -> bool:
+        """Whether a pod that it does not count can keep it off a node only by taking the room."""
+        return all(isinstance(each, _BY_ROOM_OR_COUNT) for each in self.filters if each.local or "Pod" in each.reads)
 
     def has_room(self, node: Node) -> bool:
         """A quick necessary condition, which leaves out nominated pods and the count of pods."""

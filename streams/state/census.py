@@ -1,6 +1,6 @@
 """Counts placed pods by selector and topology domain, and keeps the counts that were asked for up to date."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from streams.kinds.namespace import Namespace
 from streams.kinds.pod import Pod
@@ -56,6 +56,9 @@ class TermTallies:
     def __init__(self) -> None:
         self._tallies: dict[PodTerm, Tally] = {}
         self._terms: SelectorIndex[PodTerm] = SelectorIndex()
+
+    def __iter__(self) -> Iterator[PodTerm]:
+        return iter(self._tallies)
 
     def add(self, term: PodTerm, node: str, weight: int) -> None:
         tally = self._tallies.get(term)
@@ -126,6 +129,10 @@ class Census:
                 if all(self.matches(term, identity) for term in terms):
                     self._enrol(self._groups[identity], tally, with_terminating)
         return tally
+
+    @property
+    def repelling_terms(self) -> Iterable[PodTerm]:
+        return self._repellers
 
     def repellers_of(self, identity: Identity) -> list[tuple[PodTerm, Tally]]:
         """The anti-affinity terms of placed pods whose label selector might match the identity."""

@@ -49,6 +49,9 @@ class SelectorIndex(Generic[Item]):
     def __len__(self) -> int:
         return len(self._places)
 
+    def __contains__(self, item: Item) -> bool:
+        return item in self._places
+
     def add(self, selector: Selector | None, item: Item) -> None:
         """An item may be added with several selectors."""
         places = self._places.setdefault(item, [])

@@ -1,0 +1,173 @@
+"""Long queues: the fold's work grows no faster than the queue, and pods that share a shape are truly alike."""
+
+import os
+import random
+import sys
+
+import pytest
+
+from streams.fit import Subject, filters_for, first_objector
+from streams.processor import Processor
+from streams.timestamps import SECOND
+from tests.support import builders as b
+from tests.support.scenario import Scenario
+
+NODES = ("n0", "n1", "n2")
+NO_CPU, REPELLED = "3 Insufficient cpu", "3 node(s) didn't match pod anti-affinity rules"
+SEEDS = range(int(os.environ.get("SCHEDAUDIT_TEST_SEEDS", "25")))
+
+
+def cluster():
+    return Scenario(*(b.node(name, zone=name).offers(cpu=4, memory="64Gi", pods=110) for name in NODES))
+
+
+def pause(play, seconds):
+    before, play.now = play.now, play.now + round(seconds * SECOND)
+    if before // (2 * SECOND) != play.now // (2 * SECOND):
+        play.renew()
+
+
+def take_turns(pods, words):
+    """A pod runs on each node, and as each ends the next in the queue is bound."""
+    play = cluster()
+    for pod, node in zip(pods, NODES, strict=False):
+        play.put(pod.on(node))
+    for pod in pods[len(NODES) :]:
+        play.reject(pod, words, len(NODES))
+    for turn, (ended, waiting) in enumerate(zip(pods, pods[len(NODES) :], strict=False)):
+        play.delete(ended.on(NODES[turn % len(NODES)]))
+        pause(play, 0.05)
+        play.bind(waiting, NODES[turn % len(NODES)])
+        pause(play, 0.5)
+    return play
+
+
+def indexed_job(size, key=b.HOST):
+    return take_turns([b.pod(f"p{n}", app="job", index=str(n)).avoids(key, app="job") for n in range(size)], REPELLED)
+
+
+def batch_queue(size):
+    return take_turns([b.pod(f"p{n}").requests(cpu=3, memory=f"{n + 1}Mi") for n in range(size)], NO_CPU)
+
+
+def burst_of_misses(size):
+    play, pods = cluster(), [b.pod(f"p{n}").requests(cpu=5, memory=f"{n + 1}Mi") for n in range(size)]
+    for pod in pods:
+        play.reject(pod, NO_CPU, len(NODES))
+    play.wait(5).put(b.node("big").offers(cpu=10_000, memory="64Gi", pods=10_000)).wait(40)
+    assert len(play.alarms()) == size
+    for pod in pods:
+        play.bind(pod, "big")
+    return play
+
+
+def short_of_memory(size):
+    play = cluster()
+    for n in range(size):
+        play.reject(b.pod(f"p{n}").requests(cpu=1, memory=f"{70_000 + n}Mi"), "3 Insufficient memory", len(NODES))
+    for n in range(size):
+        passing = b.pod(f"c{n}").requests(cpu=1)
+        play.bind(passing, "n0").delete(passing.on("n0"))
+        pause(play, 0.5)
+    return play
+
+
+def lines_run(events):
+    """A measure of work that does not depend on the machine or its load."""
+    processor, count, earlier = Processor("test"), 0, sys.gettrace()
+
+    def trace(_frame, _event, _argument):
+        nonlocal count
+        count += 1
+        return trace
+
+    sys.settrace(trace)
+    try:
+        for event in events:
+            processor.apply(event)
+    finally:
+        sys.settrace(earlier)
+    assert processor.context.errors == 0
+    return count
+
+
+QUEUES = {
+    "an indexed Job that avoids its own hosts": indexed_job,
+    "the same by zone": lambda size: indexed_job(size, "zone"),
+    "a batch queue of distinct requests": batch_queue,
+    "a burst of misses": burst_of_misses,
+    "short of memory beside passing pods": short_of_memory,
+}
+
+
+@pytest.mark.parametrize("queue", QUEUES.values(), ids=QUEUES)
+def test_the_work_for_a_pod_does_not_grow_with_the_queue(queue):
+    short, medium, long = (lines_run(queue(size).events) for size in (20, 50, 140))
+    assert (long - medium) / 90 < 1.05 * (medium - short) / 30
+
+
+def test_a_label_splits_a_shape_only_once_a_selector_reads_it():
+    play = Scenario(b.node("n0").offers(cpu=1), b.pod("filler").requests(cpu=1).on("n0"))
+    for n in range(3):
+        play.reject(b.pod(f"p{n}", index=str(n)).requests(cpu=1), "1 Insufficient cpu")
+    shape_of = play.processor.detector("requeue-miss").follower.shape_of
+    assert shape_of("default/p0") is shape_of("default/p1") is shape_of("default/p2")
+
+    play.put(b.pod("picky").avoids(b.HOST, index="0").on("n0"))
+    assert shape_of("default/p0") is not shape_of("default/p1") is shape_of("default/p2")
+    play.wait(5).delete(b.pod("filler").on("n0")).wait(40)
+    assert play.alarms() == [("requeue-miss", "default/p1"), ("requeue-miss", "default/p2")]
+
+
+def step_among_replicas(play, rng, number):
+    """Replicas differ only in their index, and other pods come and go that read it."""
+    pick, key = rng.choice, rng.choice([b.HOST, "zone"])
+    index, pods = pick("012"), [each for each in play.objects.values() if each["kind"] == "Pod"]
+    replica, other = b.pod(f"p{number}", app="job", index=index).requests(cpu=1), b.pod(f"p{number}", index=index)
+    readers = [
+        other.avoids(key, index=pick("012")),
+        other.avoids(key, app="job"),
+        other.requests(cpu=pick([1, 2])),
+        replica,
+    ]
+    waiting = [
+        *[replica] * 4,
+        replica.avoids("zone", app="job"),
+        replica.joins("zone", index="0"),
+        replica.spreads("zone", index="1"),
+        replica.spreads("zone", {"matchLabelKeys": ["index"]}, app="job"),
+    ]
+    steps = [
+        lambda: play.reject(pick(waiting), NO_CPU, len(NODES)),
+        lambda: play.put(pick(readers).on(pick(NODES))),
+        lambda: play.put(pick(readers).on(pick(NODES))),
+        lambda: play.reject(pick(readers[:2]).nominated(pick(NODES)), NO_CPU, len(NODES)),
+        lambda: pods and play.delete(pick(pods)),
+        lambda: pods and play.delete(pick(pods)),
+        lambda: pods and play.put(pick(pods).labelled(index=index)),
+        lambda: pause(play, pick([0.2, 0.2, 2, 6])),
+    ]
+    pick(steps)()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_pods_that_share_a_shape_fit_when_each_alone_would(seed):
+    rng = random.Random(seed)
+    play = Scenario(*(b.node(name, zone=zone).offers(cpu=2) for name, zone in zip(NODES, "aab", strict=True)))
+    for number in range(100):
+        step_among_replicas(play, rng, number)
+    processor, fits_since = Processor("test"), {}
+    for event in play.events:
+        processor.apply(event)
+        state, misses = processor.state, processor.detector("requeue-miss")
+        for key in misses.memory.rejected:
+            filters = filters_for(Subject(state.pods[key], state, processor.context.setup))
+            fits = any(not first_objector(filters, node) for node in state.nodes.values())
+            fits_since[key] = (fits_since.get(key) or event.time) if fits else None
+        if rng.random() < 0.1:
+            misses.follower.settle()
+            assert {key: each.fits_since for key, each in misses.memory.rejected.items()}.items() <= fits_since.items()
+        elif rng.random() < 0.03:
+            processor = Processor.restore(processor.snapshot())
+    assert fits_since
+    assert processor.context.errors == 0
