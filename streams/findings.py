@@ -62,8 +62,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def namespace(self) -> str:
-        """The pod's, else the policy's or the workload's. A finding about the whole cluster has none."""
-        return (self.pod or self.policy or (self.workload or "").partition("/")[2]).rpartition("/")[0]
+        """The pod's, else the workload's or the policy's. A finding about the whole cluster has none."""
+        return (self.pod or (self.workload or "").partition("/")[2] or self.policy or "").rpartition("/")[0]
 
 
 def at_least(severity: str, threshold: str) -> bool:

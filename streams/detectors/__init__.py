@@ -22,6 +22,7 @@ from streams.detectors.scheduler_down import SchedulerDown
 from streams.detectors.stale_cache import StaleCache
 from streams.detectors.stale_labels import StaleLabels
 from streams.detectors.stale_nomination import StaleNomination
+from streams.detectors.stale_quota import StaleQuota
 from streams.detectors.stalled_workload import StalledWorkload
 from streams.detectors.stuck_victim import StuckVictim
 from streams.detectors.stuck_volume import StuckVolume
@@ -49,6 +50,7 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (
     StaleNomination,
     AdmissionMiss,
     AdmissionWaits,
+    StaleQuota,
     LogNotes,
     StalledWorkload,
     Waits,  # reads where RequeueMiss has found that pods fit

@@ -28,6 +28,7 @@ def test_a_healthy_cluster_passes_and_nothing_is_created(plane, tmp_path):
         "version",
         "lease",
         "tas",
+        "kueue",
         "pending-pods",
         "store",
         *(f"access/{kind}" for kind in WATCHED_KINDS),

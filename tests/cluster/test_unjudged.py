@@ -45,7 +45,7 @@ def test_an_extender_is_said_to_have_no_cure():
 @pytest.mark.control_plane
 async def test_the_role_of_the_first_release_is_ready_and_quiet(plane, account):
     optional = [kind for kind in WATCHED_KINDS.values() if kind.name not in REQUIRED_KINDS]
-    kubeconfig = account(but=[kind.plural for kind in optional])
+    kubeconfig = account(but=[kind.plural for kind in optional if not kind.part_of])
     async with asyncio.timeout(120), ClusterSource(kubeconfig, None, Config()) as source:
         while not source.ready or source.gaps:  # the role takes a moment to be in force
             await source.take()

@@ -21,6 +21,7 @@ class ClusterQueue(Record, frozen=True):
     quotas: tuple[api.Quota, ...]
     namespaces: Selector | None
     inactive: str  # why it admits nothing
+    is_terminating: bool
     is_unsettled: bool
     is_strict: bool  # StrictFIFO: only its first workload is tried
     orders_by_usage: bool
@@ -84,6 +85,7 @@ def _read(key: str, uid: str, raw: Raw) -> ClusterQueue:
         quotas=spec.quotas(),
         namespaces=to_selector(spec.namespace_selector),
         inactive="is being deleted" if metadata.deletion_timestamp else inactive,
+        is_terminating=bool(metadata.deletion_timestamp),
         is_unsettled=api.is_unsettled(status.conditions, metadata.generation),
         is_strict=spec.queueing_strategy == "StrictFIFO",
         orders_by_usage=(spec.admission_scope or _Scope()).admission_mode == "UsageBasedAdmissionFairSharing",
