@@ -1,4 +1,7 @@
-"""Puts random clusters and pods to real kube-schedulers and to the engine. Exits with 1 on any difference."""
+"""Puts random clusters and pods to real kube-schedulers, and Workloads to real Kueue, and both to the engine.
+
+Exits with 1 on any difference.
+"""
 
 import argparse
 import sys
@@ -10,8 +13,8 @@ import msgspec
 
 from pipeline.lab.control_plane import CONTROLLERS
 from streams.versions import OLDEST, OLDEST_SCORED, Version, parse_version
-from tests.differential import compare, drains, oracle, scores, victims
-from tests.support.kubernetes_binaries import binaries
+from tests.differential import admissions, compare, drains, kueue_faults, oracle, scores, victims
+from tests.support.kubernetes_binaries import DEFAULT_VERSION, binaries
 
 VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3", "1.35.4", "1.36.1", "1.37.2")
 
@@ -24,6 +27,9 @@ class Check(NamedTuple):
     pods: int  # for each cluster
     oldest: Version
     program: str = "kube-scheduler"  # a release that lacks it is left out
+    asked: str = "pods"
+    only_on: str = ""  # for a check that does not depend on the release of Kubernetes
+    is_random: bool = True
 
 
 CHECKS = {
@@ -33,13 +39,34 @@ CHECKS = {
     "drains": Check(
         drains.ask_scheduler, drains.compare, drains.DrainTally, drains.summary, 30, OLDEST_SCORED, CONTROLLERS
     ),
+    "kueue": Check(
+        admissions.ask_kueue,
+        admissions.compare,
+        admissions.AdmissionTally,
+        admissions.summary,
+        150,
+        OLDEST,
+        asked="Workloads",
+        only_on=DEFAULT_VERSION,
+    ),
+    "kueue-faults": Check(
+        kueue_faults.play_faults,
+        kueue_faults.compare,
+        admissions.AdmissionTally,
+        admissions.summary,
+        0,
+        OLDEST,
+        asked="findings",
+        only_on=DEFAULT_VERSION,
+        is_random=False,
+    ),
 }
 
 
 def _differs(name, flags):
     check = CHECKS[name]
     tally, versions = check.tally(), []
-    for version in flags.versions:
+    for version in [check.only_on] if check.only_on else flags.versions:
         if parse_version(version) < check.oldest:
             print(f"{name}, {version}: left out, as it is older than the model")
         elif not (binaries(version) / check.program).exists():
@@ -47,19 +74,19 @@ def _differs(name, flags):
         else:
             versions.append(version)
     for version in versions:
-        for seed in range(flags.seed, flags.seed + flags.rounds):
+        for seed in range(flags.seed, flags.seed + (flags.rounds if check.is_random else 1)):
             case, known, pods = check.ask(version, seed, flags.pods or check.pods), len(tally.differences), tally.pods
             if flags.save:
                 (flags.save / f"{name}-{version}-{seed}.json").write_bytes(msgspec.json.encode(case))
             new = check.compare(case, tally).differences[known:]
             print(
                 *new,
-                f"{name}, {version}, seed {seed}: {len(new)} of {tally.pods - pods} pods differ",
+                f"{name}, {version}, seed {seed}: {len(new)} of {tally.pods - pods} {check.asked} differ",
                 sep="\n",
                 flush=True,
             )
     if tally.pods:
-        print(f"{name}: {len(tally.differences)} of {tally.pods:,} pods differ, on {', '.join(versions)}.")
+        print(f"{name}: {len(tally.differences)} of {tally.pods:,} {check.asked} differ, on {', '.join(versions)}.")
         print(*check.summary(tally), sep="\n")
     return bool(tally.differences)
 
