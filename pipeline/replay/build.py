@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
+from pipeline.replay.admission import bears_on_workload
 from pipeline.replay.blindness import BlindSpans
 from pipeline.replay.captions import cause_lane, change_sentence, finding_entries, title
 from pipeline.replay.entry_log import EntryLog
@@ -55,7 +56,9 @@ class _TimelineBuilder:
         self._extras: set[str] = set()
         self._scheduler = SchedulerActivity(self._log, self._pods)
         self._blindness = BlindSpans(self._log)
-        policy = scope.policy or next((finding.policy for finding in scope.findings if finding.policy), None)
+        policy = scope.policy or next(
+            (each.policy for each in scope.findings if each.policy and each.reason != "admitted"), None
+        )
         self._policy = PolicyLanes(policy) if policy else None
         self._causes = {finding.cause for finding in scope.findings if finding.cause}
         # Whatever else is skipped, the verdicts are right at these times.
@@ -218,6 +221,8 @@ class _TimelineBuilder:
         if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
         is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
+        if self._scope.workload:
+            is_named |= bears_on_workload(self._state, self._scope.workload, change)
         is_named = is_named or self._is_replica(record)
         if not (
             is_relevant or is_followed or is_policy or is_named or (is_marking and change.key in self._verdicts.nodes)
@@ -268,8 +273,9 @@ class _TimelineBuilder:
         scope = self._scope
         lanes = [*self._verdicts.lanes(), *(self._policy.lanes(scope) if self._policy else ())]
         cause = scope.finding.cause if scope.finding else None
-        if cause and not any(lane.subject == cause for lane in lanes):
-            lanes += cause_lane(cause, entries, scope)
+        for subject in filter(None, (scope.workload, cause)):
+            if not any(lane.subject == subject for lane in lanes):
+                lanes += cause_lane(subject, entries, scope)
         yield from lanes
         subjects = {"scheduler", *(lane.subject for lane in lanes)}
         if any(entry.topic in ("change", "finding") and entry.subject not in subjects for entry in entries):

@@ -33,7 +33,7 @@ def title(scope: TimelineScope) -> str:
     if scope.finding:
         return scope.finding.summary
     subject = f"pod {scope.pod}" if scope.pod else f"node {scope.node}" if scope.node else f"cluster {scope.cluster}"
-    return f"The timeline of {subject}"
+    return f"The timeline of {scope.workload or subject}"
 
 
 def finding_entries(scope: TimelineScope) -> Iterator[Entry]:

@@ -7,6 +7,7 @@ from pipeline.store.history import History
 from pipeline.store.preemptions import preemptions_of
 from streams.events import DELETED, OBJECT_TYPES, Event
 from streams.findings import Finding
+from streams.kinds.kueue.workload import KUEUE_WORKLOAD
 from streams.kinds.pod import Pod, read_pod
 from streams.kinds.record import UNREADABLE
 from streams.policy import named_policy
@@ -37,6 +38,7 @@ class TimelineScope:
     pod_uid: str | None = None
     node: str | None = None
     policy: str | None = None
+    workload: str | None = None  # one that waits without pods, as Workload/namespace/name
     limits: tuple[str, ...] = ()
     preemptions: tuple[PreemptionRow, ...] = ()  # of the pod, or by it
 
@@ -66,6 +68,8 @@ def choose_scope(
         raise UserError(f"replay follows either {subject} or --node {node}, not both")
     if namespace and "/" not in subject and not any(each.id.startswith(subject) for each in history.findings(cluster)):
         subject = f"{namespace}/{subject}"
+    if subject.lower().startswith("workload/") and subject.count("/") == 2:
+        return workload_scope(history, history.choose_cluster(cluster), subject.partition("/")[2], since, until)
     if "/" in subject:
         return pod_scope(history, history.choose_cluster(cluster), subject, since, until)
     if subject.lower().strip("0123456789abcdef"):
@@ -85,13 +89,15 @@ def finding_scope(history: History, finding: Finding, since: int | None, until: 
         first = min(first, lifetime.first_seen)
         if lifetime.settled is not None and lifetime.settled <= detected:
             last = detected  # it is about a past decision, and only a timer is left
+    workload = finding.workload if (finding.workload or "").startswith(f"{KUEUE_WORKLOAD.name}/") else None
     scope = TimelineScope(
         cluster=cluster,
         finding=finding,
         pod=finding.pod,
         pod_uid=finding.pod_uid or (lifetime.uid if lifetime else None),
         node=finding.node,
-        policy=finding.policy or (lifetime.policy if lifetime else None),
+        policy=None if workload else finding.policy or (lifetime.policy if lifetime else None),
+        workload=workload,
         preemptions=lifetime.preemptions if lifetime else (),
     )
     core = max(parse_time(finding.since), detected - MINUTE) - SECOND, detected
@@ -119,6 +125,17 @@ def pod_scope(
     return _with_window(
         history, scope, (lifetime.first_seen - _LEAD_IN, last + _TAIL), (core - _LEAD_IN, core), since, until
     )
+
+
+def workload_scope(history: History, cluster: str, key: str, since: int | None, until: int | None) -> TimelineScope:
+    kind, (namespace, _, name), (start, end) = KUEUE_WORKLOAD.name, key.partition("/"), history.span(cluster)
+    versions = list(history.events(cluster, kinds=[kind], types=OBJECT_TYPES, namespace=namespace, name=name))
+    if not (versions := versions or history.latest(cluster, [(kind, namespace, name)], start)):
+        raise NotInHistory(f"the history of cluster {cluster!r} has no Workload {key}")
+    last = max(start, versions[-1].time)
+    wanted = versions[0].time - _LEAD_IN, last + _TAIL if versions[-1].type == DELETED else end
+    scope = TimelineScope(cluster=cluster, workload=f"{kind}/{key}")
+    return _with_window(history, scope, wanted, (last - _LEAD_IN, last), since, until)
 
 
 def cluster_scope(
@@ -223,6 +240,8 @@ def _within_size_limit(
 def _belongs(finding: Finding, scope: TimelineScope) -> bool:
     if finding.kind == "scheduler-down" or (scope.finding and finding.id == scope.finding.id):
         return True
+    if scope.workload:
+        return finding.workload == scope.workload
     if scope.pod:
         return finding.pod == scope.pod and finding.pod_uid in (None, scope.pod_uid)
     return scope.node is None or finding.node == scope.node or finding.cause == f"Node/{scope.node}"

@@ -48,10 +48,11 @@ class StaleQuota(Detector[Memory]):
         if change.kind in _QUOTA_KINDS:
             if _edits_quota(change):
                 self.memory.held.clear()
-        elif isinstance(old, KueueWorkload) and isinstance(new, KueueWorkload) and not change.listed:
-            if new.usage and not old.cluster_queue and not new.unmodelled:
-                with self.state.supposing(change.kind, {change.key: old}):
-                    self._judge(new)
+            return
+        was_waiting = isinstance(old, KueueWorkload) and not old.cluster_queue and not change.listed
+        if was_waiting and isinstance(new, KueueWorkload) and new.usage and not new.unmodelled:
+            with self.state.supposing(change.kind, {change.key: old}):
+                self._judge(new)
 
     def _judge(self, workload: KueueWorkload) -> None:
         """The state is as it was before the reservation."""

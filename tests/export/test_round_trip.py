@@ -22,6 +22,7 @@ CASE_OF_KIND = {
     "label-keys": "label-keys-dropped",
     "scheduler-down": "scheduler-down",
     "stale-cache": "fault-ghost-pods-hold-room",
+    "admission-miss": "kueue-limit-range-deleted",
     "never-tried": "fault-pods-never-tried",
 }
 WITH_FINDINGS = [

@@ -12,7 +12,8 @@ def command(
     *,
     context: Context,
     subject: Annotated[
-        str | None, Argument(metavar="[ID | NS/POD]", help="A finding's id or the start of one, or a pod.")
+        str | None,
+        Argument(metavar="[ID | NS/POD]", help="A finding's id or the start of one, a pod, or a Workload."),
     ] = None,
     node: Annotated[str | None, Option("--node", metavar="NAME", help="Follow this node.")] = None,
     window: options.TimeWindow,

@@ -1,0 +1,60 @@
+"""Kueue's objects with the status that Kueue would write, for tests in virtual time."""
+
+from streams.timestamps import format_time
+from tests.support import kueue_manifests as manifests
+from tests.support.builders import Built, thing
+from tests.support.scenario import START
+
+TAINT = {"key": "spot", "effect": "NoSchedule"}
+UNTOLERATED = "couldn't assign flavors to pod set main: untolerated taint {spot  NoSchedule <nil>} in flavor spot"
+NO_QUOTA = "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor spot, 1 more needed"
+OVER_LIMIT = "resources didn't satisfy LimitRange constraints: requests must not be above the limitRange max"
+
+
+def condition(type, status="True", reason="", **more):
+    return {"type": type, "status": status, "reason": reason, **more}
+
+
+class Workload(Built):
+    def refused(self, message=UNTOLERATED):
+        counted = [{"name": "main", "resources": self._total()}]
+        refusal = condition("QuotaReserved", "False", "Pending", message=message, observedGeneration=1)
+        return self.set("status", {"conditions": [refusal], "resourceRequests": counted})
+
+    def admitted(self, queue="main", flavor="spot"):
+        assignment = {"name": "main", "flavors": {"cpu": flavor}, "resourceUsage": self._total()}
+        assignment["count"] = self["spec"]["podSets"][0]["count"]
+        admission = {"clusterQueue": queue, "podSetAssignments": [assignment]}
+        conditions = [condition("QuotaReserved"), condition("Admitted")]
+        return self.set("status", {"conditions": conditions, "admission": admission})
+
+    def having(self, *arguments):
+        return self.append("status.conditions", condition(*arguments))
+
+    def _total(self):
+        (pod_set,) = self["spec"]["podSets"]
+        return {"cpu": pod_set["count"] * pod_set["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"]}
+
+
+def workload(name="train", cpu=2, count=1, queue="main", priority=0, **pod_spec):
+    pod_set = manifests.pod_set({"cpu": cpu}, count, **pod_spec)
+    built = Workload(manifests.workload(name, queue, pod_set, priority=priority))
+    return built.set("metadata.generation", 1).set("metadata.creationTimestamp", format_time(START))
+
+
+def flavor(name="spot", **spec):
+    return Built(manifests.flavor(name, **spec))
+
+
+def cluster_queue(name="main", cpu=4, limits=None, **spec):
+    built = Built(manifests.cluster_queue(name, manifests.cpu_quota("spot", cpu, **limits or {}), **spec))
+    return built.set("status.conditions", [condition("Active")])
+
+
+def local_queue(name="main", **spec):
+    return Built(manifests.local_queue(name, name, **spec)).set("status.conditions", [condition("Active")])
+
+
+def kueue_lease(now, holder="kueue-1"):
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": format_time(now)}
+    return thing("KueueLease", "c1f6bfd2.kueue.x-k8s.io", "kueue-system", spec=spec)
