@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
 from pipeline.wording import counted
+from streams.diagnosis.admission import kueue_workloads_of
 from streams.diagnosis.diagnoser import Diagnoser
 from streams.diagnosis.obstacles import amount_held
 from streams.fit import Subject, filters_for, first_objector
@@ -106,10 +107,13 @@ class Savings:
         return Saving(f"{text} {held[0].workload} waited most.", seconds)
 
     def _admission(self, totals: Sequence[WaitTotal]) -> Saving:
-        detail, seconds = _largest("detail", totals)
-        worst = next(total for total in totals if total.detail == detail)
-        where = f" in {detail}" if detail else ""
-        return Saving(f"Raise the quota{where}, or admit less. {worst.workload} waited most to be admitted.", seconds)
+        worst, text = totals[0], f"{totals[0].workload} waited most."
+        processor = self._state_at(_middle(worst))
+        if processor and (workloads := kueue_workloads_of(processor.state, worst.workload)):
+            open_then = self._history.findings(self._cluster, since=self._time, until=self._time)
+            diagnosis = Diagnoser(processor.context, open_then).diagnose_admission(workloads[0])
+            text += f" At {format_clock(self._time)}, {diagnosis.text}"
+        return Saving(text, worst.seconds)
 
     def _fault(self, totals: Sequence[WaitTotal]) -> Saving:
         kind, seconds = _largest("detail", totals)

@@ -24,7 +24,15 @@ class AdmissionWaits(Detector[NoMemory]):
     def on_change(self, change: Change) -> None:
         record, cause = change.new or change.old, _cause(change.new)
         if record and cause != _cause(change.old):
-            self._recorder.set_workload_cause(f"{change.kind}/{change.key}", record.uid, cause)
+            began = _waiting_since(record) if change.listed and change.old is None else 0
+            self._recorder.set_workload_cause(f"{change.kind}/{change.key}", record.uid, cause, began)
+
+
+def _waiting_since(workload: object) -> int:
+    """Zero where it may have run in between."""
+    if isinstance(workload, KueueWorkload) and workload.phase == "queued" and not workload.has_moved_in_queue:
+        return workload.created
+    return 0
 
 
 def _cause(workload: object) -> WaitCause | None:

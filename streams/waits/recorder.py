@@ -46,8 +46,11 @@ class WaitRecorder:
         self._count(wait, self._context.now)
         return wait
 
-    def set_workload_cause(self, workload: str, uid: str, cause: WaitCause | None) -> None:
-        """For what waits before it has pods, such as a Workload that Kueue has yet to admit. None ends its wait."""
+    def set_workload_cause(self, workload: str, uid: str, cause: WaitCause | None, began: int = 0) -> None:
+        """For what waits before it has pods, such as a Workload that Kueue has yet to admit. None ends its wait.
+
+        `began` dates a new wait back.
+        """
         now, wait = self._context.now, self._waits.get(workload)
         if wait and (cause is None or wait.uid != uid):
             self.write(self.end(workload), None, now)
@@ -56,7 +59,7 @@ class WaitRecorder:
             # An earlier wait of the same object may have rows, so the numbers go on from the time.
             wait = Wait(uid, workload.split("/")[1], cause, now, now, now, rows=now, workload=workload)
             self._waits[workload] = wait
-            self.write(wait, cause, now)
+            self.write(wait, cause, min(began or now, now))
         elif cause and wait and cause != wait.cause:
             self.set_cause(wait, cause, now)
 

@@ -36,7 +36,7 @@ class _Interview:
 
     def ask(self, name):
         dice, head = self._dice, self._head
-        queue = head["spec"]["queueName"] if head and dice.chance(0.5) else dice.choice(QUEUES)
+        queue = head["spec"]["queueName"] if head and dice.chance(0.7) else dice.choice(QUEUES)
         created = self._plane.create(random_workload(dice, name, queue))
         is_behind = (
             head and head["spec"]["queueName"] == queue and head["spec"]["priority"] > created["spec"]["priority"]
@@ -49,7 +49,7 @@ class _Interview:
         self.steps.append({"asked": _slim(created), "object": _slim(answer)})
         if "admission" in answer.get("status", {}):
             self._admitted.append(answer)
-        elif not head and self._is_strict(queue) and dice.chance(0.3):
+        elif not head and self._is_strict(queue) and dice.chance(0.5):
             self._head = answer
         else:
             self._delete(answer)

@@ -81,7 +81,7 @@ def play_faults(version, seed, _count, store=None):
     with tempfile.TemporaryDirectory() as folder, ControlPlane(version) as plane:
         flags = ("--kubeconfig", plane.kubeconfig, "--store", store or Path(folder, "store"), "-o", "json")
         with Running("run", *flags) as running:
-            running.says(SEES_ALL)
+            running.until(lambda: SEES_ALL in running.stderr, 300)
             with Kueue(plane) as kueue:
                 missed = _play(_Stage(plane, kueue))
                 eventually(lambda: len({each["id"] for each in running.lines}) >= len(EXPECTED), 90, "the findings")

@@ -32,13 +32,13 @@ def _flavor(dice, name):
 
 def _resource_groups(dice, *, has_parent, counts_pods=False):
     def quota(resource):
-        nominal = dice.one(0, 2, 4, 6, 8, 12)
+        nominal = dice.one(0, 2, 4, 8, 12, 16)
         limits = dice.maybe(0.4, borrowingLimit=_quantity(resource, dice.randint(0, 6)))
         limits |= dice.maybe(0.4, lendingLimit=_quantity(resource, dice.randint(0, nominal)))
         return {"name": resource, "nominalQuota": _quantity(resource, nominal)} | (limits if has_parent else {})
 
     groups = []
-    for resources, flavors in list(_FLAVORS.items())[: dice.one(1, 2, 2, 2)]:
+    for resources, flavors in list(_FLAVORS.items())[: dice.one(1, *[2] * 9)]:
         covered = [*resources, *(["pods"] if counts_pods and "cpu" in resources else [])]
         quotas = [{"name": name, "resources": list(map(quota, covered))} for name in dice.some(flavors, len(flavors))]
         groups.append({"coveredResources": covered, "flavors": quotas})
@@ -53,8 +53,8 @@ def _cluster_queue(dice, name):
         queueingStrategy=dice.one("BestEffortFIFO", "StrictFIFO"),
         flavorFungibility={"whenCanBorrow": dice.one("MayStopSearch", "TryNextFlavor")},
         **parent,
-        **dice.maybe(0.2, namespaceSelector={"matchLabels": {"team": "x"}}),
-        **dice.maybe(0.08, stopPolicy="Hold"),
+        **dice.maybe(0.15, namespaceSelector={"matchLabels": {"team": "x"}}),
+        **dice.maybe(0.04, stopPolicy="Hold"),
     )
 
 
@@ -70,7 +70,7 @@ def random_queues(dice):
     """In an order in which they can be created."""
     for name, labels in NAMESPACES.items():
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
-        if dice.chance(0.5):
+        if dice.chance(0.3):
             yield _limit_range(dice, name)
     yield from (_flavor(dice, name) for names in _FLAVORS.values() for name in names)
     for index, name in enumerate(_COHORTS):
