@@ -7,8 +7,10 @@ import random
 import pytest
 from aiohttp import web
 
+from pipeline.doctor.kueue import check_kueue
 from pipeline.errors import UserError
 from pipeline.sources.cluster import ClusterSource, listing, metrics, sequencer
+from pipeline.sources.cluster.api import Api
 from streams.events import (
     ADDED,
     CONFIG,
@@ -24,9 +26,11 @@ from streams.events import (
     RESUMED,
     TICK,
 )
+from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE
+from streams.kinds.kueue.lease import KUEUE_LEASE
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig
-from tests.support import manifests
+from tests.support import kueue_manifests, manifests
 from tests.support.command import free_port
 from tests.support.recorder import QUICK, Recorder, fold, payload, recording
 
@@ -221,3 +225,30 @@ async def test_stops_when_the_address_leads_to_another_cluster(relay):
         relay.answers["/api/v1/namespaces"] = lambda r: web.json_response(other) if "fieldSelector" in r.query else None
         with pytest.raises(UserError, match="now leads to another cluster"):
             await asyncio.wait_for(seen.task, 30)
+
+
+async def test_kueue_costs_nothing_until_it_is_installed(plane):
+    plane.create(
+        kueue_manifests.limit_range("small", {"type": "Pod", "max": {"example.com/gpu": "1"}}, namespace="kube-public")
+    )
+    lease = {"name": KUEUE_LEASE.part_of[1], "namespace": "kube-public"}
+    spec = {"holderIdentity": "gone", "renewTime": "2020-01-01T00:00:00.000000Z"}
+    plane.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease, "spec": spec})
+    async with recording(plane.kubeconfig) as seen:
+        await seen.sees_all()
+        assert {"LimitRange", "KueueLease", "ClusterQueue"} <= set(seen.source.unserved)
+        definition = plane.create(kueue_manifests.definition(CLUSTER_QUEUE, "v1beta1"))
+        try:
+            await seen.until(lambda: plane.find("/apis/kueue.x-k8s.io/v1beta1/clusterqueues"))
+            queue = kueue_manifests.cluster_queue("main", [], cohort="all") | {"apiVersion": "kueue.x-k8s.io/v1beta1"}
+            plane.create(queue)
+            await seen.until(lambda: seen.find(LISTED, "LimitRange") and seen.find(LISTED, "KueueLease"))
+            await seen.until(lambda: seen.find(LISTED, "ClusterQueue") or seen.find(ADDED, "ClusterQueue"))
+            async with Api(plane.kubeconfig, None) as api:
+                checks = {check.check: check.status for check in await check_kueue(api)}
+        finally:
+            plane.delete(definition)
+    assert checks == {"kueue": "warning", "kueue/lease": "failed"}
+    state = fold(seen.events).state
+    assert list(state.leases) == ["kube-system/kube-scheduler"]
+    assert list(state.table(KUEUE_LEASE)) == [f"kube-public/{lease['name']}"]

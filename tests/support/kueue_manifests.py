@@ -39,3 +39,21 @@ def workload(name, queue, *pod_sets, namespace="default", **spec):
 def limit_range(name, *limits, namespace="default"):
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": list(limits)}}
+
+
+def definition(kind, version):
+    """A CRD for a watched kind that takes any fields."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": kind.group,
+        "scope": "Namespaced" if kind.namespaced else "Cluster",
+        "names": {"kind": kind.name, "plural": kind.plural},
+        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+    }
+    metadata = {"name": f"{kind.plural}.{kind.group}"}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata,
+        "spec": spec,
+    }
