@@ -56,13 +56,16 @@ class StaleQuota(Detector[Memory]):
 
     def _judge(self, workload: KueueWorkload) -> None:
         """The state is as it was before the reservation."""
-        now, excess = self.context.now, next(self._excesses(workload), None)
-        if excess is None or workload.cluster_queue not in self.state.table(CLUSTER_QUEUE):
+        if workload.cluster_queue not in self.state.table(CLUSTER_QUEUE) or not any(self._excesses(workload)):
             return
-        edits = filter(_edits_quota, self.context.change_log.newest_first(*_QUOTA_KINDS))
-        with closing(self.state.rewind(edits)) as undone:
-            culprit = next((change for change in undone if not any(self._excesses(workload))), None)
-        if culprit and culprit.time < now - self.context.setup.grace:
+        # Kueue may have ceased to count one that is deactivated or being deleted.
+        leaving = [key for key, each in self.state.table(KUEUE_WORKLOAD).items() if each.usage and not each.is_wanted]
+        with self.state.without(KUEUE_WORKLOAD.name, *leaving):
+            now, excess = self.context.now, next(self._excesses(workload), None)
+            edits = filter(_edits_quota, self.context.change_log.newest_first(*_QUOTA_KINDS))
+            with closing(self.state.rewind(edits)) as undone:
+                culprit = next((change for change in undone if not any(self._excesses(workload))), None)
+        if excess and culprit and culprit.time < now - self.context.setup.grace:
             self.memory.held[workload.uid] = Overdraft(now, workload, excess, cause_of(culprit), _advice(culprit))
             self.wake_at(now + _HOLD, workload.uid)
 

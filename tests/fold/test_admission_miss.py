@@ -248,6 +248,7 @@ FAIR_ADMISSIONS = {
     "before the cut": lambda s: s.put(TRAIN.admitted()).put(lending(1)),
     "within the grace period": lambda s: s.put(lending(1)).wait(15).put(TRAIN.admitted()),
     "within what is left": lambda s: s.put(lending(2)).wait(30).put(TRAIN.admitted()),
+    "a holder is leaving": lambda s: s.put(HOLDER.spec(active=False), lending(3)).wait(30).put(TRAIN.admitted()),
     "the raise is seen late": lambda s: s.put(lending(1)).wait(30).put(TRAIN.admitted()).wait(5).put(lending(8)),
     "a watch is blind": lambda s: s.put(lending(1)).wait(30).cut("Cohort").put(TRAIN.admitted()),
 }
