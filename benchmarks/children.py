@@ -1,6 +1,7 @@
 """Runs a command in a process of its own, and asks the kernel what it cost."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from benchmarks.figures import Cost
 
 ROOT = Path(__file__).resolve().parents[1]
 SCHEDAUDIT = (sys.executable, "-m", "pipeline")
+_MOST_CPU_SECONDS = 600
 
 
 class BenchmarkError(Exception):
@@ -24,13 +26,14 @@ def environment() -> dict[str, str]:
 
 
 def measure(*command: object) -> tuple[Cost, bytes]:
-    """Returns the cost and the standard output."""
+    """Returns the cost and the standard output. A command that runs away is killed, and fails."""
     arguments = [str(each) for each in command]
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         with subprocess.Popen(
             arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=environment()
         ) as child:
+            resource.prlimit(child.pid, resource.RLIMIT_CPU, (_MOST_CPU_SECONDS, _MOST_CPU_SECONDS))
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
         wall = time.perf_counter() - start

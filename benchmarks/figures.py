@@ -82,9 +82,23 @@ class Startup(Struct, frozen=True):
     findings: Cost
 
 
-class Idle(Struct, frozen=True):
-    seconds: int
-    cores: float
+class Live(Struct, frozen=True):
+    """`run` on a real control plane."""
+
+    idle_seconds: int
+    idle_cores: float
+    busy_seconds: int
+    busy_events: int
+    busy_cpu: float
+
+
+class RealEvents(Struct, frozen=True):
+    """`audit` of a recording of a real control plane, and of its first line alone."""
+
+    events: int
+    cost: Cost
+    start_cost: Cost
+    watch_cpu: float
 
 
 class Figures(Struct):
@@ -96,7 +110,10 @@ class Figures(Struct):
     queries: Queries | None = None
     lateness: Lateness | None = None
     startup: Startup | None = None
-    idle: Idle | None = None
+    live: Live | None = None
+    real: RealEvents | None = None
+    queues: dict[str, dict[int, Cost]] = {}  # by name and length
+    what_ifs: Queries | None = None
 
 
 def describe_machine() -> str:

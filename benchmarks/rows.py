@@ -1,8 +1,8 @@
 """The measurements, one method for each name that `--only` takes."""
 
-import subprocess
+import gzip
+import shutil
 import sys
-import time
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -13,30 +13,34 @@ import msgspec
 from benchmarks import children
 from benchmarks.checking import check
 from benchmarks.children import BenchmarkError, bytes_under, measure, quickest, schedaudit
-from benchmarks.figures import Audit, Cost, Figures, Idle, Kafka, Lateness, LongRun, Queries, Startup
+from benchmarks.figures import Audit, Cost, Figures, Kafka, Lateness, LongRun, Queries, RealEvents, Startup
+from benchmarks.queues import QUEUES, record_queue
 from benchmarks.workload.cache import Recording, recording_of
+from benchmarks.workload.nodes import ZONE, ZONES
 from benchmarks.workload.scenarios import SHORTEST_SECONDS, SMALLEST, UPSETS_SECONDS, Workload
 from streams.findings import Finding
 from streams.settings import DEFAULT_GRACE_SECONDS
 
-ROWS = ("audit", "queries", "kafka", "memory", "lateness", "startup", "idle")
-_IDLE_SETTLING_SECONDS = 10
+ROWS = ("audit", "queries", "what-if", "real", "queues", "lateness", "kafka", "memory", "startup", "run")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
 class Plan:
-    sizes: tuple[int, ...]
-    seconds: int
-    watch_sample: int  # lines
-    tries: int
-    long_nodes: int
-    long_seconds: int
-    idle_seconds: int
+    sizes: tuple[int, ...] = (500, 5000)
+    seconds: int = 300
+    watch_sample: int = 3000  # lines
+    tries: int = 2
+    queue_lengths: tuple[int, ...] = (1000, 10_000)
+    long_nodes: int = 100
+    long_seconds: int = 7200
+    live_seconds: int = 20
+    recording: Path = children.ROOT / "tests" / "recordings" / "busy-cluster-one-miss" / "watch.jsonl.gz"
     seed: int = 1
 
 
-FULL = Plan((500, 1500, 5000), 300, watch_sample=10_000, tries=3, long_nodes=500, long_seconds=7200, idle_seconds=120)
-QUICK = Plan((50, 250), 120, watch_sample=1000, tries=1, long_nodes=50, long_seconds=1800, idle_seconds=10)
+FULL = Plan()
+QUICK = Plan((50, 250), 120, 1000, tries=1, queue_lengths=(100, 1000), long_nodes=50, long_seconds=1800, live_seconds=5)
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,7 @@ class Bench:
             whole = self._audit(Workload(nodes, self._plan.seconds, seed=self._plan.seed))
             listed = self._audit(Workload(nodes, 0, seed=self._plan.seed))
             recording, truth = whole.recording, whole.recording.truth
-            stride = max(1, truth.lines // self._plan.watch_sample)
-            _, output = measure(sys.executable, "-m", "benchmarks.baselines", recording.path, stride)
-            watch_cpu, msgspec_cpu = msgspec.json.decode(output, type=tuple[float, float])
+            watch_cpu, msgspec_cpu = self._baselines(recording.path, truth.lines)
             self._figures.audits[nodes] = Audit(
                 pods=truth.pods,
                 pending=truth.pending,
@@ -101,9 +103,43 @@ class Bench:
         }
         self._figures.queries = Queries(self._largest.nodes, costs)
 
+    def what_if(self) -> None:
+        """Both at the end of the recording, where the whole queue is pending too."""
+        store = self._audit(self._largest).store
+        fullest = "SELECT node FROM pods_at(now()) WHERE node IS NOT NULL GROUP BY node ORDER BY count(*) DESC, node"
+        _, output = schedaudit("sql", f"{fullest} LIMIT 1", "--store", store, "-o", "csv")
+        costs = {}
+        for name, flags in (
+            ("--drain", ("--drain", output.decode().split()[-1])),
+            ("--lose", ("--lose", f"{ZONE}={ZONES[0]}")),
+        ):
+            costs[name], outcome = schedaudit("what-if", *flags, "--store", store, "-o", "json")
+            if not msgspec.json.decode(outcome)["placed"]:
+                raise BenchmarkError(f"what-if {name} placed no pod")
+        self._figures.what_ifs = Queries(self._largest.nodes, costs)
+
+    def real(self) -> None:
+        whole, first_line = self._folder() / "whole.jsonl", self._folder() / "first.jsonl"
+        with self._plan.recording.open("rb") as file, whole.open("wb") as plain:
+            shutil.copyfileobj(gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file, plain)
+        with whole.open("rb") as lines:
+            first_line.write_bytes(lines.readline())
+            count = 1 + sum(1 for _ in lines)
+        cost, start = (schedaudit("audit", path, "--store", self._folder())[0] for path in (whole, first_line))
+        self._figures.real = RealEvents(count, cost, start, self._baselines(whole, count)[0])
+
+    def queues(self) -> None:
+        for name in QUEUES:
+            costs = self._figures.queues[name] = {}
+            for length in self._plan.queue_lengths:
+                misses = record_queue(name, length, path := self._folder() / "watch.jsonl")
+                costs[length], output = schedaudit("audit", path, "--store", self._folder(), "-o", "json")
+                check(_findings(output), misses)
+
     def kafka(self) -> None:
-        audited, store, folder = self._audit(self._largest), self._folder(), self._folder()
-        listed = recording_of(msgspec.structs.replace(self._largest, seconds=0), self._cache)
+        workload = Workload(min(self._plan.sizes), self._plan.seconds, seed=self._plan.seed)
+        audited, store, folder = self._audit(workload), self._folder(), self._folder()
+        listed = recording_of(msgspec.structs.replace(workload, seconds=0), self._cache)
         brokers = import_module("tests.support.broker")  # by name, since the tests' helpers are not typed
         try:
             broker = brokers.Broker(folder)
@@ -116,14 +152,14 @@ class Bench:
             schedaudit("publish", listed.path, "--topic-prefix", "listed", *flags)
         check(_findings(schedaudit("findings", "--store", store, "-o", "json")[1]), audited.recording.truth.misses)
         self._figures.kafka = Kafka(
-            nodes=self._largest.nodes,
+            nodes=workload.nodes,
             events=audited.recording.truth.lines,
             audit=audited.cost,
             publish=publish,
             process=process,
             topic_bytes=bytes_under(folder, "data/schedaudit*events-*/*.log"),
             list_topic_bytes=bytes_under(folder, "data/listed*events-*/*.log"),
-            seconds=self._largest.seconds,
+            seconds=workload.seconds,
         )
 
     def memory(self) -> None:
@@ -148,29 +184,19 @@ class Bench:
         self._figures.lateness = Lateness(self._largest.nodes, truth.pending, len(join), max(join), max(gap))
 
     def startup(self) -> None:
-        store, tries = self._audit(Workload(SMALLEST, SHORTEST_SECONDS)).store, 2 * self._plan.tries
+        store, tries = self._audit(Workload(SMALLEST, SHORTEST_SECONDS)).store, 3 * self._plan.tries
         self._figures.startup = Startup(quickest(tries, "--help"), quickest(tries, "findings", "--store", store))
 
-    def idle(self) -> None:
-        """`run` against a real control plane, in which only the scheduler's Lease changes."""
-        planes, store, seconds = import_module("tests.support.control_plane"), self._folder(), self._plan.idle_seconds
-        with planes.ControlPlane() as plane:
-            plane.add_node("idle")
-            command = [*children.SCHEDAUDIT, "run", f"--kubeconfig={plane.kubeconfig}", f"--store={store}"]
-            with subprocess.Popen(command, stdout=sys.stderr, env=children.environment()) as run:
-                try:
-                    while run.poll() is None and not (store / "history.duckdb").exists():
-                        time.sleep(0.2)
-                    time.sleep(_IDLE_SETTLING_SECONDS)
-                    cpu = []
-                    for pause in (0, seconds):
-                        time.sleep(pause)
-                        if run.poll() is not None:
-                            raise BenchmarkError(f"run exited with {run.returncode}")
-                        cpu.append(children.cpu_so_far(run.pid))
-                finally:
-                    run.terminate()
-        self._figures.idle = Idle(seconds, (cpu[1] - cpu[0]) / seconds)
+    def run(self) -> None:
+        from benchmarks.live import measure_run  # late, since this process's memory counts toward its children's peaks
+
+        self._figures.live = measure_run(self._folder(), self._plan.live_seconds, self._plan.live_seconds)
+
+    def _baselines(self, recording: Path, lines: int) -> tuple[float, float]:
+        """The CPU time of `Watch`, and of bare msgspec."""
+        stride = max(1, lines // self._plan.watch_sample)
+        _, output = measure(sys.executable, "-m", "benchmarks.baselines", recording, stride)
+        return msgspec.json.decode(output, type=tuple[float, float])
 
     def _folder(self) -> Path:
         return Path(mkdtemp(dir=self._scratch))

@@ -44,11 +44,11 @@ def _row(figures: Figures, kafka: Kafka, idle_cores: float, clusters: int, nodes
 
 
 def sizing_table(figures: Figures) -> str | None:
-    """None without two sizes, the Kafka row and the idle row."""
-    if len(figures.audits) < 2 or not (figures.kafka and figures.idle):
+    """None without two sizes, the Kafka row and the row of `run`."""
+    if len(figures.audits) < 2 or not (figures.kafka and figures.live):
         return None
     header = ("Clusters", "Cores in use", "Processes", "Memory of each", "Store, a day")
     return markdown(
         (*header, "Partitions", "Into the broker", "Brokers' disks"),
-        (_row(figures, figures.kafka, figures.idle.cores, *fleet) for fleet in FLEETS),
+        (_row(figures, figures.kafka, figures.live.idle_cores, *fleet) for fleet in FLEETS),
     )

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchmarks.figures import Audit, Cost, Figures
+from benchmarks.figures import Audit, Cost, Figures, RealEvents
 
-Target = tuple[str, str, str, bool]  # what, the target, the figure, and whether it meets the target
+Target = tuple[str, str, str, bool | None]  # what, the target if it has one, the figure, and whether that is met
+
+_QUERY_SECONDS = {"why --at": 1}  # the others have 2
+_MET = {True: "yes", False: "no", None: ""}
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -23,13 +26,11 @@ def _times(cost: Cost) -> str:
 def _audit_targets(audits: dict[int, Audit]) -> Iterator[Target]:
     few, most = min(audits), max(audits)
     small, large = audits[few], audits[most]
-    times, share = large.watch_cpu / large.cost.cpu, large.msgspec_cpu / large.cost.cpu
-    yield (
-        f"`audit`'s rate against `Watch`'s decoding, {most:,} nodes",
-        "10 times or more",
-        f"{times:.1f} times",
-        times >= 10,
-    )
+    for nodes in sorted({few, most}):
+        times = audits[nodes].watch_cpu / audits[nodes].cost.cpu
+        what = f"`audit`'s rate against `Watch`'s decoding, {nodes:,} nodes"
+        yield what, "10 times or more", f"{times:.1f} times", times >= 10
+    share = large.msgspec_cpu / large.cost.cpu
     yield "`audit`'s rate against bare msgspec's", "toward 50%", f"{share:.0%}", share >= 0.5
     if few < most:
         for what, big, little in (
@@ -39,25 +40,48 @@ def _audit_targets(audits: dict[int, Audit]) -> Iterator[Target]:
             if little:
                 yield what, "1.5 times or less", f"{big / little:.2f} times", big <= 1.5 * little
     peak = large.cost.peak_memory
-    yield f"Peak memory, {most:,} nodes, first list included", "under 1.5 GB", amount(peak), peak < 1.5e9
+    yield f"Peak memory, {most:,} nodes, first list included", "771 MB or less", amount(peak), peak <= 771e6
     ratio = large.raw_bytes / large.store_bytes
-    yield "The store against the raw JSON", "1/20 or less", f"1/{ratio:.0f}", ratio >= 20
+    yield "The store against the raw JSON", "1/23 or less", f"1/{ratio:.0f}", round(ratio) >= 23
+
+
+def _real_target(real: RealEvents) -> Target:
+    times, running = real.watch_cpu / real.cost.cpu, real.watch_cpu / max(real.cost.cpu - real.start_cost.cpu, 0.01)
+    what = f"`audit`'s rate against `Watch`'s decoding, {real.events:,} real events"
+    return what, "10 times or more", f"{times:.1f} times ({running:.1f} without the start)", times >= 10
+
+
+def _queue_target(name: str, costs: dict[int, Cost]) -> Target:
+    short, long = min(costs), max(costs)
+    growth, figure = long / short, f"{costs[short].cpu:.1f} s, {costs[long].cpu:.1f} s"
+    what = f"CPU for the queue `{name}` with {short:,} and {long:,} pods"
+    return what, f"grows {growth:.0f} times or less", figure, costs[long].cpu <= growth * costs[short].cpu
 
 
 def _targets(figures: Figures) -> Iterator[Target]:
     if figures.audits:
         yield from _audit_targets(figures.audits)
+    if figures.real:
+        yield _real_target(figures.real)
+    yield from (_queue_target(name, costs) for name, costs in figures.queues.items() if len(costs) > 1)
     if run := figures.long_run:
         (short, before), (long, after) = sorted(run.peak_memory.items())
         what = f"Peak memory after {short // 60} and {long // 60} minutes of churn, {run.nodes:,} nodes"
         yield what, "flat, within 10%", f"{amount(before)}, {amount(after)}", after <= 1.1 * before
     if kafka := figures.kafka:
-        share = kafka.audit.cpu / kafka.process.cpu
-        figure = f"{share:.0%} ({kafka.events / kafka.process.cpu:,.0f} events/s)"
-        yield f"`process`'s rate against `audit`'s, {kafka.nodes:,} nodes", "33% or more", figure, share >= 1 / 3
+        cpu = kafka.publish.cpu + kafka.process.cpu
+        share, rates = kafka.audit.cpu / cpu, (kafka.events / cpu, kafka.events / kafka.process.cpu)
+        what = f"The rate through Kafka against `audit`'s, writing and reading, {kafka.nodes:,} nodes"
+        figure = f"{share:.0%} ({rates[0]:,.0f} events/s; `process` alone {rates[1]:,.0f})"
+        yield what, "33% or more", figure, share >= 1 / 3
     if queries := figures.queries:
         for name, cost in queries.costs.items():
-            yield f"`{name}`, {queries.nodes:,} nodes", "under 2 s", _times(cost), cost.wall < 2
+            limit = _QUERY_SECONDS.get(name, 2)
+            yield f"`{name}`, {queries.nodes:,} nodes", f"under {limit} s", _times(cost), cost.wall < limit
+    if what_ifs := figures.what_ifs:
+        drain, zone = what_ifs.costs["--drain"], what_ifs.costs["--lose"]
+        yield f"`what-if --drain`, {what_ifs.nodes:,} nodes", "under 5 s", _times(drain), drain.wall < 5
+        yield f"`what-if --lose` of a zone, a third of {what_ifs.nodes:,} nodes", "", _times(zone), None
     if late := figures.lateness:
         join = f"Past the grace period: a node joins, {late.pending:,} pods pending, {late.join_misses:,} missed"
         for what, seconds in ((join, late.join), ("Past the grace period: a list after a gap", late.gap)):
@@ -65,17 +89,15 @@ def _targets(figures: Figures) -> Iterator[Target]:
     if start := figures.startup:
         yield "`--help`", "under 0.3 s", _times(start.help), start.help.wall < 0.3
         yield "`findings` on a small store", "under 0.7 s", _times(start.findings), start.findings.wall < 0.7
-    if idle := figures.idle:
-        yield (
-            f"`run` on an idle cluster, over {idle.seconds} s",
-            "under 2% of a core",
-            f"{idle.cores:.1%}",
-            idle.cores < 0.02,
-        )
+    if live := figures.live:
+        what = f"`run` on an idle cluster, over {live.idle_seconds} s"
+        yield what, "under 2% of a core", f"{live.idle_cores:.1%}", live.idle_cores < 0.02
+        what = f"`run` on a busy control plane, at {live.busy_events / live.busy_seconds:,.0f} events/s"
+        yield what, "", f"{live.busy_events / live.busy_cpu:,.0f} events per CPU second", None
 
 
 def targets_table(figures: Figures) -> str:
-    rows = [(what, target, figure, "yes" if met else "no") for what, target, figure, met in _targets(figures)]
+    rows = [(what, target, figure, _MET[met]) for what, target, figure, met in _targets(figures)]
     return markdown(("What", "Target", "Measured", "Met"), rows)
 
 

@@ -10,12 +10,15 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.checking import differences
-from benchmarks.figures import Audit, Cost, Figures, Idle, Kafka
+from benchmarks.figures import Audit, Cost, Figures, Kafka, Live
+from benchmarks.queues import QUEUES, record_queue
 from benchmarks.report import PAGE, PLOT, write_docs
 from benchmarks.sizing import sizing_table
 from benchmarks.workload.plants import Miss
 from benchmarks.workload.scenarios import SHORTEST_SECONDS, SMALLEST, Workload, record
+from pipeline.sources.files import read_files
 from streams.findings import Finding
+from streams.processor import Processor
 from tests.support.command import ROOT, environment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads its figures from Linux")
@@ -36,7 +39,14 @@ FOUND = Finding(
 
 
 def test_it_runs_and_finds_exactly_what_was_planted(tmp_path):
-    flags = ["--quick", f"--nodes={SMALLEST}", "--only=audit", "--only=lateness", f"--cache={tmp_path}"]
+    flags = [
+        "--quick",
+        f"--nodes={SMALLEST}",
+        "--only=audit",
+        "--only=lateness",
+        "--only=what-if",
+        f"--cache={tmp_path}",
+    ]
     command = [sys.executable, "-m", "benchmarks", *flags]
     done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert done.returncode == 0, done.stderr
@@ -47,7 +57,19 @@ def test_it_runs_and_finds_exactly_what_was_planted(tmp_path):
     assert 0 < audit.list_store_bytes < audit.store_bytes < audit.raw_bytes
     assert figures.lateness.join_misses == 10
     assert figures.lateness.join >= 0
+    assert figures.what_ifs.costs.keys() == {"--drain", "--lose"}
     assert f"| Events | {audit.events:,} |" in done.stdout
+
+
+@pytest.mark.parametrize("name", QUEUES)
+def test_a_queue_holds_exactly_the_misses_that_it_names(name, tmp_path):
+    misses = record_queue(name, 30, tmp_path / "watch.jsonl")
+    processor, most_pending = Processor("default"), 0
+    for event in read_files([str(tmp_path / "watch.jsonl")]):
+        processor.apply(event)
+        most_pending = max(most_pending, len(processor.state.pending))
+    assert differences({each.id: each for each in processor.take_findings()}.values(), misses) == []
+    assert (most_pending, len(processor.state.pending), len(misses)) == (30, 0, 30 if name == "burst" else 0)
 
 
 def test_a_seed_gives_the_same_bytes_and_pods_are_full_size():
@@ -86,7 +108,9 @@ def round_figures():
 
     same = Cost(1, 1, 1)
     kafka = Kafka(5000, 1, same, same, same, topic_bytes=5_000_000, list_topic_bytes=0, seconds=100)
-    return Figures("a machine", "a command", {500: audit(500), 5000: audit(5000)}, kafka, idle=Idle(10, 0.01))
+    return Figures(
+        "a machine", "a command", {500: audit(500), 5000: audit(5000)}, kafka, live=Live(10, 0.01, 10, 1000, 1.0)
+    )
 
 
 def test_sizing_follows_its_formulas():
