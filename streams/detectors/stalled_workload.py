@@ -88,7 +88,7 @@ class StalledWorkload(Detector[Memory]):
                 continue
             self._look_at(context.now + _LIMIT)  # for the others, should this diagnosis fail
             stall.due, memory.next_diagnosis = context.now + _LIMIT, context.now + self._pause
-            diagnoser = diagnoser or Diagnoser(context, context.findings.open.values())
+            diagnoser = diagnoser or Diagnoser(context, context.findings.open.values(), most_remedies=1)
             self._report(workload, stall, diagnoser)
 
     @property

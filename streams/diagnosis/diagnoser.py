@@ -49,12 +49,13 @@ def diagnosis_key(pod: Pod) -> Hashable:
 class Diagnoser:
     """For one state, which must not change while it is in use."""
 
-    def __init__(self, context: Context, open_findings: Iterable[Finding]) -> None:
+    def __init__(self, context: Context, open_findings: Iterable[Finding], most_remedies: int = 4) -> None:
+        """The text names only the first remedy, and each further one costs as much again."""
         self._context = context
         self._state = context.state
         self._findings = {(each.kind, each.pod or each.workload): each for each in open_findings}
         self._stale_nominations = [each for each in self._findings.values() if each.reason == STALE_NOMINATION]
-        self._remedy_finder = RemedyFinder(context.state, context.setup)
+        self._remedy_finder = RemedyFinder(context.state, context.setup, most_remedies)
         self._by_shape: dict[Hashable, Diagnosis] = {}
         self._explanations: dict[Hashable, Explanation] = {}
 

@@ -18,7 +18,6 @@ from streams.state import ClusterState
 from streams.state.setup import Setup
 from streams.verdicts import Remedy
 
-_SHOWN = 4
 _MOST_STEPS = 2
 
 Plan = tuple[Cure, ...]
@@ -27,7 +26,8 @@ Plan = tuple[Cure, ...]
 class RemedyFinder:
     """For one state. What it learns of the pending pods serves every pod that is asked about."""
 
-    def __init__(self, state: ClusterState, setup: Setup) -> None:
+    def __init__(self, state: ClusterState, setup: Setup, most: int) -> None:
+        self._most = most
         self._state = state
         self._setup = setup
         self._pending_by_shape: dict[Hashable, list[Pod]] = {}
@@ -50,7 +50,7 @@ class RemedyFinder:
                 text = ", and ".join(cure.text for cure in plan)
                 if not any(text == each.text for each in found):
                     found.append(Remedy(text, self._count_freed(plan, text, pod)))
-            if len(found) == _SHOWN:
+            if len(found) == self._most:
                 break
         return tuple(Remedy(each.text[0].upper() + each.text[1:], each.frees) for each in found)
 

@@ -142,7 +142,7 @@ class Experiment:
 
     def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
         stranded, unknown = list(self._not_recreated), []
-        diagnoser, brief = Diagnoser(self._context, ()), BriefDiagnoser(self._context)
+        diagnoser, brief = Diagnoser(self._context, (), most_remedies=1), BriefDiagnoser(self._context)
         remaining = self._state.nodes.keys() - self._drained
         pods = [
             pod
