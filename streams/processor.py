@@ -92,6 +92,10 @@ class Processor:
         return self._progress.last_tick
 
     @property
+    def is_listing_pods(self) -> bool:
+        return "Pod" in self.context.visibility.listing
+
+    @property
     def config(self) -> Config:
         return self.context.setup.config
 
@@ -118,6 +122,9 @@ class Processor:
                 return Effect.CHANGED
         self._advance(event)
         self._progress.last_seen[kind] = context.now
+        if event.type == events.LISTED and held and self._is_listed_again(event, key, held.uid):
+            context.visibility.listing[kind].add(key)
+            return Effect.CHANGED  # or a refold would take the object for gone
         try:
             if not is_object:
                 if handler := self._handlers.get(event.type):
@@ -135,6 +142,12 @@ class Processor:
             self._note_unreadable(event, key, error)
             return Effect.CHANGED
         return Effect.CHANGED if changed else Effect.INERT
+
+    def _is_listed_again(self, event: Event, key: str, held_uid: str) -> bool:
+        """Whether a later list shows the very version that is held, which need not be read again."""
+        visibility, kind, version = self.context.visibility, event.kind, event.resource_version
+        is_held = held_uid == event.uid and version != "" and version == self.context.repeats.version_of(kind, key)
+        return is_held and kind in visibility.listing and kind in visibility.listed_at
 
     def rows(self, event: Event) -> list[Row]:
         """What the event that was just applied adds to SQL's tables: its object's rows, then the detectors'."""

@@ -88,6 +88,7 @@ def main() -> int:
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()
+        gc.freeze()  # or the interpreter takes a large state apart, object by object, before it exits
     except UserError as error:
         return _refuse(str(error))
     except typer.TyperException as error:

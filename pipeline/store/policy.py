@@ -17,7 +17,8 @@ INERT_WORK: Final = 0.1  # recovery refolds inert events too, at about this frac
 
 _LAST_SNAPSHOT_CHANGES = 2_000  # `why` asks about the end most often, and below this a refold is as quick
 # A large state costs more to save, so it is saved less often: about when refolding would take as long as restoring.
-_STATE_BYTES_PER_CHANGE = 800
+_STATE_BYTES_PER_CHANGE = 1600
+_PATIENCE_IN_LIST = 40  # the state in the middle of a list is seldom asked about, so its snapshot waits for the end
 _EMPTY_SEGMENT_BYTES, _COMPRESSION = 6_000, 16
 
 
@@ -41,9 +42,12 @@ class CommitPolicy:
     def stays_in_manifest(self, buffer: EventBuffer) -> bool:
         return buffer.only_heartbeats and buffer.has_tick and time.monotonic() - self._sealed_at < TAIL_SECONDS
 
-    def snapshot_due(self, draft: Manifest, buffer: EventBuffer, last: bool) -> bool:
+    def has_much_unsaved(self, in_list: bool) -> bool:
+        return self.unsaved_work >= self.snapshot_work * (_PATIENCE_IN_LIST if in_list else 1)
+
+    def snapshot_due(self, draft: Manifest, buffer: EventBuffer, *, last: bool, in_list: bool) -> bool:
         """Whether one should follow the buffer's segment. `last` says that no more events will come."""
-        if self.unsaved_work >= (min(_LAST_SNAPSHOT_CHANGES, self.snapshot_work) if last else self.snapshot_work):
+        if self.has_much_unsaved(in_list) or (last and self.unsaved_work >= _LAST_SNAPSHOT_CHANGES):
             return True
         step = self._retention.size_step
         if step is None or not buffer.size:

@@ -137,7 +137,9 @@ class ClusterWriter:
                 continue
             self._buffer.add(event, effect is inert, rows(event))
             policy.unsaved_work += INERT_WORK if effect is inert else 1
-            if self._buffer.size >= segments.SEGMENT_BYTES or policy.unsaved_work >= policy.snapshot_work:
+            if self._buffer.size >= segments.SEGMENT_BYTES or (
+                policy.unsaved_work >= policy.snapshot_work and policy.has_much_unsaved(self.processor.is_listing_pods)
+            ):
                 self._write(self._seal())
         for finding in self.processor.take_findings():
             self.new_changes.append(FindingChange(finding, self.quiet or has_paged(finding, self._withdrawn)))
@@ -145,7 +147,8 @@ class ClusterWriter:
     def _seal(self, *, snapshot: bool = False, last: bool = False) -> LogChunk:
         """Takes the buffer for a segment, with a snapshot after it if one is due."""
         policy, buffer, state = self._policy, self._buffer, None
-        if policy.unsaved_work and (snapshot or policy.snapshot_due(self._committer.draft, buffer, last)):
+        is_due = policy.snapshot_due(self._committer.draft, buffer, last=last, in_list=self.processor.is_listing_pods)
+        if policy.unsaved_work and (snapshot or is_due):
             state = self.processor.snapshot()
             policy.note_snapshot(buffer.stop, len(state))
         policy.note_segment()

@@ -4,6 +4,7 @@ import pytest
 from streams import events, snapshot
 from streams.detectors.bad_placement import BadPlacement
 from streams.events import Event
+from streams.kinds.registry import READERS
 from streams.processor import Effect, Processor
 from tests.support.builders import node, pod
 from tests.support.scenario import Scenario
@@ -44,6 +45,14 @@ def test_a_list_infers_what_vanished_and_what_was_replaced():
     assert {key: each.footprint.requests for key, each in play.processor.state.pods.items()} == {
         "default/web": {"cpu": 2000}
     }
+
+
+def test_a_later_list_reads_only_the_versions_that_are_not_held(monkeypatch):
+    play, read = Scenario(N1, HOG, WEB).cut("Pod").put(WEB.requests(cpu=2)), []
+    read_pod = READERS["Pod"]
+    monkeypatch.setitem(READERS, "Pod", lambda key, *rest: read.append(key) or read_pod(key, *rest))
+    assert sorted(play.list("Pod").processor.state.pods) == ["default/hog", "default/web"]
+    assert read == ["default/web"]
 
 
 def test_a_list_with_a_hole_infers_nothing():

@@ -13,7 +13,9 @@ from pipeline.store.writer import ClusterWriter, StoreLocked
 from streams import events
 from streams.events import Event
 from streams.processor import Processor
+from tests.support import builders
 from tests.support.history import NO_ROOM, Story, at, commit_all, contents, node, pod, rows
+from tests.support.scenario import Scenario
 
 
 @pytest.fixture
@@ -135,6 +137,16 @@ def test_the_state_at_a_moment_is_that_of_a_plain_fold(tmp_path, story, monkeypa
         assert stored.explain("default/web") == plain.explain("default/web")
         quick = history.processor_at("default", at(seconds), detect=False)
         assert quick.explain("default/web") == plain.explain("default/web")
+
+
+def test_a_snapshot_waits_for_the_end_of_a_list_of_pods(tmp_path, monkeypatch):
+    monkeypatch.setattr(policy, "SNAPSHOT_CHANGES", 5)
+    play = Scenario(*(builders.pod(f"p{number}") for number in range(20)))
+    commit_all(tmp_path, play.list("Pod").events)
+    history = History(tmp_path)
+    folder, stored = tmp_path / "clusters/default", history.manifest("default").snapshots
+    assert not any(Processor.restore(snapshots.read_state(folder, each)).is_listing_pods for each in stored)
+    assert stored[-1].stop == len(play.events)
 
 
 def test_a_damaged_snapshot_only_costs_time(tmp_path, story, monkeypatch):
