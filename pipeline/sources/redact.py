@@ -13,7 +13,10 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw
 
+from streams.kinds.token_volume import COMMON_NAME, with_common_name
+
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+_POD_SPEC_PARTS = (*_CONTAINER_LISTS, "volumes", "securityContext")  # those that can hold a secret
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _CONTAINER_PARTS = frozenset({"env", "lifecycle", "securityContext", *_PROBES})
 
@@ -121,21 +124,29 @@ def _redact_metadata(metadata: dict[str, Raw]) -> None:
 
 def _pod_spec(spec: dict[str, Raw] | None) -> dict[str, Raw] | None:
     if spec:
-        for name in _CONTAINER_LISTS:
+        for name in _POD_SPEC_PARTS:
             if name in spec:
-                spec[name] = _containers(name, spec[name])
-        for name in ("volumes", "securityContext"):
-            if name in spec and _TELLTALE.search(text := bytes(spec[name])):
-                spec[name] = _redacted(name, text)
+                text, own_name = with_common_name(bytes(spec[name]))
+                text = (_spec_part_cached if len(text) <= _CACHED_BYTES else _spec_part)(name, text)
+                spec[name] = Raw(text.replace(COMMON_NAME, own_name) if own_name else text)
     return spec
 
 
-def _containers(name: str, value: Raw) -> Raw:
-    """Each pod mounts a token volume of its own, so replicas share only a container's parts, not the whole."""
+def _spec_part(name: str, text: bytes) -> bytes:
+    if name in _CONTAINER_LISTS:
+        return bytes(_containers(name, text))
+    return bytes(_redacted(name, text)) if _TELLTALE.search(text) else text
+
+
+_spec_part_cached = lru_cache(maxsize=2048)(_spec_part)
+
+
+def _containers(name: str, text: bytes) -> Raw:
+    """Pods that differ in a container, as an indexed Job's may, still share most of its parts."""
     try:
-        containers = _decode_containers(value)
+        containers = _decode_containers(text)
     except msgspec.ValidationError:
-        return _redacted(name, bytes(value))
+        return _redacted(name, text)
     for container in containers:
         for field in _DROPPED[name]:
             container.pop(field, None)

@@ -1,12 +1,13 @@
 """Pods. Most events are about one, so this reader parses as little as it can."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Final
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 from streams.findings import MUTE_ANNOTATION
@@ -19,6 +20,7 @@ from streams.kinds.pod_rules import Rules
 from streams.kinds.pod_unknown_fields import may_take_room, unknown_fields
 from streams.kinds.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
 from streams.kinds.shared import Identity
+from streams.kinds.token_volume import with_common_name
 from streams.kinds.volumes import Disk, DiskSources
 from streams.timestamps import SECOND, parse_time
 
@@ -142,7 +144,6 @@ class _Volume(DiskSources, rename="camel"):
 
 
 class _Spec(Struct, rename="camel", gc=False):
-    node_name: str | None = None
     containers: list[_Container] | None = None
     init_containers: list[_Container] | None = None
     resources: Raw = NULL
@@ -152,16 +153,79 @@ class _Spec(Struct, rename="camel", gc=False):
 
 class _Pod(Struct, gc=False):
     metadata: _Metadata
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
+    spec: dict[str, Raw]
+    status: Raw = Raw(b"{}")
+
+
+class _SharedSpec(Struct, gc=False):
+    """What is read of a spec that replicas have alike. The raw parts go into an outline."""
+
+    unknown_fields: list[str]
+    rules: Raw
+    containers: Raw
+    init_containers: Raw
+    resources: Raw
+    overhead: Raw
+    volumes: list[_Volume]
+    volume_images: list[str]
+    resource_claims: Raw
+    scheduler_name: str | None
+    priority: int | None
+
+
+class WrittenPod(Struct, gc=False):
+    """A pod's JSON, decoded as far as its record and its SQL row need."""
+
+    raw: Raw
+    metadata: _Metadata
+    node: str
+    spec: _SharedSpec
+    status: _Status
+    unknown_fields: list[str]
 
 
 _SpecWithRules = msgspec.defstruct("Spec", [(name, Raw, NULL) for name in RULE_FIELDS], bases=(_Spec,), rename={})
-_decode: Callable[[Raw], Any] = msgspec.json.Decoder(
-    msgspec.defstruct("Pod", [("spec", _SpecWithRules)], bases=(_Pod,))
-).decode
+_decode = msgspec.json.Decoder(_Pod).decode
+_decode_spec: Callable[[bytes], Any] = msgspec.json.Decoder(_SpecWithRules).decode
+_decode_status = msgspec.json.Decoder(_Status).decode
+_decode_text = msgspec.json.Decoder(str | None).decode
+_decode_number = msgspec.json.Decoder(int | None).decode
 _rules_of = attrgetter(*RULE_FIELDS)
 _encode = msgspec.json.Encoder().encode
+_last_decoded: deque[WrittenPod] = deque(maxlen=1)
+
+
+@lru_cache(maxsize=2048)
+def _shared_spec(text: bytes) -> _SharedSpec:
+    spec = _decode_spec(text)
+    volumes = spec.volumes or []
+    return _SharedSpec(
+        unknown_fields("spec", text),
+        Raw(_encode(_rules_of(spec))),
+        Raw(_encode(spec.containers)),
+        Raw(_encode(spec.init_containers)),
+        spec.resources,
+        spec.overhead,
+        volumes,
+        [volume.image.reference for volume in volumes if volume.image],
+        spec.resourceClaims,
+        _decode_text(spec.schedulerName),
+        _decode_number(spec.priority),
+    )
+
+
+def decode_pod(raw: Raw) -> WrittenPod:
+    """An event's record and row are made one after the other, and share one decoding."""
+    if _last_decoded and (last := _last_decoded[0]).raw is raw:
+        return last
+    pod = _decode(raw)
+    node = _decode_text(pod.spec.pop("nodeName", NULL)) or ""
+    pod.spec.pop("hostname", None)  # harmless, and each pod of a StatefulSet or an indexed Job has its own
+    spec = _shared_spec(with_common_name(_encode(pod.spec))[0])
+    unknown = spec.unknown_fields + unknown_fields("status", pod.status)
+    written = WrittenPod(raw, pod.metadata, node, spec, _decode_status(pod.status), unknown)
+    _last_decoded.append(written)
+    return written
 
 
 @lru_cache(maxsize=8192)
@@ -222,12 +286,12 @@ def _volumes(
 _decode_claim_names = msgspec.json.Decoder(list[_ClaimName]).decode
 
 
-def _device_claims(namespace: str, spec: Any, status: _Status) -> tuple[DeviceClaim, ...]:
-    if spec.resourceClaims == NULL:
+def _device_claims(namespace: str, spec: _SharedSpec, status: _Status) -> tuple[DeviceClaim, ...]:
+    if spec.resource_claims == NULL:
         return ()
     generated = {each.name: each.resource_claim_name for each in status.resource_claim_statuses or ()}
     claims = []
-    for each in _decode_claim_names(spec.resourceClaims):
+    for each in _decode_claim_names(spec.resource_claims):
         if name := each.resource_claim_name or generated.get(each.name):
             claims.append(DeviceClaim(each.name, f"{namespace}/{name}", not each.resource_claim_name))
         elif each.name not in generated:  # a status with no name says that no claim is needed
@@ -236,11 +300,9 @@ def _device_claims(namespace: str, spec: Any, status: _Status) -> tuple[DeviceCl
 
 
 def read_pod(key: str, uid: str, raw: Raw) -> Pod:
-    pod: _Pod = _decode(raw)
-    unknown = unknown_fields(raw)
-    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    pod = decode_pod(raw)
+    metadata, node, spec, status, unknown = pod.metadata, pod.node, pod.spec, pod.status, pod.unknown_fields
     namespace = key.partition("/")[0]
-    node = spec.node_name or ""
     rejection, first_rejected, resize_is_infeasible = None, "", status.resize == "Infeasible"
     preempted = False
     for condition in status.conditions or ():
@@ -265,8 +327,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     )
     owner = controller_of(metadata.owner_references)
     is_mirror = metadata.annotations is not None and metadata.annotations.mirror is not None
-    volume_images = [volume.image.reference for volume in spec.volumes or () if volume.image]
-    outline = _encode((namespace, metadata.labels, unknown, _rules_of(spec), footprint_outline, volume_images))
+    outline = _encode((namespace, metadata.labels, unknown, spec.rules, footprint_outline, spec.volume_images))
     identity, rules, footprint, images = _shared(outline)
     return Pod(
         key,
@@ -279,7 +340,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         metadata.deletion_timestamp is not None,
         f"{owner.kind}/{owner.name}" if owner else f"Node/{node}" if is_mirror else "",
         metadata.annotations is not None and is_muted(metadata.annotations.mute),
-        *_volumes(key, namespace, spec.volumes or []),
+        *_volumes(key, namespace, spec.volumes),
         "" if node else status.nominated_node_name or "",
         rejection,
         first_rejected,

@@ -1,7 +1,7 @@
 """What a pod takes from its node: resources and host ports."""
 
+import math
 from collections.abc import Callable, Iterable
-from fractions import Fraction
 from functools import lru_cache
 
 import msgspec
@@ -10,13 +10,15 @@ from msgspec.structs import replace
 
 from streams.kinds.record import NULL
 from streams.kinds.shared import Shared
-from streams.quantity import Quantity, parse_quantity, to_amount
+from streams.quantity import Quantity, parse_quantity
 
 ANY_ADDRESS = "0.0.0.0"
 
-Amounts = dict[str, Fraction]
+# In billionths, which is as fine as Kubernetes keeps a quantity. They are rounded only once they are summed.
+Amounts = dict[str, int]
+_UNIT = 10**9
 
-_ASSUMED_REQUESTS: Amounts = {"cpu": Fraction(1, 10), "memory": Fraction(200 << 20)}
+_ASSUMED_REQUESTS: Amounts = {"cpu": _UNIT // 10, "memory": (200 << 20) * _UNIT}
 
 
 class HostPort(Struct, frozen=True, rename={"port": "hostPort", "address": "hostIP"}, gc=False):
@@ -111,17 +113,35 @@ class _Outline(Struct, array_like=True):
         return next((status for status in statuses if status.name == container.name), None)
 
 
+@lru_cache(maxsize=4096)
+def _billionths(quantity: Quantity) -> int:
+    return math.ceil(parse_quantity(quantity) * _UNIT)
+
+
+def _rounded(resource: str, billionths: int) -> int:
+    """The scheduler counts cpu in thousandths and all else in whole units, rounding up."""
+    return -(-billionths // (_UNIT // 1000 if resource == "cpu" else _UNIT))
+
+
 def _amounts(written: _Resources | dict[str, Quantity] | None) -> Amounts:
     quantities = written.requests if isinstance(written, _Resources) else written
-    return {resource: parse_quantity(quantity) for resource, quantity in (quantities or {}).items()}
+    return {resource: _billionths(quantity) for resource, quantity in (quantities or {}).items()}
 
 
 def _sum(*parts: Amounts) -> Amounts:
-    return {name: sum((part.get(name, Fraction()) for part in parts), Fraction()) for each in parts for name in each}
+    total: Amounts = {}
+    for part in parts:
+        for name, amount in part.items():
+            total[name] = total.get(name, 0) + amount
+    return total
 
 
 def _largest(*parts: Amounts) -> Amounts:
-    return {name: max(part.get(name, Fraction()) for part in parts) for each in parts for name in each}
+    largest: Amounts = {}
+    for part in parts:
+        for name, amount in part.items():
+            largest[name] = max(largest.get(name, 0), amount)
+    return largest
 
 
 def _total(outline: _Outline, assumed: Amounts, request_of: Callable[[_Container], Amounts]) -> Amounts:
@@ -180,7 +200,7 @@ def _pod_level(outline: _Outline, by_pod: bool) -> Amounts:
     if not desired or outline.pod_actual is None:
         return desired
     held = _held(outline, desired, _amounts(outline.pod_allocated), _amounts(outline.pod_actual))
-    return supported(held) if by_pod else {name: held.get(name, Fraction()) for name in desired}
+    return supported(held) if by_pod else {name: held.get(name, 0) for name in desired}
 
 
 def _requests(outline: _Outline, assumed: Amounts, by_pod: bool) -> Amounts:
@@ -191,7 +211,7 @@ def _requests(outline: _Outline, assumed: Amounts, by_pod: bool) -> Amounts:
 def _paddings(outline: _Outline, requests: dict[str, int], by_pod: bool) -> tuple[dict[str, int], dict[str, int]]:
     def padding(counted: _Outline, resources: Iterable[str]) -> dict[str, int]:
         padded = _requests(counted, _ASSUMED_REQUESTS, by_pod)
-        extra = {name: to_amount(name, padded.get(name, Fraction())) - requests.get(name, 0) for name in resources}
+        extra = {name: _rounded(name, padded.get(name, 0)) - requests.get(name, 0) for name in resources}
         return {name: amount for name, amount in extra.items() if amount}
 
     # NodeResourcesFit scores a pod by its containers, overlooking any pod-level requests. Once a pod with those is
@@ -210,7 +230,7 @@ def _sidecar_excess(outline: _Outline) -> dict[str, int]:
         sidecars = with_sidecars if container.restart_policy == "Always" else sidecars
         peaks.append(_ASSUMED_REQUESTS | with_sidecars)
     real, less = _total(outline, _ASSUMED_REQUESTS, lambda container: _amounts(container.resources)), _largest(*peaks)
-    return {name: to_amount(name, real[name]) - to_amount(name, less[name]) for name in _ASSUMED_REQUESTS}
+    return {name: _rounded(name, real[name]) - _rounded(name, less[name]) for name in _ASSUMED_REQUESTS}
 
 
 def _host_ports(containers: list[_Container]) -> list[HostPort]:
@@ -218,7 +238,7 @@ def _host_ports(containers: list[_Container]) -> list[HostPort]:
 
 
 def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
-    requests = {name: to_amount(name, amount) for name, amount in sorted(_requests(outline, {}, by_pod).items())}
+    requests = {name: _rounded(name, amount) for name, amount in sorted(_requests(outline, {}, by_pod).items())}
     sidecars = [container for container in outline.init_containers or () if container.restart_policy == "Always"]
     ports = tuple(_host_ports(outline.containers or [])), tuple(_host_ports(sidecars))
     excess = _sidecar_excess(outline) if sidecars else {}
@@ -229,7 +249,9 @@ def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
 def footprint_of(outline_json: bytes) -> Footprint:
     """Counted as the newest release does."""
     outline = msgspec.json.decode(outline_json, type=_Outline)
-    parts, older = _parts_of(outline, by_pod=True), _parts_of(outline, by_pod=False)
+    parts = _parts_of(outline, by_pod=True)
+    has_status = outline.statuses or outline.init_statuses or outline.pod_actual or outline.resize_is_infeasible
+    older = _parts_of(outline, by_pod=False) if has_status else parts
     return Footprint.of(
         msgspec.json.encode(parts if older == parts else replace(parts, alternative=replace(older, by_pod=False)))
     )

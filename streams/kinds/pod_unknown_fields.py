@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from types import GenericAlias
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import msgspec
 from msgspec import Raw
@@ -49,24 +49,23 @@ def _inner_types(names: Names) -> tuple[tuple[str, Any], ...]:
 
 
 @cache
-def _struct(fields: tuple[tuple[str, Any], ...], strict: bool = True) -> Any:
+def _struct(fields: tuple[tuple[str, Any], ...]) -> Any:
     """A type that refuses any other field."""
     optional = [(name, Raw, NULL) if type is Raw else (name, type | None, None) for name, type in fields]
-    return msgspec.defstruct("Known", optional, forbid_unknown_fields=strict, gc=False)
+    return msgspec.defstruct("Known", optional, forbid_unknown_fields=True, gc=False)
 
 
-_check = msgspec.json.Decoder(_struct(_inner_types(KNOWN_FIELDS), strict=False)).decode
+_CHECKS: Final = {
+    part: msgspec.json.Decoder(_struct(_inner_types(names or {}))).decode for part, names in KNOWN_FIELDS.items()
+}
 
 
-def unknown_fields(pod: Raw) -> list[str]:
+def unknown_fields(part: Literal["spec", "status"], text: bytes | Raw) -> list[str]:
     """Their paths, such as "spec.containers.newField"."""
     try:
-        _check(pod)  # nearly every pod passes, several times sooner than a walk would tell
+        _CHECKS[part](text)  # nearly every pod passes, several times sooner than a walk would tell
     except msgspec.ValidationError:
-        written = msgspec.json.decode(pod)
-        return sorted(
-            {path for part, names in KNOWN_FIELDS.items() for path in _unknown(written.get(part), names, part)}
-        )
+        return sorted(set(_unknown(msgspec.json.decode(text), KNOWN_FIELDS[part], part)))
     return []
 
 
