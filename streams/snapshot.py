@@ -5,7 +5,7 @@ is all that remembers the open findings. So a field is added last and with a def
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import cache
 
 import msgspec
 from msgspec import Raw, Struct
@@ -23,7 +23,7 @@ from streams.kinds.shared import Shared
 from streams.policy.history import PolicyHistory
 from streams.settings import Config
 from streams.state import Change, ClusterState
-from streams.state.cluster import ASSUMPTION, AnyRecord
+from streams.state.cluster import AnyRecord
 from streams.state.repeats import Repeats
 from streams.state.setup import Setup
 from streams.state.visibility import Visibility
@@ -109,18 +109,16 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
         raise ValueError(f"the snapshot has format {envelope.format}, which a newer release wrote")
     if envelope.projection != projection.VERSION and reread is None:
         raise ValueError(f"the snapshot has projection {envelope.projection}, not {projection.VERSION}")
-    made: dict[int, Shared] = {}
 
-    def shared(kind: type[Shared], position: Any) -> Shared:
-        if position not in made:
-            made[position] = kind.of(envelope.shared[position])
-        return made[position]
+    @cache
+    def shared(kind: type[Shared], position: int) -> Shared:
+        return kind.of(envelope.shared[position])
 
     body = msgspec.msgpack.decode(envelope.body, type=_Body, dec_hook=shared)
+    if reread:
+        body.tables = {kind: [reread(kind, record) for record in records] for kind, records in body.tables.items()}
     state = ClusterState()
-    for kind in sorted(body.tables, key=lambda kind: kind != ASSUMPTION):  # so that an assumed pod is placed once
-        for record in body.tables[kind]:
-            state.put(kind, record.key, reread(kind, record) if reread else record)
+    state.fill(body.tables)
     state.recent.extend(body.recent)
     body.repeats.versions = {
         kind: dict(zip(state.tables[kind], each, strict=True)) for kind, each in body.versions.items()

@@ -1,6 +1,7 @@
 """Counts placed pods by selector and topology domain, and keeps the counts that were asked for up to date."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from streams.kinds.namespace import Namespace
 from streams.kinds.pod import Pod
@@ -70,6 +71,9 @@ class TermTallies:
             del self._tallies[term]
             self._terms.remove(term)
 
+    def tally_of(self, term: PodTerm) -> Tally:
+        return self._tallies[term]
+
     def candidates(self, identity: Identity) -> list[tuple[PodTerm, Tally]]:
         """The terms whose label selector might match the identity."""
         return [(term, self._tallies[term]) for term in self._terms.candidates(identity.labels)]
@@ -116,6 +120,20 @@ class Census:
             self._identities.remove(pod.identity)
         for term in pod.rules.anti_affinity:
             self._repellers.add(term, node, by)
+
+    def count_replicas(self, pods: Sequence[Pod]) -> None:
+        """Adds bound pods that have the same labels and rules, and that all or none are terminating."""
+        first, by_node = pods[0], Counter([pod.node for pod in pods])
+        self.count(first, first.node, 1)  # which makes the group, and the tallies of its terms
+        by_node[first.node] -= 1
+        group = self._groups[first.identity]
+        tallies = [tally for tally, with_terminating in group.tallies if with_terminating or not first.terminating]
+        tallies += [self._repellers.tally_of(term) for term in first.rules.anti_affinity]
+        counts = group.terminating if first.terminating else group.running
+        for node, count in by_node.items():
+            counts[node] = counts.get(node, 0) + count
+            for tally in tallies:
+                tally.add(node, count)
 
     def tally(self, terms: tuple[PodTerm, ...], *, with_terminating: bool) -> Tally:
         query = (terms, with_terminating)

@@ -1,12 +1,12 @@
 """Every projected object, what each node holds, and the last few seconds of changes, which can be stepped back."""
 
-from collections import ChainMap, deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
 from itertools import takewhile
 from operator import or_
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from msgspec import Struct
 
@@ -22,10 +22,12 @@ from streams.kinds.persistent_volume import PERSISTENT_VOLUME, Volume
 from streams.kinds.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
 from streams.kinds.pod import POD, Pod
 from streams.kinds.pod_disruption_budget import POD_DISRUPTION_BUDGET, Budget
+from streams.kinds.pod_rules import Rules
 from streams.kinds.policy import Metric, Policy
 from streams.kinds.record import Record
 from streams.kinds.registry import READERS, WATCHED_KINDS
 from streams.kinds.service import SERVICE
+from streams.kinds.shared import Identity
 from streams.kinds.storage_class import STORAGE_CLASS
 from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
 from streams.policy import ENGINES
@@ -143,6 +145,31 @@ class ClusterState:
         """A kind's records by key."""
         return self.tables[kind.name]
 
+    def fill(self, tables: Mapping[str, Iterable[AnyRecord]]) -> None:
+        """Puts all these records into an empty state, at a fraction of what `put` would take."""
+        for kind, records in tables.items():
+            for record in records if kind != "Pod" else ():
+                self.put(kind, record.key, record)
+        self._fill_pods(cast("Iterable[Pod]", tables.get("Pod", ())))
+
+    def _fill_pods(self, pods: Iterable[Pod]) -> None:
+        table, loads = self.pods, self.loads
+        replicas: dict[tuple[Identity, Rules, bool], list[Pod]] = defaultdict(list)
+        for pod in pods:
+            key, node = pod.key, pod.node
+            table[key] = pod
+            if not node or pod.finished or pod.claims or pod.footprint.unknown_field:
+                self._index_pod(pod, 1)
+                continue
+            load = loads.get(node) or loads.setdefault(node, Load())
+            load.pods[key] = pod
+            requested = load.requested
+            for resource, amount in pod.footprint.requests.items():
+                requested[resource] = requested.get(resource, 0) + amount
+            replicas[pod.identity, pod.rules, pod.terminating].append(pod)
+        for alike in replicas.values():
+            self.census.count_replicas(alike)
+
     def apply(self, change: Change, *, remember: bool = True) -> None:
         self.put(change.kind, change.key, change.new)
         self.last_change = change
@@ -188,8 +215,7 @@ class ClusterState:
         if self._score_index is None:
             self._score_index = ScoreIndex(self.nodes)
             for node, load in self.loads.items():
-                for pod in load.pods.values():
-                    self._score_index.count(pod, node, 1)
+                self._score_index.count(load.pods.values(), node, 1)
         return self._score_index
 
     def budgets_covering(self, pod: Pod) -> list[Budget]:
@@ -267,7 +293,7 @@ class ClusterState:
             self.undercounted.count(node, pod.key, by)
         self.census.count(pod, node, by)
         if self._score_index:
-            self._score_index.count(pod, node, by)
+            self._score_index.count((pod,), node, by)
 
     def _index_node(self, node: Node, by: int) -> None:
         bump(self.kubelet_versions, node.kubelet_version, by)

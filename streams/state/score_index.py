@@ -1,10 +1,11 @@
 """Totals that only scores need. The state makes this when it is first asked for, so a plain fold never keeps them."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
 from streams.kinds.images import NodeImage
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
+from streams.kinds.pod_footprint import Footprint
 from streams.state.census import TermTallies, bump
 
 
@@ -36,15 +37,21 @@ class ScoreIndex:
         self._nodes = nodes
         self._images: _Images | None = None
 
-    def count(self, pod: Pod, node: str, by: int) -> None:
-        for resource, amount in pod.footprint.placed_padding.items():
+    def count(self, pods: Iterable[Pod], node: str, by: int) -> None:
+        for pod in pods:
+            footprint, rules = pod.footprint, pod.rules
+            if footprint.placed_padding or footprint.sidecar_excess:
+                self._count_padding(footprint, node, by)
+            for term in rules.affinity:
+                self.required_affinity.add(term, node, by)
+            for term, weight in rules.preferred_pods:
+                self.preferences.add(term, node, by * weight)
+
+    def _count_padding(self, footprint: Footprint, node: str, by: int) -> None:
+        for resource, amount in footprint.placed_padding.items():
             bump(self.padding[resource], node, by * amount)
-        for resource, amount in pod.footprint.sidecar_excess.items():
+        for resource, amount in footprint.sidecar_excess.items():
             bump(self.sidecar_excess[resource], node, by * amount)
-        for term in pod.rules.affinity:
-            self.required_affinity.add(term, node, by)
-        for term, weight in pod.rules.preferred_pods:
-            self.preferences.add(term, node, by * weight)
 
     def node_changed(self) -> None:
         self._images = None
