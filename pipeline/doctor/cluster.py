@@ -75,7 +75,11 @@ async def _check_access(api: Api, resource: Resource) -> Check:
         served = await probe.can_watch(api, resource)
     except ApiFailure as failure:
         what = ".".join(filter(None, (resource.kind.plural, resource.kind.group)))
-        scope = f"named {resource.name} in {resource.namespace}" if resource.name else "across the cluster"
+        scope = (
+            f"named {resource.name} in {resource.namespace or 'any namespace'}"
+            if resource.name
+            else "across the cluster"
+        )
         fix = (
             f"Grant list and watch on {what} {scope}; deploy/rbac has the rules."
             if failure.reason == FORBIDDEN

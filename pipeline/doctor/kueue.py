@@ -7,7 +7,7 @@ from pipeline.doctor.lease import read_lease
 from pipeline.sources.cluster import probe
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import ApiFailure
-from pipeline.sources.cluster.resources import Resource
+from pipeline.sources.cluster.resources import resource_of
 from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE
 from streams.kinds.kueue.lease import KUEUE_LEASE
 from streams.kinds.record import UNREADABLE
@@ -23,7 +23,7 @@ class _Named(msgspec.Struct):
 
 
 async def check_kueue(api: Api) -> list[Check]:
-    resource, read = Resource(CLUSTER_QUEUE), CLUSTER_QUEUE.read
+    resource, read = resource_of(CLUSTER_QUEUE), CLUSTER_QUEUE.read
     assert read
     try:
         if not await probe.can_watch(api, resource):
@@ -41,7 +41,7 @@ async def check_kueue(api: Api) -> list[Check]:
 
 async def _check_lease(api: Api) -> Check:
     try:
-        lease = await read_lease(api, Resource(KUEUE_LEASE))
+        lease = await read_lease(api, resource_of(KUEUE_LEASE))
     except ApiFailure:
         return Check("kueue/lease", "skipped", "it cannot be read", KUEUE_LEASE.loss)
     if lease is None:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import Final
 
 from streams.admission.flavors import Demand, FlavorAssignment
@@ -18,9 +19,11 @@ from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.limit_range import LIMIT_RANGE, LimitRange
 from streams.selectors import describe, matches
 from streams.state import ClusterState
+from streams.state.indexes import MultiMap
 from streams.verdicts import FITS, NO_FIT
 
 KINDS_READ: Final = ("Workload", "LocalQueue", "ClusterQueue", "Cohort", "ResourceFlavor", "LimitRange", "Namespace")
+_PLACE = attrgetter("place_in_queue")
 
 
 class AdmissionModel:
@@ -32,6 +35,7 @@ class AdmissionModel:
         self.quotas = Quotas(state, as_reported=as_reported)
         self._by_shape: dict[Hashable, AdmissionVerdict] = {}
         self._lines: dict[str, list[KueueWorkload]] = {}
+        self._hidden_orders: dict[str, bool] = {}
         self._heads: dict[str, KueueWorkload | None] = {}
 
     def queue_of(self, workload: KueueWorkload) -> ClusterQueue | None:
@@ -46,8 +50,7 @@ class AdmissionModel:
     def line(self, queue: str) -> list[KueueWorkload]:
         """The Workloads that wait in a ClusterQueue, in the order in which they are tried."""
         if queue not in self._lines:
-            keys = (key for local in self._local_queues[queue] for key in self._state.kueue.queued.get(local, ()))
-            self._lines[queue] = sorted(map(self._workloads.__getitem__, keys), key=lambda each: each.place_in_queue)
+            self._lines[queue] = sorted(self._waiting(queue, self._state.kueue.queued), key=_PLACE)
         return self._lines[queue]
 
     def place_in_line(self, workload: KueueWorkload, queue: ClusterQueue) -> int:
@@ -55,7 +58,7 @@ class AdmissionModel:
         line = self.line(queue.key)
         if queue.orders_by_usage or workload.has_moved_in_queue:
             return len(line) - 1
-        return bisect_left(line, workload.place_in_queue, key=lambda each: each.place_in_queue)
+        return bisect_left(line, workload.place_in_queue, key=_PLACE)
 
     def verdict(self, workload: KueueWorkload) -> AdmissionVerdict:
         """The Workload must have no quota yet."""
@@ -79,6 +82,9 @@ class AdmissionModel:
         for _, each in sorted(self._state.table(LIMIT_RANGE).items()):
             by_namespace[each.namespace].append(each)
         return by_namespace
+
+    def _waiting(self, queue: str, index: MultiMap[str, str]) -> Iterator[KueueWorkload]:
+        return (self._workloads[key] for local in self._local_queues[queue] for key in index.get(local, ()))
 
     def _closed_queue(self, workload: KueueWorkload) -> AdmissionVerdict | None:
         local, queue = self._state.table(LOCAL_QUEUE).get(workload.local_queue), self.queue_of(workload)
@@ -110,13 +116,21 @@ class AdmissionModel:
     def _head(self, queue: ClusterQueue) -> KueueWorkload | None:
         """The Workload that Kueue tries again and again, and no other of the queue, until it is admitted."""
         if queue.key not in self._heads:
-            line = (each for each in self.line(queue.key) if self._takes_namespace(queue, each))
-            self._heads[queue.key] = next((each for each in line if queue.is_strict or each.is_preempting), None)
+            index = self._state.kueue.queued if queue.is_strict else self._state.kueue.preempting
+            taken = (each for each in self._waiting(queue.key, index) if self._takes_namespace(queue, each))
+            self._heads[queue.key] = min(taken, key=_PLACE, default=None)
         return self._heads[queue.key]
 
+    def _is_order_hidden(self, queue: ClusterQueue) -> bool:
+        if queue.key not in self._hidden_orders:
+            line = self.line(queue.key)
+            has_moved = any(each.has_moved_in_queue for each in line)
+            self._hidden_orders[queue.key] = len(line) > 1 and (queue.orders_by_usage or has_moved)
+        return self._hidden_orders[queue.key]
+
     def _out_of_turn(self, workload: KueueWorkload, queue: ClusterQueue) -> AdmissionVerdict | None:
-        head, line = self._head(queue), self.line(queue.key)
-        if queue.is_strict and len(line) > 1 and (queue.orders_by_usage or any(w.has_moved_in_queue for w in line)):
+        head = self._head(queue)
+        if queue.is_strict and self._is_order_hidden(queue):
             return unknown(f"its place in the StrictFIFO ClusterQueue {queue.key} cannot be told")
         if head is None or head.key == workload.key:
             return None

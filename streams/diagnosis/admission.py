@@ -12,6 +12,7 @@ from streams.admission.verdict import AdmissionVerdict, FlavorMisfit, Shortage
 from streams.detection.context import Context
 from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE, ClusterQueue
 from streams.kinds.kueue.lease import KUEUE_LEASE
+from streams.kinds.kueue.local_queue import LOCAL_QUEUE
 from streams.kinds.kueue.resource_flavor import RESOURCE_FLAVOR
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.limit_range import LIMIT_RANGE
@@ -86,8 +87,10 @@ class AdmissionDiagnoser:
         for kind in self._model.kinds_read(workload):
             if why := self._context.visibility.why_blind(kind):
                 return _unjudged(workload, f"{kind} objects cannot be seen ({why})")
-        if not self._state.table(CLUSTER_QUEUE) and workload.refusal:
-            return _unjudged(workload, "the input has none of Kueue's ClusterQueues")
+        # Kueue refuses only what has these, so a dump has left them out.
+        for needed in (LOCAL_QUEUE.name, CLUSTER_QUEUE.name, RESOURCE_FLAVOR.name) if workload.refusal else ():
+            if not self._state.tables[needed]:
+                return _unjudged(workload, f"the input has no {needed} at all")
         return None
 
     def _in_queue(self, workload: KueueWorkload) -> AdmissionDiagnosis:
@@ -118,7 +121,7 @@ class AdmissionDiagnoser:
         if blockers:
             return f"but Kueue may admit nothing until the pods of {abridged(blockers)} are ready."
         if workload.refusal is not None:
-            return f"and waits to be tried again. Kueue last said: {workload.refusal}"
+            return f"and waits to be tried again; if that lasts, restart Kueue. It last said: {workload.refusal}"
         ahead = self._model.place_in_line(workload, queue)
         return f"and waits for its turn{f', behind {ahead:,} others' if ahead > 1 else ''}."
 

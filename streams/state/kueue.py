@@ -12,11 +12,14 @@ class WorkloadIndex:
         self.queued: MultiMap[str, str] = MultiMap()  # by LocalQueue
         self.holders: MultiMap[str, str] = MultiMap()  # by ClusterQueue
         self.usage: dict[str, Counter[FlavorResource]] = defaultdict(Counter)  # by ClusterQueue
+        self.preempting: MultiMap[str, str] = MultiMap()  # by LocalQueue
         self.possible_blockers: set[str] = set()
 
     def count(self, workload: KueueWorkload, by: int) -> None:
         if workload.phase == "queued":
             self.queued.count(workload.local_queue, workload.key, by)
+            if workload.is_preempting:
+                self.preempting.count(workload.local_queue, workload.key, by)
         elif workload.cluster_queue:
             self.holders.count(workload.cluster_queue, workload.key, by)
             for flavor, resource, amount in workload.usage:

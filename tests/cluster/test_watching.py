@@ -5,12 +5,14 @@ import json
 import random
 
 import pytest
+import yaml
 from aiohttp import web
 
 from pipeline.doctor.kueue import check_kueue
 from pipeline.errors import UserError
 from pipeline.sources.cluster import ClusterSource, listing, metrics, sequencer
 from pipeline.sources.cluster.api import Api
+from pipeline.sources.cluster.resources import resource_of
 from streams.events import (
     ADDED,
     CONFIG,
@@ -31,7 +33,7 @@ from streams.kinds.kueue.lease import KUEUE_LEASE
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig
 from tests.support import kueue_manifests, manifests
-from tests.support.command import free_port
+from tests.support.command import ROOT, free_port
 from tests.support.recorder import QUICK, Recorder, fold, payload, recording
 
 pytestmark = pytest.mark.control_plane
@@ -227,14 +229,18 @@ async def test_stops_when_the_address_leads_to_another_cluster(relay):
             await asyncio.wait_for(seen.task, 30)
 
 
-async def test_kueue_costs_nothing_until_it_is_installed(plane):
+async def test_kueue_costs_nothing_until_it_is_installed(plane, account):
+    kubeconfig = account()
+    shipped = next(yaml.safe_load_all((ROOT / "deploy/rbac/roles.yaml").read_text()))
+    roles = plane.items("/apis/rbac.authorization.k8s.io/v1/clusterroles")
+    plane.patch(next(each for each in roles if "kueue" in each["metadata"]["name"]), {"rules": shipped["rules"]})
     plane.create(
         kueue_manifests.limit_range("small", {"type": "Pod", "max": {"example.com/gpu": "1"}}, namespace="kube-public")
     )
     lease = {"name": KUEUE_LEASE.part_of[1], "namespace": "kube-public"}
     spec = {"holderIdentity": "gone", "renewTime": "2020-01-01T00:00:00.000000Z"}
     plane.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease, "spec": spec})
-    async with recording(plane.kubeconfig) as seen:
+    async with recording(kubeconfig) as seen:
         await seen.sees_all()
         assert {"LimitRange", "KueueLease", "ClusterQueue"} <= set(seen.source.unserved)
         definition = plane.create(kueue_manifests.definition(CLUSTER_QUEUE, "v1beta1"))
@@ -244,7 +250,8 @@ async def test_kueue_costs_nothing_until_it_is_installed(plane):
             plane.create(queue)
             await seen.until(lambda: seen.find(LISTED, "LimitRange") and seen.find(LISTED, "KueueLease"))
             await seen.until(lambda: seen.find(LISTED, "ClusterQueue") or seen.find(ADDED, "ClusterQueue"))
-            async with Api(plane.kubeconfig, None) as api:
+            async with Api(kubeconfig, None) as api:
+                assert await listing.current_version(api, resource_of(KUEUE_LEASE), "v1", 60)
                 checks = {check.check: check.status for check in await check_kueue(api)}
         finally:
             plane.delete(definition)

@@ -97,6 +97,10 @@ def test_a_blind_watch_gives_no_verdict():
     assert diagnosis(cluster(HOLDER).cut("ResourceFlavor")).verdict == "unknown"
 
 
+def test_a_dump_of_workloads_alone_gives_kueues_words():
+    assert "no LocalQueue at all. Kueue last said: couldn't assign" in diagnosis(Scenario(TRAIN)).text
+
+
 def test_a_miss_is_the_diagnosis():
     assert "Restart Kueue" in diagnosis(cluster(flavor(nodeTaints=[TAINT])).wait(5).put(flavor()).wait(30)).text
 

@@ -15,7 +15,7 @@ class Resource:
     """A kind's collection, or one named object of it."""
 
     kind: Kind[Any]
-    namespace: str = ""  # with `name`, the one object to watch
+    namespace: str = ""  # with `name`, the one object to watch; empty for that name in any namespace
     name: str = ""
 
     def root(self, version: str) -> str:
@@ -37,5 +37,9 @@ def scheduler_lease(config: Config) -> Resource:
     return Resource(LEASE, namespace, name)
 
 
+def resource_of(kind: Kind[Any]) -> Resource:
+    return Resource(kind, name=kind.part_of[1] if kind.part_of else "")
+
+
 def watched_resources(config: Config) -> list[Resource]:
-    return [scheduler_lease(config) if kind is LEASE else Resource(kind) for kind in WATCHED_KINDS.values()]
+    return [scheduler_lease(config) if kind is LEASE else resource_of(kind) for kind in WATCHED_KINDS.values()]

@@ -6,13 +6,10 @@ from typing import Final
 from streams.kinds.kueue.api import KUEUE_GROUP
 from streams.kinds.lease import LEASE
 
-_NAME = "c1f6bfd2.kueue.x-k8s.io"
-
 KUEUE_LEASE: Final = replace(
     LEASE,
     name="KueueLease",
-    part_of=(LEASE.name, _NAME),
-    field_selector=f"metadata.name={_NAME}",
+    part_of=(LEASE.name, "c1f6bfd2.kueue.x-k8s.io"),
     only_with_group=KUEUE_GROUP,
     loss="an outage of Kueue is not ruled out",
     optional=True,
