@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pipeline.sources.cluster.resources import watched_resources
+from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from tests.support import manifests
 from tests.support.broker import Broker
@@ -49,7 +50,7 @@ def test_the_single_process_sees_everything(plane, kubeconfig, tmp_path):
     running, probes_pass = start(plane, "run", kubeconfig, SCHEDAUDIT_STORE=str(tmp_path))
     with running:
         running.until(probes_pass)
-        running.says(f"{SEES_ALL};")
+        running.says(SEES_ALL)
         plane.create(manifests.tas_policy("cool", "heat"))
         running.says("cannot see Metric/heat (unserved")  # there is no adapter here, but the request is allowed
         assert running.stop() == 0
@@ -66,7 +67,7 @@ def test_the_watcher_streams_every_kind(plane, kubeconfig, tmp_path):
             assert running.stop() == 0
         schedaudit("process", "--kafka", broker.address, "--store", tmp_path / "store", "--until-idle")
     query = "SELECT count(DISTINCT kind) AS kinds FROM events WHERE type = 'LIST_END'"
-    assert schedaudit_json("sql", query, "--store", tmp_path / "store") == [{"kinds": 16}]
+    assert schedaudit_json("sql", query, "--store", tmp_path / "store") == [{"kinds": len(WATCHED_KINDS)}]
 
 
 def test_the_account_may_do_no_more_than_watching_needs(plane, kubeconfig):
