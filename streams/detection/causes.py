@@ -97,11 +97,13 @@ def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:
             return f"was deleted from {old.node}", "deleted"
         return f"was deleted while nominated for {old.nominated}" if old.nominated else "was deleted", "nominee-deleted"
     if new.refused and not old.finished:
-        return f"was refused by the kubelet on {new.node} ({new.refused})", "finished"
+        return f"was refused by the kubelet on {new.node} ({new.refused})", "deleted"
     if new.finished and not old.finished:
         return f"finished on {new.node}", "deleted"  # as the scheduler's watch sees it
+    if new.node != old.node and old.nominated not in ("", new.node):
+        return f"was bound to {new.node} while nominated for {old.nominated}", "nominee-bound"
     if new.node != old.node:
-        return f"was bound to {new.node}", "nominee-bound" if old.nominated not in ("", new.node) else "added"
+        return f"was bound to {new.node}", "added"
     if new.terminating and not old.terminating:
         return "began to terminate", "terminating"
     if new.preempted and not old.preempted:
@@ -110,13 +112,14 @@ def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:
         return "had its grace period cut short", "updated"
     if new.nominated != old.nominated:
         return f"lost its nomination for {old.nominated}" if old.nominated else "was nominated", "nomination"
+    whose = "nominee-" if new.nominated and not new.node else ""
     if new.labels != old.labels:
-        return _label_change(old.labels, new.labels), "nominee-labels" if new.nominated and not new.node else "labels"
+        return _label_change(old.labels, new.labels), f"{whose}labels"
     if new.rules.tolerations != old.rules.tolerations:
         return "changed its tolerations", "tolerations"
-    return (
-        ("changed its requests", "resized") if new.footprint is not old.footprint else ("changed its spec", "updated")
-    )
+    if new.footprint is not old.footprint:
+        return "changed its requests", f"{whose}resized"
+    return "changed its spec", "updated"
 
 
 def _node_change(old: Node, new: Node) -> tuple[str, str]:

@@ -63,6 +63,10 @@ def _affinity(change: str) -> Pattern:
     return Pattern("InterPodAffinity", "affinity", change)
 
 
+def _avoidance(change: str) -> Pattern:
+    return Pattern("InterPodAffinity", "anti-affinity", change)
+
+
 def _existing(change: str) -> Pattern:
     return Pattern("InterPodAffinity", "existing anti-affinity", change)
 
@@ -70,10 +74,18 @@ def _existing(change: str) -> Pattern:
 _K8S = "kubernetes/kubernetes"
 KNOWN_BUGS: Final = (
     KnownBug(
-        _existing("Pod/deleted"),
-        (32, 35),
-        "the pod whose own anti-affinity was the obstacle is deleted",
-        f"{_K8S}#134393",
+        _affinity("Pod/added"),
+        (34, 37),
+        "a pod that it wants is bound in a namespace that it selects by label",
+        f"{_K8S}#141953",
+        _selects_namespaces,
+    ),
+    KnownBug(
+        _affinity("Pod/labels"),
+        (34, 37),
+        "a pod comes to match in a namespace that it selects by label",
+        f"{_K8S}#141953",
+        _selects_namespaces,
     ),
     KnownBug(
         _affinity("Pod/deleted"),
@@ -81,6 +93,89 @@ KNOWN_BUGS: Final = (
         "the last pod of a group with affinity to itself is deleted",
         f"{_K8S}#141354",
         _is_first_of_its_group,
+    ),
+    KnownBug(
+        _affinity("Node/deleted"), (37, 37), "the node of the last pod of a group with affinity to itself is deleted"
+    ),
+    KnownBug(_affinity("Namespace/labels"), (34, 37), "a namespace comes to match its selector", f"{_K8S}#141953"),
+    KnownBug(
+        _avoidance("Pod/deleted"),
+        (34, 37),
+        "a pod that it avoids leaves a namespace that it selects by label",
+        f"{_K8S}#141953",
+        _selects_namespaces,
+    ),
+    KnownBug(_avoidance("Pod/nominee-labels"), (37, 37), "a nominated pod that it avoids is relabelled"),
+    KnownBug(_avoidance("Node/deleted"), (34, 37), "the node of a pod that it avoids is deleted"),
+    KnownBug(_avoidance("Namespace/labels"), (37, 37), "a namespace stops matching its selector"),
+    KnownBug(
+        _existing("Pod/deleted"),
+        (32, 35),
+        "the pod whose own anti-affinity was the obstacle is deleted",
+        f"{_K8S}#134393",
+    ),
+    KnownBug(_existing("Pod/own-labels"), (34, 34), "its own labels stop matching another pod's anti-affinity"),
+    KnownBug(_existing("Pod/nominee-deleted"), (34, 34), "a nominated pod that repels it is deleted"),
+    KnownBug(_existing("Pod/nominee-bound"), (34, 37), "a nominated pod that repels it is bound to another node"),
+    KnownBug(_existing("Node/added"), (37, 37), "a node joins on which no pod repels it"),
+    KnownBug(_existing("Node/labels"), (34, 37), "a node leaves the domain of a pod that repels it"),
+    KnownBug(_existing("Node/deleted"), (37, 37), "the node of a pod that repels it is deleted"),
+    KnownBug(_existing("Namespace/labels"), (34, 37), "its namespace stops matching another pod's anti-affinity"),
+    KnownBug(Pattern("PodTopologySpread", None, "Pod/terminating"), (34, 37), "a replica begins to terminate"),
+    KnownBug(
+        Pattern("NodeResourcesFit", None, "Pod/nominee-bound"), (35, 37), "a nominated pod is bound to another node"
+    ),
+    KnownBug(
+        Pattern("NodeResourcesFit", None, "Pod/nominee-resized"), (37, 37), "a nominated pod comes to ask for less"
+    ),
+    KnownBug(Pattern("NodePorts", None, "Pod/nominee-bound"), (37, 37), "a nominated pod is bound to another node"),
+    KnownBug(
+        Pattern("VolumeRestrictions", None, "Pod/deleted"),
+        (34, 34),
+        "a pod of another namespace that holds its inline disk ends",
+    ),
+    KnownBug(
+        Pattern("VolumeRestrictions", None, "Pod/nominee-deleted"),
+        (37, 37),
+        "a nominated pod of another namespace that holds its inline disk is deleted",
+    ),
+    KnownBug(
+        Pattern("VolumeRestrictions", None, "Pod/nominee-bound"), (37, 37), "a nominated pod is bound to another node"
+    ),
+    KnownBug(
+        Pattern("VolumeRestrictions", None, "Node/deleted"),
+        (37, 37),
+        "the node of the pod that holds its ReadWriteOncePod claim is deleted",
+    ),
+    KnownBug(
+        Pattern("NodeVolumeLimits", None, "Pod/nominee-bound"), (37, 37), "a nominated pod is bound to another node"
+    ),
+    KnownBug(Pattern("NodeVolumeLimits", None, "Node/added"), (34, 37), "a node joins that has no CSINode yet"),
+    KnownBug(
+        Pattern("NodeVolumeLimits", None, "CSINode/updated"),
+        (34, 37),
+        "a driver's limit goes, or a driver with no limit registers",
+    ),
+    KnownBug(Pattern("NodeVolumeLimits", None, "CSINode/deleted"), (34, 37), "a CSINode is deleted"),
+    KnownBug(
+        Pattern("NodeVolumeLimits", None, "CSIDriver/updated"),
+        (37, 37),
+        "a driver stops asking to be installed on the node",
+    ),
+    KnownBug(
+        Pattern("NodeVolumeLimits", None, "CSIDriver/deleted"),
+        (37, 37),
+        "a driver that asked to be installed on the node is deleted",
+    ),
+    KnownBug(Pattern("VolumeBinding", None, "CSIDriver/updated"), (34, 37), "a driver stops reporting capacity"),
+    KnownBug(
+        Pattern("VolumeBinding", None, "CSIDriver/deleted"), (34, 37), "a driver that reported capacity is deleted"
+    ),
+    KnownBug(
+        Pattern("DynamicResources", None, "ResourceSlice/deleted"), (34, 37), "a slice that spoiled a pool is deleted"
+    ),
+    KnownBug(
+        Pattern("DynamicResources", None, "ResourceClaim/deleted"), (34, 34), "a claim that holds devices is deleted"
     ),
     KnownBug(
         Pattern(ANY_PLUGIN, None, "Pod/nominee-deleted"), (_OLDEST, 32), "a nominated pod is deleted", f"{_K8S}#126700"

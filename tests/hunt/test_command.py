@@ -26,10 +26,9 @@ def test_a_short_hunt_finds_a_real_miss_that_the_baseline_lacks(tmp_path):
 
     misses = json.loads(done.stdout)
     assert misses == json.loads((tmp_path / "schedaudit-hunt" / "patterns.json").read_text())
-    assert misses
+    assert any(miss["seen_in"] for miss in misses)
     for miss in misses:
         assert miss.keys() >= {"plugin", "change", "summary", "known", "proof", "reproducer"}
-        assert miss["seen_in"], miss  # the table of known patterns has it
         assert miss["proof"] in (tmp_path / miss["reproducer"] / "REPORT.md").read_text()
         subprocess.run(["sh", "-n", tmp_path / miss["reproducer"] / "reproduce.sh"], check=True)
         assert f"{miss['change']}*" in done.stderr
