@@ -45,6 +45,7 @@ class ShapeCauses:
         self._touched: set[str] = set()  # nodes, since the last update
         self._blocked: dict[Shape, None] = {}  # the shapes that may have a node with room
         self._examples: dict[Shape, dict[WaitCause, str]] = {}  # a node with room on which the cause was true
+        self._unconfirmed: set[Shape] = set()  # those with a cause that no example stands for
         self._roomless: set[Shape] = set()  # at this update
         self._were_roomless: set[Shape] = set()  # at the one before, so only a touched node can have room
         self._answers: dict[tuple[Shape, WaitCause], WaitCause] = {}
@@ -71,7 +72,14 @@ class ShapeCauses:
                 self._blocked.pop(shape, None)
                 self._examples.pop(shape, None)
         regrouped = (shape for group in self._room.update(nodes) for shape in group.shapes)
-        return list(dict.fromkeys(chain(shapes, self._blocked, regrouped)))
+        # The tracker touches a shape when a change bears on its filters, so what is left is its example's load.
+        unconfirmed, self._unconfirmed = self._unconfirmed, set()
+        blocked = (
+            shape
+            for shape in self._blocked
+            if shape in unconfirmed or not nodes.isdisjoint(self._examples.get(shape, {}).values())
+        )
+        return list(dict.fromkeys(chain(shapes, blocked, regrouped)))
 
     def cause(self, shape: Shape, current: WaitCause) -> WaitCause:
         """For those of its pods whose cause has been `current`."""
@@ -92,6 +100,7 @@ class ShapeCauses:
             return objection
         if current.name == "constraint" and _is_ruled_out(shape, current.detail, group.nodes):
             self._blocked[shape] = None
+            self._unconfirmed.add(shape)
             return current
         name: CauseName = "capacity" if group.short else "fragmentation"
         needs = needs_of(shape)
@@ -111,6 +120,7 @@ class ShapeCauses:
                 if _is_true_on(node, current, filters):
                     examples[current] = node.key
                     return current
+        self._unconfirmed.add(shape)
         by_name = {each.name: each for each in filters}
         # First a filter that is all that keeps the pod off some node, since lifting that would place it.
         for plugin, name in CAUSE_BY_PLUGIN.items():

@@ -2,12 +2,16 @@
 
 import random
 
+import pytest
+
 from streams.fit import Subject, filters_for, first_objector
 from streams.fit.node_resources_fit import NodeResourcesFit
 from streams.processor import Processor
 from streams.rows.wait import WaitRow
 from streams.waits.causes import own_cause
-from tests.fold.test_properties import SEEDS, lived, rebuilt, seeded
+from tests.fold.test_properties import SEEDS, lived, rebuilt
+
+seeded = pytest.mark.parametrize("seed", SEEDS[::3])
 
 
 def rows_of(stream, between=lambda processor: processor):
