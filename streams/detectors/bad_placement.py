@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from contextlib import closing
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from streams.detection.accounting import REPORTING_DELAY, lost_events
 from streams.detection.causes import Cause, cause_of
+from streams.detection.change_log import edits_pod
+from streams.detection.context import Context
 from streams.detection.detector import Decision, Detector
 from streams.detection.journal import Entry, made_by
 from streams.detection.open_findings import Draft
@@ -14,14 +17,14 @@ from streams.detection.past_states import bearing_on, changes_since, is_binding,
 from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit import Filters, Subject, filters_for, first_objector, kinds_read
-from streams.fit.node_resources_fit import NodeResourcesFit
+from streams.fit.node_resources_fit import POD_SLOTS, NodeResourcesFit
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.unmodelled import unmodelled_in
 from streams.kinds.pod import Pod
 from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
 from streams.quantity import is_extended
 from streams.state import Change
-from streams.state.cluster import ASSUMPTION, LOOK_BACK
+from streams.state.cluster import ASSUMPTION, LOOK_BACK, NO_LOAD
 from streams.timestamps import SECOND, format_clock
 from streams.verdicts import Reason
 
@@ -46,6 +49,13 @@ class Suspect(Struct):
     looks_afar: bool = True  # pods and nodes elsewhere bear on one of them
 
 
+class _PastRoom(NamedTuple):
+    """What a node had free just before a change."""
+
+    time: int
+    free: dict[str, int]
+
+
 class Memory(Struct):
     suspects: dict[str, Suspect] = {}
 
@@ -54,6 +64,11 @@ class BadPlacement(Detector[Memory]):
     name = "bad-placement"
     memory_type = Memory
     kinds = frozenset({*WATCHED_KINDS, ASSUMPTION} - _NO_BEARING)
+
+    def __init__(self, context: Context, memory: Memory | None = None) -> None:
+        super().__init__(context, memory)
+        # By node. A cache: the room that excused one binding of a burst saves stepping back for each of the others.
+        self._past_rooms: dict[str, _PastRoom] = {}
 
     def on_decision(self, decision: Decision) -> None:
         context, pod, node = self.context, decision.pod, decision.node
@@ -68,6 +83,8 @@ class BadPlacement(Detector[Memory]):
         if earliest is None:
             return
         objectors = [each for each in filters if any(reason.plugin == each.name for reason in reasons)]
+        if self._had_room(pod, node, objectors, earliest):
+            return
         lasting = self._lasting_objectors(pod, node, objectors, earliest)
         if not lasting:
             return
@@ -85,6 +102,8 @@ class BadPlacement(Detector[Memory]):
         self.wake_at(context.now + _HOLD, pod.key)
 
     def on_change(self, change: Change) -> None:
+        if self._past_rooms and (change.kind == "Node" or edits_pod(change)):
+            self._past_rooms = {}
         if not self.memory.suspects:
             return
         # Pods' own changes arrive in order. Only a binding can be overtaken by a later decision's.
@@ -144,14 +163,36 @@ class BadPlacement(Detector[Memory]):
         self, pod: Pod, node: str, names: set[str], changes: list[Change], *, is_local: bool
     ) -> set[str]:
         with closing(self.state.rewind(changes)) as undone:
-            for earlier, _ in zip((*changes[1:], None), undone, strict=False):
+            for earlier, change in zip((*changes[1:], None), undone, strict=False):
                 # On the node itself a binding only takes room, so the state before a run of them is the best.
                 if node in self.state.nodes and not (is_local and earlier and is_binding(earlier)):
                     then = self.state.pending.get(pod.key, pod)
                     names = {reason.plugin for reason in self._objections(then, node, names)}
                 if not names:
+                    if is_local and node in self.state.nodes:
+                        self._note_room(node, change.time)
                     break
         return names
+
+    def _note_room(self, node: str, time: int) -> None:
+        """The state has been stepped back to before that time. A pod that was edited since was another pod then."""
+        if not any(map(edits_pod, changes_since(self.context, time, ["Pod"]))):
+            load, offered = self.state.loads.get(node, NO_LOAD), self.state.nodes[node].allocatable
+            taken = {**load.requested, POD_SLOTS: len(load.pods)}
+            free = {resource: offered.get(resource, 0) - taken.get(resource, 0) for resource in (*offered, *taken)}
+            self._past_rooms[node] = _PastRoom(time, free)
+
+    def _had_room(self, pod: Pod, node: str, objectors: Filters, earliest: int) -> bool:
+        """Whether only room is lacking, and the node is already known to have had enough since `earliest`."""
+        room, since = self._past_rooms.get(node), max(earliest, QueuePosition(self.context, pod).ready)
+        if room is None or room.time <= since:
+            return False
+        return all(
+            isinstance(each, NodeResourcesFit)
+            and not each.excusing_kinds
+            and all(amount <= room.free.get(resource, 0) for resource, amount in (*each.needs, (POD_SLOTS, 1)))
+            for each in objectors
+        )
 
     def _unseen_change(self, pod: Pod, node: str, filters: Filters) -> Cause | None:
         """The latest change without which the pod would have fitted."""

@@ -14,6 +14,7 @@ from streams.fit.devices.demand import device_resources
 from streams.fit.repellers import Repellers, may_select
 from streams.fit.shape import Eligible, Shape, present_shape_key
 from streams.fit.shape_indexes import ShapesBySize, ShapesByWitness
+from streams.fit.sieve import static_rules
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.pod_rules import PodTerm
@@ -201,19 +202,12 @@ class FitTracker:
     def _new_shape(self, pod: Pod, repellers: frozenset[PodTerm]) -> Shape:
         shape = Shape(pod, self._state, self._setup, repellers)
         rules, nodes = pod.rules, self._state.nodes
-        static_rules = (
-            rules.scheduler,
-            rules.tolerations,
-            rules.node_selector,
-            rules.node_affinity,
-            rules.node_features,
-        )
-        eligible = self._eligible.get(static_rules)
+        eligible = self._eligible.get(static_rules(pod))
         if eligible is None:
             checks_affinity = any(each.name == "NodeAffinity" for each in shape.filters)
             named = rules.node_affinity.named_nodes() if rules.node_affinity and checks_affinity else None
             candidates = nodes.values() if named is None else [nodes[name] for name in sorted(named) if name in nodes]
-            eligible = self._eligible[static_rules] = Eligible(shape.filters, candidates)
+            eligible = self._eligible[static_rules(pod)] = Eligible(shape.filters, candidates)
         shape.eligible = eligible
         shape.search()
         self._shapes[shape.key] = shape

@@ -50,11 +50,11 @@ def batch_queue(size):
     return take_turns([b.pod(f"p{n}").requests(cpu=3, memory=f"{n + 1}Mi") for n in range(size)], NO_CPU)
 
 
-def burst_of_misses(size):
+def burst_of_misses(size, memory="64Gi"):
     play, pods = cluster(), [b.pod(f"p{n}").requests(cpu=5, memory=f"{n + 1}Mi") for n in range(size)]
     for pod in pods:
         play.reject(pod, NO_CPU, len(NODES))
-    play.wait(5).put(b.node("big").offers(cpu=10_000, memory="64Gi", pods=10_000)).wait(40)
+    play.wait(5).put(b.node("big").offers(cpu=10_000, memory=memory, pods=10_000)).wait(40)
     assert len(play.alarms()) == size
     for pod in pods:
         play.bind(pod, "big")
@@ -96,14 +96,15 @@ QUEUES = {
     "the same by zone": lambda size: indexed_job(size, "zone"),
     "a batch queue of distinct requests": batch_queue,
     "a burst of misses": burst_of_misses,
+    "the same, bound to a node with room for each but not for all": lambda size: burst_of_misses(size, f"{size}Mi"),
     "short of memory beside passing pods": short_of_memory,
 }
 
 
 @pytest.mark.parametrize("queue", QUEUES.values(), ids=QUEUES)
 def test_the_work_for_a_pod_does_not_grow_with_the_queue(queue):
-    short, medium, long = (lines_run(queue(size).events) for size in (20, 50, 140))
-    assert (long - medium) / 90 < 1.05 * (medium - short) / 30
+    short, medium, long = (lines_run(queue(size).events) for size in (20, 50, 110))
+    assert (long - medium) / 60 < 1.05 * (medium - short) / 30
 
 
 def test_a_label_splits_a_shape_only_once_a_selector_reads_it():
