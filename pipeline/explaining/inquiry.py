@@ -67,13 +67,17 @@ class Inquiry:
         if len(rest) == 2:
             return self.workload(first, rest[0], rest[1])
         key = name if rest else f"{namespace or 'default'}/{name}"
-        is_no_pod = rest and read_life(self.history, self.cluster, key, self._time) is None
-        if is_no_pod and find_workload(self.processor.context, first, namespace or "default", rest[0]):
+        if self._time is not None and key in self.processor.state.pending:  # which saves a search of the whole log
+            return iter([self._pending(key)])
+        life = read_life(self.history, self.cluster, key, self._time)
+        if rest and not life and find_workload(self.processor.context, first, namespace or "default", rest[0]):
             return self.workload(first, namespace or "default", rest[0])
-        return iter([self.one_pod(key)])
+        return iter([self._with_life(key, life)])
 
     def one_pod(self, key: str) -> Explanation:
-        life = read_life(self.history, self.cluster, key, self._time)
+        return self._with_life(key, read_life(self.history, self.cluster, key, self._time))
+
+    def _with_life(self, key: str, life: PodLife | None) -> Explanation:
         time = self._time_to_judge(life) if life else self._time
         processor = self.processor if time == self._time else self._processor_at(time)
         if time == self._time and key in processor.state.pending:

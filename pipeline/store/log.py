@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,18 +16,21 @@ from pipeline.store.buffer import read_tail
 from pipeline.store.checksums import Damaged, OnDamage
 from pipeline.store.columns import PROJECTION
 from pipeline.store.engine import literal
-from pipeline.store.manifest import Manifest, Snapshot, StoredFile
+from pipeline.store.manifest import Manifest, Segment, Snapshot, StoredFile
+from pipeline.store.shortcut import fold_without_superseded
 from streams.events import ADDED, LISTED, METRICS, MODIFIED, OBJECT_TYPES, Event, object_key
 from streams.kinds.record import UNREADABLE
 from streams.kinds.registry import READERS
 from streams.processor import Processor
 from streams.snapshot import Reread
-from streams.state.cluster import AnyRecord
+from streams.state.cluster import LOOK_BACK, AnyRecord
 from streams.timestamps import format_time
 
 logger = logging.getLogger(__name__)
 
 _VERSIONS = (ADDED, MODIFIED)
+_SHORTCUT_BYTES = 4 << 20  # below this, finding the shortcut takes as long as the whole way
+_OBJECT_RUN_BYTES = 1 << 30  # one object is a small part of it, and every query has a cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,10 @@ class EventFilter:
     name: str | None = None
     uid: str | None = None
     skip_inert: bool = False
+
+    @property
+    def is_one_object(self) -> bool:
+        return self.name is not None or self.uid is not None
 
     def _choices(self) -> dict[str, Collection[str]]:
         single = {"namespace": self.namespace, "name": self.name, "uid": self.uid}
@@ -84,10 +92,13 @@ class ClusterLog:
         self._on_damage = on_damage
 
     def events(self, selection: EventFilter) -> Iterator[Event]:
-        wanted = [s for s in self._manifest.segments if selection.overlaps(s.stop, s.start_time, s.end_time)]
-        for run in segments.runs_of(wanted):
-            yield from self._read(run, selection.as_sql(), run[0].start_time)
+        runs = list(segments.runs_of(self._segments(selection), _OBJECT_RUN_BYTES if selection.is_one_object else None))
+        for events in _read_ahead(lambda run: self._read(run, selection.as_sql(), run[0].start_time), runs):
+            yield from events
         yield from (logged.event for logged in read_tail(self._manifest.tail) if selection.matches(*logged))
+
+    def _segments(self, selection: EventFilter) -> list[Segment]:
+        return [s for s in self._manifest.segments if selection.overlaps(s.stop, s.start_time, s.end_time)]
 
     def _read(self, files: Sequence[StoredFile], condition: str, start_time: int) -> Iterable[Event]:
         try:
@@ -155,16 +166,29 @@ class ClusterLog:
         if cut and time is not None and time < cut.time:
             raise UserError(f"retention has dropped the history before {format_time(cut.time)}")
         processor, first = self.restore(time)
-        if not detect:
+        changes = EventFilter(first=first, until=time, skip_inert=True)
+        if detect:
+            for event in self.events(changes):
+                processor.apply(event)
+        else:
             processor.stop_detecting()
-        for event in self.events(EventFilter(first=first, until=time, skip_inert=True)):
-            processor.apply(event)
+            if not fold_without_superseded(processor, self.events(changes), self._settled_pods(changes)):
+                processor, _ = self.restore(time)
+                processor.stop_detecting()
+                fold_without_superseded(processor, self.events(changes), {})
         # Even an inert event moves time on, and so fires the deadlines that are due.
         last = self._last_event(EventFilter(first=first, until=time))
         if last and last.time > processor.time:
             processor.apply(last)
         processor.take_findings()
         return processor
+
+    def _settled_pods(self, changes: EventFilter) -> dict[str, int]:
+        """The last seconds are left whole, since the state remembers each of their changes."""
+        files = self._segments(changes)
+        if sum(file.raw_size for file in files) < _SHORTCUT_BYTES:
+            return {}
+        return segments.read_settled_pods(self._folder, files, changes.as_sql(), LOOK_BACK)
 
     def _last_event(self, selection: EventFilter) -> Event | None:
         for logged in reversed(list(read_tail(self._manifest.tail))):
@@ -174,6 +198,21 @@ class ClusterLog:
             if selection.overlaps(segment.stop, segment.start_time, segment.end_time):
                 return next(segments.read_last(self._folder, segment, selection.as_sql()), None)
         return None
+
+
+def _read_ahead(
+    read: Callable[[list[Segment]], Iterable[Event]], runs: Sequence[list[Segment]]
+) -> Iterator[Iterable[Event]]:
+    """DuckDB reads the next run on another core while the caller folds this one."""
+    if len(runs) < 2:
+        yield from map(read, runs)
+        return
+    with ThreadPoolExecutor(1, thread_name_prefix="read") as thread:
+        ahead = thread.submit(read, runs[0])
+        for run in runs[1:]:
+            current, ahead = ahead.result(), thread.submit(read, run)
+            yield current
+        yield ahead.result()
 
 
 def _rereader(carried: Iterable[Event]) -> Reread:

@@ -120,12 +120,12 @@ def write_carried(folder: ClusterFolder, dropped: Sequence[StoredFile]) -> Store
         return _write(folder, "carried", statement("carried_rows", log=lines))
 
 
-def runs_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
-    """Groups neighbours of one projection, up to SEGMENT_BYTES a group."""
+def runs_of(segments: Sequence[Segment], most_bytes: int | None = None) -> Iterator[list[Segment]]:
+    """Groups neighbours of one projection, by default up to SEGMENT_BYTES a group."""
     run: list[Segment] = []
-    size = 0
+    size, limit = 0, most_bytes or SEGMENT_BYTES
     for segment in segments:
-        if run and (size + segment.raw_size > SEGMENT_BYTES or segment.projection != run[0].projection):
+        if run and (size + segment.raw_size > limit or segment.projection != run[0].projection):
             yield run
             run, size = [], 0
         run.append(segment)
@@ -161,6 +161,10 @@ def read_logged(folder: Path, file: StoredFile) -> list[LoggedEvent]:
         LoggedEvent(position, inert, Event(time, type, kind, namespace, name, uid, version, msgspec.Raw(body), *rest))
         for position, inert, time, type, kind, namespace, name, uid, version, body, *rest in found
     ]
+
+
+def read_settled_pods(folder: Path, files: Sequence[Segment], condition: str, margin: int) -> dict[str, int]:
+    return dict(_select(folder, files, "settled_pods", condition=condition, margin=str(margin)))
 
 
 def read_last(folder: Path, segment: Segment, condition: str) -> Iterator[Event]:
