@@ -50,6 +50,25 @@ def test_the_replay_has_the_refusal_the_cause_and_the_finding(ask):
         assert any(words in text for text in texts)
 
 
+def test_an_audit_log_shows_kueues_lease(tmp_path):
+    names = {"name": "c1f6bfd2.kueue.x-k8s.io", "namespace": "batch"}
+    metadata = names | {"uid": "1", "resourceVersion": "2"}
+    renewal = {
+        "kind": "Event",
+        "auditID": "1",
+        "stage": "ResponseComplete",
+        "stageTimestamp": "2026-03-01T12:00:00.000000Z",
+        "verb": "update",
+        "requestURI": "/apis/coordination.k8s.io/v1/namespaces/batch/leases",
+        "objectRef": {"apiGroup": "coordination.k8s.io", "resource": "leases", **names},
+        "responseObject": {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata},
+    }
+    (tmp_path / "audit.log").write_text(json.dumps(renewal) + "\n")
+    assert [event.kind for event in read_files([tmp_path / "audit.log"]) if event.type in OBJECT_TYPES] == [
+        "KueueLease"
+    ]
+
+
 def test_templates_are_redacted_and_kueues_lease_is_told_from_others(tmp_path):
     job = workload("train", "main", pod_set({"cpu": "1"}))
     job["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]

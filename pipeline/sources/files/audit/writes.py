@@ -256,7 +256,7 @@ def _write_of(event: AuditEvent, time: int, epoch: str, lease: str) -> Write | N
         elif event.verb == "deletecollection":
             members = (object_event(time, MODIFIED, item, kind, actor, lease=lease) for item in body.items or ())
             write.members = [member for member in members if member]
-        elif body.kind in (kind, "") and body.metadata:
+        elif watched_as(body.kind, target.name) in (kind, "") and body.metadata:
             write.result = object_event(time, MODIFIED, response, kind, actor, lease=lease)
             # Only a dry run creates an object with no version.
             if write.result is None or (event.verb == "create" and not write.result.resource_version):
