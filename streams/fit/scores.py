@@ -74,7 +74,7 @@ class NodeChooser:
         nominated = nodes.get(subject.pod.nominated)
         if nominated and not first_objector(filters, nominated):
             return nominated.key
-        in_turn = chain(islice(self._names, self._start, None), islice(self._names, self._start))
+        in_turn = self._names[self._start :] + self._names[: self._start]
         sample = list(islice(Sieve(subject, filters).fitting(in_turn), min(sample_size(subject), self._most_scored)))
         if not sample:
             return None

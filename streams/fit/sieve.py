@@ -1,13 +1,12 @@
 """Finds the nodes that a pod fits among thousands, without asking every filter about each."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from streams.fit import Filters, Subject, first_objector
 from streams.fit.node_affinity import NodeAffinity
 from streams.fit.node_resources_fit import NodeResourcesFit
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
-from streams.state.cluster import NO_LOAD
 
 
 def static_rules(pod: Pod) -> Hashable:
@@ -36,14 +35,13 @@ class Sieve:
 
     def with_room(self, names: Iterable[str]) -> Iterator[Node]:
         """A quick necessary condition, which leaves out nominated pods and the count of pods."""
-        nodes, loads = self._state.nodes, self._state.loads
-        for name in names:
-            node, requested = nodes[name], loads.get(name, NO_LOAD).requested
-            for resource, amount in self._needs:
-                if amount > node.allocatable.get(resource, 0) - requested.get(resource, 0):
-                    break
-            else:
-                yield node
+        for resource, amount in self._needs:
+            names = _having(names, self._state.free_room.of(resource), amount)
+        return map(self._state.nodes.__getitem__, names)
+
+
+def _having(names: Iterable[str], free: Mapping[str, int], amount: int) -> Iterator[str]:
+    return (name for name in names if free[name] >= amount)
 
 
 def _eligible(subject: Subject, static: Filters, among: set[str] | None) -> set[str]:

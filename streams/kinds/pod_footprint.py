@@ -51,19 +51,25 @@ _decode_footprint = msgspec.json.Decoder(_Parts).decode
 class Footprint(Shared):
     """Padding is what scoring adds to the requests, chiefly for containers that have none."""
 
-    __slots__ = ("_parts", "padding", "placed_padding", "ports", "requests", "sidecar_ports", "unknown_field")
+    __slots__ = (
+        "_parts",
+        "padding",
+        "placed_padding",
+        "ports",
+        "requests",
+        "sidecar_excess",
+        "sidecar_ports",
+        "unknown_field",
+    )
 
     def __init__(self, source: bytes) -> None:
         super().__init__(source)
         parts = self._parts = _decode_footprint(source)
         self.requests, self.ports, self.sidecar_ports = parts.requests, parts.ports, parts.sidecar_ports
         self.padding, self.placed_padding = parts.padding, parts.placed_padding
+        # How much less the padded requests would be if the sidecars ended with the other init containers.
+        self.sidecar_excess = parts.sidecar_excess
         self.unknown_field = parts.unknown_field  # one by which the pod may take more than this
-
-    @property
-    def sidecar_excess(self) -> dict[str, int]:
-        """How much less the padded requests would be if the sidecars ended with the other init containers."""
-        return self._parts.sidecar_excess
 
     def counted(self, by_pod: bool) -> "Footprint":
         """As a release counts a resize that is under way: see `Behaviour.resizes_count_by_pod`."""

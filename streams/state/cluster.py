@@ -34,6 +34,7 @@ from streams.policy import ENGINES
 from streams.selectors import matches
 from streams.state.census import Census, bump
 from streams.state.devices import DeviceInventory
+from streams.state.free_room import FreeRoom
 from streams.state.indexes import MultiMap
 from streams.state.kueue import WorkloadIndex
 from streams.state.node_sets import NodeSets
@@ -121,6 +122,7 @@ class ClusterState:
         self.kubelet_versions: dict[str, int] = {}
         self.topologies = Topologies(self.nodes)
         self.node_sets = NodeSets(self.nodes)
+        self.free_room = FreeRoom(self.nodes, lambda name: self.loads.get(name, NO_LOAD).requested)
         self.census = Census(self.namespaces)
         self.devices = DeviceInventory(self.tables)
         self.kueue = WorkloadIndex()
@@ -198,6 +200,7 @@ class ClusterState:
         if kind == "Node":
             self.topologies.update(key, self.nodes.get(key))
             self.node_sets.update(key, self.nodes.get(key))
+            self.free_room.update(key)
 
     def amend(self, kind: str, record: AnyRecord) -> None:
         """Takes a version that differs only in its ranking fields. No index goes by them, so it is no change."""
@@ -292,6 +295,8 @@ class ClusterState:
         if pod.footprint.unknown_field:
             self.undercounted.count(node, pod.key, by)
         self.census.count(pod, node, by)
+        if self.free_room.by_resource:
+            self.free_room.update(node)
         if self._score_index:
             self._score_index.count((pod,), node, by)
 

@@ -10,6 +10,7 @@ import pytest
 from streams import events
 from streams.events import Event, Gap, with_payload
 from streams.fit import Subject, filters_for, first_objector
+from streams.fit.sieve import Sieve
 from streams.processor import Effect, Processor
 from streams.state import ClusterState
 from streams.state.cluster import ASSUMPTION
@@ -106,6 +107,21 @@ def test_asking_questions_changes_no_finding_and_the_answers_agree(seed):
         return processor
 
     assert fold(lived(seed).events, ask) == lived(seed).changes
+
+
+@seeded
+def test_the_sieve_finds_the_nodes_that_no_filter_objects_to(seed):
+    def ask(processor):
+        state = processor.state
+        for pod in state.pending.values():
+            subject = Subject(pod, state, processor.context.setup)
+            filters = filters_for(subject)
+            plain = [node for _, node in sorted(state.nodes.items()) if not first_objector(filters, node)]
+            assert list(Sieve(subject, filters).fitting()) == plain
+        return processor
+
+    rng = random.Random(seed)
+    fold(lived(seed).events, lambda processor: ask(processor) if rng.random() < 0.05 else processor)
 
 
 @seeded
