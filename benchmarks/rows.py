@@ -21,7 +21,7 @@ from benchmarks.workload.scenarios import SHORTEST_SECONDS, SMALLEST, UPSETS_SEC
 from streams.findings import Finding
 from streams.settings import DEFAULT_GRACE_SECONDS
 
-ROWS = ("audit", "queries", "what-if", "real", "queues", "lateness", "kafka", "memory", "startup", "run")
+ROWS = ("recordings", "audit", "queries", "what-if", "real", "queues", "lateness", "kafka", "memory", "startup", "run")
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -59,7 +59,17 @@ class Bench:
     def __init__(self, plan: Plan, figures: Figures, cache: Path, scratch: Path) -> None:
         self._plan, self._figures, self._cache, self._scratch = plan, figures, cache, scratch
         self._largest = Workload(max(plan.sizes), plan.seconds, seed=plan.seed)
+        self._upsets = Workload(max(plan.sizes), UPSETS_SECONDS, "upsets", plan.seed)
+        long = (plan.long_seconds // 2, plan.long_seconds)
+        self._long_runs = [Workload(plan.long_nodes, seconds, seed=plan.seed) for seconds in long]
         self._audited: dict[Workload, _Audited] = {}
+
+    def recordings(self) -> None:
+        """Measures nothing, so it can be run beforehand on a busy machine."""
+        plan = self._plan
+        steady = [Workload(nodes, seconds, seed=plan.seed) for nodes in plan.sizes for seconds in (plan.seconds, 0)]
+        for workload in (*steady, self._upsets, *self._long_runs):
+            recording_of(workload, self._cache)
 
     def audit(self) -> None:
         for nodes in self._plan.sizes:
@@ -163,15 +173,11 @@ class Bench:
         )
 
     def memory(self) -> None:
-        plan = self._plan
-        peaks = {
-            seconds: self._audit(Workload(plan.long_nodes, seconds, seed=plan.seed)).cost.peak_memory
-            for seconds in (plan.long_seconds // 2, plan.long_seconds)
-        }
-        self._figures.long_run = LongRun(plan.long_nodes, peaks)
+        peaks = {each.seconds: self._audit(each).cost.peak_memory for each in self._long_runs}
+        self._figures.long_run = LongRun(self._plan.long_nodes, peaks)
 
     def lateness(self) -> None:
-        recording = recording_of(Workload(self._largest.nodes, UPSETS_SECONDS, "upsets", self._plan.seed), self._cache)
+        recording = recording_of(self._upsets, self._cache)
         _, output = measure(sys.executable, "-m", "benchmarks.lateness", recording.path, self._folder())
         committed = msgspec.json.decode(output, type=list[tuple[Finding, float]])
         truth = recording.truth
