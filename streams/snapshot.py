@@ -109,11 +109,7 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
         raise ValueError(f"the snapshot has format {envelope.format}, which a newer release wrote")
     if envelope.projection != projection.VERSION and reread is None:
         raise ValueError(f"the snapshot has projection {envelope.projection}, not {projection.VERSION}")
-
-    @cache
-    def shared(kind: type[Shared], position: int) -> Shared:
-        return kind.of(envelope.shared[position])
-
+    shared: Callable[..., Shared] = cache(lambda kind, position: kind.of(envelope.shared[position]))
     body = msgspec.msgpack.decode(envelope.body, type=_Body, dec_hook=shared)
     if reread:
         body.tables = {kind: [reread(kind, record) for record in records] for kind, records in body.tables.items()}

@@ -141,7 +141,8 @@ class Experiment:
         return visibility.clear_since(kinds_read(filters_for(subject))) is not None and "Pod" not in visibility.partial
 
     def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
-        stranded, unknown = list(self._not_recreated), []
+        stranded = list(self._not_recreated)
+        unknown: list[Unplaced] = []
         diagnoser, brief = Diagnoser(self._context, (), most_remedies=1), BriefDiagnoser(self._context)
         remaining = self._state.nodes.keys() - self._drained
         pods = [
