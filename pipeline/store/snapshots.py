@@ -3,6 +3,7 @@
 Most of a large state is the same as in the snapshot before, so it is compressed with that one as its dictionary.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import zstandard
@@ -15,6 +16,10 @@ from pipeline.store.manifest import Snapshot, StoredFile
 _SMALLEST_BASE = 1 << 20
 _MOST_BASES = 5  # a reader decompresses them all
 _WINDOW_LOG = 27  # the most that zstd reads unasked
+# At its quick levels zstd uses only 16 MB of a dictionary. So a larger state has a frame for each piece, whose
+# dictionary is the same stretch of the state before, with a margin for what has moved.
+_PIECE = 8 << 20
+_MARGIN = 2 << 20
 
 
 class SnapshotWriter:
@@ -24,16 +29,30 @@ class SnapshotWriter:
 
     def write(self, state: bytes, stop: int, time: int) -> Snapshot:
         base, base_state = self._base or (None, b"")
-        # The hash table must be large enough to remember the whole dictionary.
-        tuning = {"window_log": _WINDOW_LOG, "hash_log": max(len(base_state).bit_length() - 3, 14)} if base else {}
-        parameters = zstandard.ZstdCompressionParameters.from_level(1, write_checksum=True, **tuning)
-        compressor = zstandard.ZstdCompressor(dict_data=_dictionary(base_state), compression_params=parameters)
-        file = self._folder.write("state", ".zst", compressor.compress(state))
+        file = self._folder.write("state", ".zst", compress(state, base_state))
         bases = (*base.bases, StoredFile(base.name, base.size)) if base else ()
         snapshot = Snapshot(file.name, file.size, stop, time, len(state), bases, PROJECTION)
         is_base = _SMALLEST_BASE <= len(state) < 1 << _WINDOW_LOG and len(bases) < _MOST_BASES
         self._base = (snapshot, state) if is_base else None
         return snapshot
+
+
+def compress(state: bytes, base_state: bytes) -> bytes:
+    if len(state) < _PIECE or not base_state:
+        return _frame(state, base_state)
+    starts = range(0, len(state), _PIECE)
+    return b"".join(_frame(state[start : start + _PIECE], _stretch(base_state, start)) for start in starts)
+
+
+def _frame(data: bytes, dictionary: bytes) -> bytes:
+    # The hash table must be large enough to remember the whole dictionary.
+    tuning = {"window_log": _WINDOW_LOG, "hash_log": max(len(dictionary).bit_length() - 3, 14)} if dictionary else {}
+    parameters = zstandard.ZstdCompressionParameters.from_level(1, write_checksum=True, **tuning)
+    return zstandard.ZstdCompressor(dict_data=_dictionary(dictionary), compression_params=parameters).compress(data)
+
+
+def _stretch(base_state: bytes, start: int) -> bytes:
+    return base_state[max(start - _MARGIN, 0) : start + _PIECE + _MARGIN]
 
 
 def read_state(folder: Path, snapshot: Snapshot) -> bytes:
@@ -56,9 +75,22 @@ def decompress(folder: Path, file: StoredFile, base_state: bytes) -> bytes:
     path = folder / file.name
     verify(path, file.size)
     try:
-        return zstandard.ZstdDecompressor(dict_data=_dictionary(base_state)).decompress(path.read_bytes())
+        data = path.read_bytes()
+        if zstandard.frame_content_size(data) == _PIECE:
+            return b"".join(_pieces(data, base_state))
+        return zstandard.ZstdDecompressor(dict_data=_dictionary(base_state)).decompress(data)
     except (zstandard.ZstdError, MemoryError) as error:  # a damaged header can claim any size
         raise Damaged(path, error) from None
+
+
+def _pieces(data: bytes, base_state: bytes) -> Iterator[bytes]:
+    start = 0
+    while data:
+        reader = zstandard.ZstdDecompressor(dict_data=_dictionary(_stretch(base_state, start))).decompressobj()
+        yield reader.decompress(data)
+        if not reader.eof:
+            raise zstandard.ZstdError("a frame is cut off")
+        data, start = reader.unused_data, start + _PIECE
 
 
 def _dictionary(state: bytes) -> zstandard.ZstdCompressionDict | None:

@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import threading
 
 import msgspec
@@ -7,8 +8,9 @@ import pytest
 
 from pipeline.errors import UserError
 from pipeline.store import outbox, policy, segments, snapshots
+from pipeline.store.checksums import Damaged
 from pipeline.store.history import History
-from pipeline.store.manifest import FORMAT
+from pipeline.store.manifest import FORMAT, StoredFile
 from pipeline.store.writer import ClusterWriter, StoreLocked
 from streams import events
 from streams.events import Event
@@ -137,6 +139,16 @@ def test_the_state_at_a_moment_is_that_of_a_plain_fold(tmp_path, story, monkeypa
         assert stored.explain("default/web") == plain.explain("default/web")
         quick = history.processor_at("default", at(seconds), detect=False)
         assert quick.explain("default/web") == plain.explain("default/web")
+
+
+def test_a_large_snapshot_costs_little_more_than_what_has_changed(tmp_path):
+    before = random.Random(1).randbytes(20 << 20)
+    after = before[: 1 << 20] + before[2 << 20 :] + b"new"
+    (tmp_path / "state").write_bytes(data := snapshots.compress(after, before))
+    assert len(data) < len(after) / 20
+    assert snapshots.decompress(tmp_path, StoredFile("state", len(data)), before) == after
+    with pytest.raises(Damaged):
+        snapshots.decompress(tmp_path, StoredFile("state", len(data)), b"")
 
 
 def test_a_snapshot_waits_for_the_end_of_a_list_of_pods(tmp_path, monkeypatch):
