@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import attrgetter
+from sys import intern
 from typing import Any, Final
 
 import msgspec
@@ -195,7 +196,7 @@ _encode = msgspec.json.Encoder().encode
 _last_decoded: deque[WrittenPod] = deque(maxlen=1)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=1024)
 def _shared_spec(text: bytes) -> _SharedSpec:
     spec = _decode_spec(text)
     volumes = spec.volumes or []
@@ -335,10 +336,10 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         identity,
         rules,
         footprint,
-        node,
+        intern(node),  # thousands of pods repeat this and the owner
         status.phase in ("Succeeded", "Failed"),
         metadata.deletion_timestamp is not None,
-        f"{owner.kind}/{owner.name}" if owner else f"Node/{node}" if is_mirror else "",
+        intern(f"{owner.kind}/{owner.name}") if owner else f"Node/{node}" if is_mirror else "",
         metadata.annotations is not None and is_muted(metadata.annotations.mute),
         *_volumes(key, namespace, spec.volumes),
         "" if node else status.nominated_node_name or "",
