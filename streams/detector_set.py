@@ -38,7 +38,7 @@ class DetectorSet:
         everyone = self.by_name.values()
         for each in everyone:
             each.connect(self.by_name)
-        self._on_change = {
+        self._on_change: dict[str, list[Callable[[Change], None]]] = {
             kind: [each.on_change for each in everyone if kind in each.kinds] for kind in context.state.tables
         }
         self._hooks: dict[str, list[Callable[..., None]]] = {
