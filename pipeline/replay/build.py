@@ -3,10 +3,15 @@
 from collections import deque
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from pipeline.replay.admission import bears_on_workload
 from pipeline.replay.blindness import BlindSpans
 from pipeline.replay.captions import cause_lane, change_sentence, finding_entries, title
 from pipeline.replay.entry_log import EntryLog
+from pipeline.replay.mentions import mentioned
+from pipeline.replay.omissions import summaries
+from pipeline.replay.overview import StuckWorkloads, pod_overview
 from pipeline.replay.pod_verdicts import PodVerdicts
 from pipeline.replay.policies import PolicyLanes
 from pipeline.replay.queue_verdicts import QueueVerdicts
@@ -16,8 +21,8 @@ from pipeline.replay.timeline import Entry, Lane, Timeline
 from pipeline.replay.tracks import end_of
 from pipeline.replay.verdict_recorder import FEW_NODES, MAX_LANES, VerdictRecorder
 from pipeline.store.history import History
+from pipeline.wording import counted
 from streams.events import LIST_BEGIN, LIST_END, LISTED, LOG, METRIC, METRICS, OBJECT_TYPES, TICK, Event, object_key
-from streams.findings import Finding
 from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Metric
@@ -30,6 +35,7 @@ from streams.state.workloads import workload_of
 from streams.timestamps import SECOND, format_duration, format_time, parse_time
 
 _SILENCE = 5 * SECOND  # a live source ticks every second
+_FEW_PODS = 50  # with more, nothing is judged in the middle of a list
 
 
 def build_timeline(history: History, scope: TimelineScope) -> Timeline:
@@ -39,15 +45,17 @@ def build_timeline(history: History, scope: TimelineScope) -> Timeline:
     else:
         processor = history.first_processor(scope.cluster)
     processor.stop_detecting()  # the findings come from the store
-    builder = _TimelineBuilder(scope, processor)
+    is_whole_cluster = not (scope.finding or scope.pod or scope.node)
+    builder = _TimelineBuilder(scope, processor, StuckWorkloads(history, scope) if is_whole_cluster else None)
     for event in history.events(scope.cluster, since=scope.since, until=scope.until):
         builder.fold(event)
     return builder.finish(history)
 
 
 class _TimelineBuilder:
-    def __init__(self, scope: TimelineScope, processor: Processor) -> None:
+    def __init__(self, scope: TimelineScope, processor: Processor, stuck: StuckWorkloads | None) -> None:
         self._scope = scope
+        self._stuck = stuck
         self._processor = processor
         self._state = processor.state
         self._log = EntryLog(scope)
@@ -63,15 +71,13 @@ class _TimelineBuilder:
         self._causes = {finding.cause for finding in scope.findings if finding.cause}
         # Whatever else is skipped, the verdicts are right at these times.
         foremost = [*scope.findings[:MAX_LANES], *filter(None, [scope.finding])]
-        moments = {time for finding in foremost for time in self._turning_points(finding) if time}
+        moments = {time for each in foremost for time in (each.since, each.detected_at, each.resolved_at) if time}
         self._moments = deque(sorted(map(parse_time, moments)))
-        self._time = scope.since
+        self._time = scope.since - 1  # what is noted now happened earlier
+        self._is_listing = False
+        self._names = {*self._state.pods, *self._state.nodes}
+        processor.add_listener(self._note)
         self._begin()
-
-    def _turning_points(self, finding: Finding) -> tuple[str | None, ...]:
-        """A miss is detected because nothing has changed, so in a large cluster that moment is not evaluated."""
-        is_implied = finding.kind == "requeue-miss" and self._verdicts.is_costly()
-        return finding.since, None if is_implied else finding.detected_at, finding.resolved_at
 
     def _begin(self) -> None:
         scope, state, verdicts = self._scope, self._state, self._verdicts
@@ -91,7 +97,13 @@ class _TimelineBuilder:
         self._scheduler.see_lease(scope.since, None, lease)
         self._see_policy()
         self._see_blindness()
-        verdicts.evaluate(scope.since)
+        verdicts.evaluate(self._time)
+
+    def _note(self, change: Change) -> None:
+        if change.kind in ("Pod", "Node"):
+            self._names.add(change.key)
+        if change.kind != "Lease" and change.kind not in NO_BEARING_ON_FIT:
+            self._verdicts.note(change)
 
     def _consider_node(self, name: str) -> None:
         follows_one_node = self._scope.node and not self._scope.pod
@@ -110,7 +122,9 @@ class _TimelineBuilder:
         return sorted(nodes) if len(nodes) <= FEW_NODES else self._verdicts.nodes
 
     def fold(self, event: Event) -> None:
-        self._pass_time(event.time)
+        if event.time > self._time:
+            self._pass_time(event.time)
+        self._is_listing = event.type == LISTED
         if event.type == LOG or (event.kind == "Event" and event.type in OBJECT_TYPES):
             # Only detectors read these, so they need no folding.
             self._log.left_out["log line" if event.type == LOG else "Event"] += not self._scheduler.see_report(event)
@@ -142,11 +156,15 @@ class _TimelineBuilder:
         return {each for each in named if each.partition("/")[2] in self._state.tables.get(each.partition("/")[0], ())}
 
     def _pass_time(self, time: int) -> None:
-        if self._moments and self._moments[0] < time:
-            if self._verdicts.is_behind:
-                self._verdicts.evaluate(self._time)
-            while self._moments and self._moments[0] < time:
-                self._moments.popleft()
+        is_needed = False
+        while self._moments and self._moments[0] < time:
+            is_needed = self._moments.popleft() >= self._time
+        if self._is_listing and len(self._state.pods) > _FEW_PODS and not is_needed:
+            self._verdicts.leave_unjudged(self._time)
+        else:
+            self._verdicts.catch_up(self._time, is_needed=is_needed)
+        if self._stuck:
+            self._stuck.diagnose_before(time, self._processor)
         if self._processor.context.visibility.is_live and time - self._time > _SILENCE:
             self._blindness.fall_silent(self._time)
         self._time = time
@@ -159,7 +177,7 @@ class _TimelineBuilder:
             for name in set(verdicts.nodes) - self._state.nodes.keys() if event.kind == "Node" else ():
                 verdicts.see_node(event.time, name)
         if visibility_changed or event.type not in (TICK, METRICS, LIST_BEGIN):
-            verdicts.is_behind = True
+            verdicts.start_afresh()
             self._moments.appendleft(event.time)  # marks come in bursts that share a time
 
     def _see_blindness(self) -> bool:
@@ -168,7 +186,7 @@ class _TimelineBuilder:
 
     def _see_policy(self) -> None:
         if self._policy:
-            self._policy.see(self._time, self._state, self._measured_nodes())
+            self._policy.see(max(self._time, self._scope.since), self._state, self._measured_nodes())
 
     def _take(self, event: Event, change: Change, *, is_real: bool) -> None:
         subject = f"{change.kind}/{change.key}"
@@ -211,13 +229,14 @@ class _TimelineBuilder:
             self._verdicts.see_node(change.time, change.key)
             self._consider_node(change.key)
         if change.listed:
-            self._verdicts.is_behind = True  # it is evaluated at the list's end
             is_relevant = change.kind == "Node" and change.old is not None and change.key in self._verdicts.nodes
         else:
             is_relevant = change.kind not in NO_BEARING_ON_FIT and self._verdicts.see_change(change)
         if is_policy or change.kind == "Node":
             self._see_policy()
         old_pod = change.old if isinstance(change.old, Pod) else None
+        if old_pod and isinstance(change.new, Pod):
+            self._scheduler.decisions.see_pod(change.time, old_pod, change.new)
         if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
         is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
@@ -239,10 +258,18 @@ class _TimelineBuilder:
 
     def finish(self, history: History) -> Timeline:
         scope, log, verdicts = self._scope, self._log, self._verdicts
-        if verdicts.is_behind and (self._moments or not (scope.finding and verdicts.is_costly())):
-            verdicts.evaluate(self._time)
-        if len(self._extras) > MAX_LANES:
-            log.leave_out(self._extras - self._causes)
+        verdicts.catch_up(self._time, is_needed=bool(self._moments) or not scope.finding)
+        limits = [*scope.limits, *verdicts.limits()]
+        if self._stuck:
+            self._stuck.diagnose_before(scope.until + 1, self._processor)
+            if more := self._stuck.left_off:
+                limits.append(f"{counted(more, 'more workload')} had pods stuck. `schedaudit waits` covers them all.")
+        dropped = self._extras - self._causes if len(self._extras) > MAX_LANES else set()
+        log.leave_out(dropped)
+        if not scope.pod:
+            unlisted = self._scheduler.decisions.except_for({pod for pod in self._pods if f"Pod/{pod}" not in dropped})
+            for entry in summaries(unlisted, scope, "scheduler", "The scheduler's other work"):
+                log.add(entry)
         verdicts.write_verdicts()
         self._scheduler.finish()
         for row in scope.preemptions:
@@ -252,7 +279,7 @@ class _TimelineBuilder:
             log.add(entry)
         entries = log.entries(history)
         named = {entry.finding for entry in entries}
-        return Timeline(
+        timeline = Timeline(
             cluster=scope.cluster,
             title=title(scope),
             pod=scope.pod,
@@ -263,11 +290,14 @@ class _TimelineBuilder:
             findings=tuple(finding for finding in scope.findings if finding.id in named),
             entries=entries,
             judged=verdicts.judged,
-            frames=tuple(verdicts.frames.published()),
+            frames=tuple(verdicts.frames.published(scope.since)),
             lanes=tuple(self._lanes(entries)),
             left_out=dict((+log.left_out).most_common()),
-            limits=(*scope.limits, *verdicts.limits(), *log.limits),
+            limits=(*limits, *log.limits),
+            overview=pod_overview(history, scope) if scope.pod and not scope.finding else None,
+            workloads=tuple(self._stuck or ()),
         )
+        return replace(timeline, mentions=mentioned(timeline, self._names))
 
     def _lanes(self, entries: tuple[Entry, ...]) -> Iterator[Lane]:
         scope = self._scope
@@ -278,7 +308,7 @@ class _TimelineBuilder:
                 lanes += cause_lane(subject, entries, scope)
         yield from lanes
         subjects = {"scheduler", *(lane.subject for lane in lanes)}
-        if any(entry.topic in ("change", "finding") and entry.subject not in subjects for entry in entries):
+        if any(entry.topic in ("change", "finding", "omitted") and entry.subject not in subjects for entry in entries):
             yield Lane("other", "Other objects", "other")
         for finding in scope.findings:
             if finding.kind == "scheduler-down":

@@ -8,10 +8,12 @@ from pipeline.replay.tracks import Track
 from streams.detection.causes import cause_of
 from streams.kinds.pod import Pod
 from streams.state import Change
-from streams.timestamps import format_time, parse_time
+from streams.timestamps import format_clock, format_time, parse_time
 
 
 def change_sentence(change: Change) -> str:
+    if isinstance(change.old, Pod) and isinstance(change.new, Pod) and change.new.differs_only_in_ranking(change.old):
+        return f"Pod {change.key} changed its status"
     text = cause_of(change).sentence.removesuffix(".")
     if change.old is None:
         place = f" on {change.new.node}" if isinstance(change.new, Pod) and change.new.node else ""
@@ -39,15 +41,23 @@ def title(scope: TimelineScope) -> str:
 def finding_entries(scope: TimelineScope) -> Iterator[Entry]:
     since, until = format_time(scope.since), format_time(scope.until)
     for finding in scope.findings:
-        subject = "scheduler" if finding.kind == "scheduler-down" else f"Pod/{finding.pod}" if finding.pod else "other"
+        named = f"Pod/{finding.pod}" if finding.pod else finding.workload
+        subject = "scheduler" if finding.kind == "scheduler-down" else named or "other"
         if finding.detected_at <= until:
-            earlier = "" if finding.detected_at >= since else " (already open)"
+            is_earlier = finding.detected_at < since
+            earlier = f" (open since {format_clock(parse_time(finding.detected_at))})" if is_earlier else ""
             text = f"{finding.kind}{earlier}: {finding.summary}"
             if scope.finding and finding.id == scope.finding.id:  # its sentence is the title
                 text = f"schedaudit reported this finding{earlier}"
-            yield Entry(max(finding.detected_at, since), "finding", subject, text, finding=finding.id)
+            time = max(finding.detected_at, since)
+            yield Entry(time, "finding", subject, text, finding=finding.id, earlier=is_earlier)
         if finding.resolved_at and finding.resolved_at <= until:
             ending = finding.evidence[-1].text if finding.evidence else ""
+            whose = f" of {finding.pod or named}" if named and not scope.pod else ""
             yield Entry(
-                finding.resolved_at, "resolved", subject, f"The {finding.kind} ended. {ending}", finding=finding.id
+                finding.resolved_at,
+                "resolved",
+                subject,
+                f"The {finding.kind}{whose} ended. {ending}",
+                finding=finding.id,
             )

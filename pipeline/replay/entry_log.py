@@ -2,18 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 
 import msgspec
 from msgspec.structs import replace
 
 from pipeline.replay.diffs import Json, diff
+from pipeline.replay.omissions import summaries
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, FieldChange, Topic
 from pipeline.store.history import History
 from pipeline.wording import counted
 from streams.events import DELETED, Event
 from streams.kinds.record import UNREADABLE
-from streams.timestamps import format_time
+from streams.timestamps import format_time, parse_time
 
 MAX_ENTRIES = 300
 _VERSIONS_KEPT = 20_000
@@ -40,7 +42,9 @@ class EntryLog:
         self.limits: list[str] = []
 
     def write(self, time: int, topic: Topic, subject: str, text: str, diff: tuple[FieldChange, ...] = ()) -> None:
-        self.add(Entry(format_time(time), topic, subject, text, diff))
+        """A time before the timeline's start stands for any such time."""
+        since = self._scope.since
+        self.add(Entry(format_time(max(time, since)), topic, subject, text, diff, earlier=time < since))
 
     def add(self, entry: Entry) -> None:
         self._entries.append((entry, None))
@@ -63,7 +67,7 @@ class EntryLog:
         self._entries = [each for each in self._entries if each[0].subject not in subjects]
 
     def entries(self, history: History) -> tuple[Entry, ...]:
-        kept = self._shortened(self._with_cause(sorted(self._entries, key=lambda each: each[0].time)))
+        kept = self._shortened(self._with_cause(sorted(self._entries, key=lambda each: _order(each[0]))))
         missing = {_object_name(edit.event) for _, edit in kept if edit and _needs_earlier(edit)}
         earlier = history.latest(self._scope.cluster, missing, self._scope.since - 1) if missing else []
         versions = {_object_name(event): event for event in earlier}
@@ -79,19 +83,36 @@ class EntryLog:
         ]
 
     def _shortened(self, entries: list[tuple[Entry, _Edit | None]]) -> list[tuple[Entry, _Edit | None]]:
-        """Keeps the finding and its cause, then the rare sorts of entry, and of the rest the first and the last."""
+        """Keeps the finding and its cause, then the rare sorts of entry, and of the rest the first and the last.
+
+        Each run of entries that does not fit is summed up in its place.
+        """
         if len(entries) <= MAX_ENTRIES:
             return entries
         own = self._scope.finding.id if self._scope.finding else None
 
-        def rank(index: int) -> tuple[bool, bool, int]:
+        def rank(index: int) -> tuple[bool, bool, bool, int]:
             entry = entries[index][0]
             is_rare = entry.topic in ("finding", "resolved", "gap") or entry.cause
-            return not (own and (entry.finding == own or entry.cause)), not is_rare, min(index, len(entries) - index)
+            is_own = own and (entry.finding == own or entry.cause)
+            return not is_own, entry.topic != "omitted", not is_rare, min(index, len(entries) - index)
 
         left = counted(len(entries) - MAX_ENTRIES, "more moment")
-        self.limits.append(f"{left} in the middle did not fit. A shorter stretch, by --since and --until, shows them.")
-        return [entries[index] for index in sorted(sorted(range(len(entries)), key=rank)[:MAX_ENTRIES])]
+        self.limits.append(f"{left} did not fit. A shorter stretch, by --since and --until, shows them.")
+        kept = set(sorted(range(len(entries)), key=rank)[:MAX_ENTRIES])
+        shortened: list[tuple[Entry, _Edit | None]] = []
+        for is_kept, indexes in groupby(range(len(entries)), kept.__contains__):
+            run = [entries[index] for index in indexes]
+            if is_kept:
+                shortened += run
+            else:
+                omitted = ((parse_time(entry.time), entry.topic) for entry, _ in run)
+                shortened += ((entry, None) for entry in summaries(omitted, self._scope, "other", "Not listed"))
+        return shortened
+
+
+def _order(entry: Entry) -> tuple[str, bool]:
+    return entry.time, not entry.earlier
 
 
 def _object_name(event: Event) -> ObjectName:

@@ -1,13 +1,14 @@
 """Keeps verdicts as frames, and limits how many are computed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from pipeline.replay.timeline import Answer, Frame
 from streams.timestamps import format_time
 from streams.verdicts import Reason, Verdict
 
 Judgement = tuple[Verdict, tuple[Reason, ...]]
+NOT_JUDGED = "Not judged at this moment"
 
 
 class VerdictBudget:
@@ -33,9 +34,13 @@ class VerdictBudget:
 class Evaluation:
     time: int
     headline: str
-    verdict: Verdict | None
-    notes: tuple[str, ...]
-    changed: dict[str, Judgement | None]  # None for a name that is gone
+    verdict: Verdict | None = None
+    notes: tuple[str, ...] = ()
+    changed: dict[str, Judgement | None] = field(default_factory=dict)  # None for a name that is gone
+
+    @property
+    def is_unjudged(self) -> bool:
+        return self.headline == NOT_JUDGED
 
 
 class Frames:
@@ -43,25 +48,40 @@ class Frames:
         self.current: dict[str, Judgement] = {}
         self.evaluations: list[Evaluation] = []
 
-    def record(
-        self, time: int, headline: str, verdict: Verdict | None, notes: tuple[str, ...], found: dict[str, Judgement]
-    ) -> None:
-        changed: dict[str, Judgement | None] = {name: it for name, it in found.items() if self.current.get(name) != it}
-        changed |= dict.fromkeys(sorted(self.current.keys() - found.keys()))
-        last, self.current = self.evaluations[-1] if self.evaluations else None, found
-        if last and not changed and (last.headline, last.verdict, last.notes) == (headline, verdict, notes):
-            return
-        if last and last.time == time:
-            changed = self.evaluations.pop().changed | changed
-        self.evaluations.append(Evaluation(time, headline, verdict, notes, changed))
+    def update(self, found: Mapping[str, Judgement | None]) -> dict[str, Judgement | None]:
+        """Returns those that differ from the current ones, for the next `record`."""
+        changed = {name: it for name, it in found.items() if self.current.get(name) != it}
+        for name, judgement in changed.items():
+            if judgement:
+                self.current[name] = judgement
+            else:
+                del self.current[name]
+        return changed
 
-    def published(self) -> Iterator[Frame]:
+    def record(self, evaluation: Evaluation) -> None:
+        last = self.evaluations[-1] if self.evaluations else None
+        if last and evaluation == replace(last, time=evaluation.time, changed={}):
+            return
+        if last and last.time == evaluation.time:
+            evaluation = replace(evaluation, changed=self.evaluations.pop().changed | evaluation.changed)
+        self.evaluations.append(evaluation)
+
+    def published(self, since: int) -> Iterator[Frame]:
+        """The first evaluation is from just before `since`, and is moved there."""
+        moved = Frames()
         for evaluation in self.evaluations:
+            moved.record(replace(evaluation, time=max(evaluation.time, since)))
+        for evaluation in moved.evaluations:
             names: dict[Judgement | None, list[str]] = {}
-            for name, judgement in evaluation.changed.items():
+            for name, judgement in sorted(evaluation.changed.items()):
                 names.setdefault(judgement, []).append(name)
             gone = tuple(names.pop(None, ()))
-            changed = tuple(Answer(*judgement, tuple(group)) for judgement, group in names.items() if judgement)
             yield Frame(
-                format_time(evaluation.time), evaluation.headline, evaluation.verdict, evaluation.notes, changed, gone
+                format_time(evaluation.time),
+                evaluation.headline,
+                evaluation.verdict,
+                evaluation.notes,
+                tuple(Answer(*judgement, tuple(group)) for judgement, group in names.items() if judgement),
+                gone,
+                evaluation.is_unjudged,
             )

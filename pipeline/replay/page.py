@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,13 +11,15 @@ import msgspec
 from markupsafe import Markup
 
 from pipeline.replay.timeline import Timeline
-from pipeline.replay.wording import left_out_sentence
+from pipeline.replay.wording import NOTHING_LISTED, left_out_sentence, wait_text, waits_by_cause
 from pipeline.terminal import printable
+from pipeline.wording import counted
+from streams.timestamps import SECOND, format_duration, format_time, parse_time
 
 ASSETS = Path(__file__).parent / "assets"
 
 _STYLES = ("theme.css", "replay.css")
-_SCRIPTS = ("dom.js", "scale.js", "lanes.js", "verdicts.js", "cursor.js")
+_SCRIPTS = ("dom.js", "scale.js", "links.js", "lanes.js", "legend.js", "verdicts.js", "entries.js", "cursor.js")
 
 
 def _shown(value: object) -> object:
@@ -36,6 +38,10 @@ def templates(*folders: Path) -> jinja2.Environment:
     )
     environment.filters["clock"] = lambda time: time[11:19]
     environment.filters["day_and_clock"] = lambda time: f"{time[:10]} {time[11:19]}"
+    environment.filters["counted"] = counted
+    environment.filters["wait"] = wait_text
+    environment.filters["time_until"] = lambda since, until: format_duration(parse_time(until) - parse_time(since))
+    environment.filters["rounded_up"] = lambda time: format_time(parse_time(time) + SECOND - 1)
     return environment
 
 
@@ -64,17 +70,19 @@ def _parts() -> tuple[jinja2.Template, Markup, Markup]:
     return templates().get_template("replay.html"), style, script
 
 
-def render_page(timeline: Timeline, link: Callable[..., str] | None = None) -> str:
-    """`link` makes the address of another page from its path, where the page is served among others."""
+def render_page(timeline: Timeline, site: Mapping[str, object] | None = None) -> str:
+    """Where the page is served among others, `site` has what their templates are given."""
     template, style, script = _parts()
     # Inside a script element only "<" can end the data early, and JSON has another way to write it.
     data = Markup(msgspec.json.encode(timeline).decode().replace("<", "\\u003c"))
     return template.render(
+        site or {"link": None, "fields": {}},
         timeline=timeline,
+        by_cause=waits_by_cause,
+        nothing_listed=NOTHING_LISTED,
         left_out=left_out_sentence(timeline.left_out),
         data=data,
         style=style,
         script=script,
-        policy=content_policy(style, script),
-        link=link,
+        policy=content_policy(style, script, forms=site is not None),
     )

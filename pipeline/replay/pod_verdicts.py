@@ -1,15 +1,17 @@
 """Follows one pod: every node's verdict while it waits, and as they stood when it was bound.
 
-A change is shown if the engine's answer differs after it. Asking about every node each time costs too much in
-a large cluster, so there the node that was touched and the few with a lane are asked first.
+A change is shown if the engine's answer differs after it. Most changes are to pods that matter to this one only by the
+room that they take, and then only their node is asked about.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import zip_longest
+
+from msgspec.structs import replace
 
 from pipeline.replay.frames import Evaluation, Judgement
-from pipeline.replay.timeline import Lane
+from pipeline.replay.reach import nodes_touched, reaches_afar
+from pipeline.replay.timeline import Lane, State
 from pipeline.replay.tracks import Track, end_of
 from pipeline.replay.verdict_recorder import (
     FEW_NODES,
@@ -18,17 +20,17 @@ from pipeline.replay.verdict_recorder import (
     VerdictRecorder,
     cover_misses,
     is_only_an_attempt,
-    node_touched,
 )
 from pipeline.replay.wording import headline
 from streams.findings import Finding
+from streams.fit.tracker import FitTracker
 from streams.kinds.pod import Pod
 from streams.state import Change
 from streams.timestamps import parse_time
-from streams.verdicts import FITS, NO_FIT, Explanation
+from streams.verdicts import FITS, NO_FIT, UNKNOWN, Explanation, NodeVerdict, Verdict
 
-_REFRESHES = 20  # evenly spaced evaluations of every node, which update the reasons of nodes without a lane
 _NEW_FITS_WITH_LANES = 3
+_NODES_PER_VERDICT = 50  # summing up this many costs as much as a verdict
 _BINDING_FAULTS = {
     "bad-placement": ", where it does not fit",
     "policy-bypass": ", which its policy forbids",
@@ -41,12 +43,20 @@ _LABEL_FAULTS = {
 }
 
 
-def _judgements(explanation: Explanation) -> dict[str, Judgement]:
-    return {each.node: (each.verdict, each.reasons) for each in explanation.nodes}
+def _outline(judgement: Judgement | None) -> object:
+    """All that the headline reads of a node's verdict."""
+    if judgement and judgement[0] == NO_FIT:
+        return judgement[1][0].plugin
+    return judgement
 
 
 def _describe(judgement: Judgement) -> str:
     return "; ".join(reason.message for reason in judgement[1]) or "fits"
+
+
+def _distance(judgement: Judgement) -> tuple[int, float]:
+    """How far a node is from fitting. Too little room is nearer than any other obstacle."""
+    return len(judgement[1]), sum(reason.shortfall or 2 for reason in judgement[1])
 
 
 def _keeps_waiting(finding: Finding) -> bool:
@@ -55,9 +65,10 @@ def _keeps_waiting(finding: Finding) -> bool:
 
 class PodVerdicts(VerdictRecorder):
     judged = "nodes"
-    _evaluated_at = 0
     _bound: tuple[int, str] | None = None
-    _skipped = False  # a change since the last evaluation was not checked
+    _stale: set[str] | None = None  # the nodes whose verdicts may have changed. None stands for all.
+    _tracker: FitTracker | None = None  # only to tell which pods matter to this one from other nodes
+    _summary: Evaluation | None = None
 
     @cached_property
     def _key(self) -> str:
@@ -68,37 +79,83 @@ class PodVerdicts(VerdictRecorder):
         pod = self.state.pods.get(self._key)
         return pod if pod and self.scope.pod_uid in (None, pod.uid) else None
 
+    def start_afresh(self) -> None:
+        if self._pod() and not self._bound:
+            self.is_behind, self._stale = True, None
+
+    def note(self, change: Change) -> None:
+        pod, is_own = self._pod(), (change.kind, change.key) == ("Pod", self._key)
+        if is_own and (pod is None or not (self._bound or is_only_an_attempt(change))):
+            self.is_behind, self._stale = True, None
+        elif pod is None or self._bound or self._stale is None:
+            return
+        elif not is_own and self._reaches_afar(change):
+            self.start_afresh()
+        elif is_own or nodes_touched(change):
+            self.is_behind = True
+            self._stale |= nodes_touched(change)
+
+    def _reaches_afar(self, change: Change) -> bool:
+        tracker = self._tracker
+        return tracker is None or reaches_afar(change, tracker.shape_of[self._key], tracker, self.state)
+
     def evaluate(self, time: int) -> bool:
-        pod, before = self._pod(), self.frames.current
-        self.is_behind, self._skipped, self._evaluated_at = False, False, time
+        """Returns whether the verdicts differ in a way that matters."""
+        pod, stale, current = self._pod(), self._stale, self.frames.current
+        self.is_behind = False
         if pod is None:
-            self.frames.record(time, "Deleted" if before else "The pod is not there", None, (), {})
+            text = "Deleted" if self._summary else "The pod is not there"
+            self.frames.record(Evaluation(time, text, changed=self.frames.update(dict.fromkeys(current))))
             return False
-        explanation = None if self._bound else self.processor.explain(self._key, sorted(self.processor.state.nodes))
+        explanation = self.processor.explain(self._key, sorted(self.state.nodes if stale is None else stale))
         if explanation is None or (pod.node and not explanation.nodes):  # the nodes are yet to be listed
             return False
         self.budget.spend(QUERY_COST + len(explanation.nodes))
-        found, text, notes = _judgements(explanation), headline(explanation), explanation.notes
-        for name in found if len(found) <= FEW_NODES else ():
+        found: dict[str, Judgement | None] = {}
+        if stale is None:
+            found = dict.fromkeys(current)
+        found |= {each.node: (each.verdict, each.reasons) for each in explanation.nodes}
+        before, was_judged = {name: current.get(name) for name in found}, bool(current)
+        changed, self._stale = self.frames.update(found), set()
+        for name in current if len(current) <= FEW_NODES else ():
             self.add_lane(name)
         if pod.node:
-            self._bound = time, pod.node
-            self.nodes[:] = [pod.node, *(node for node in self.nodes if node != pod.node)][:MAX_LANES]
-            verdict = found[pod.node][0] if pod.node in found else None
-            text = f"Bound to {pod.node}{self._fault_in_binding()}"
-            self.frames.record(time, text, verdict, ("From here on the verdicts are not updated.",), found)
+            self._record_binding(time, pod.node, changed)
             return False
-        self.frames.record(time, text, explanation.verdict, notes, found)
-        self._add_notable_lanes(before, found)
-        return any(self._differs(name, before.get(name), found.get(name)) for name in before.keys() | found.keys())
+        if stale is None:
+            self._tracker = FitTracker(self.state, self.processor.context.setup, self.processor.context.fail)
+            self._tracker.track(pod)
+        if stale is None or any(_outline(before[name]) != _outline(it) for name, it in changed.items()):
+            self._summary = self._summarised(time, explanation)
+        assert self._summary
+        self.frames.record(Evaluation(time, self._summary.headline, self._summary.verdict, explanation.notes, changed))
+        fitting = (name for name, it in changed.items() if it and it[0] == FITS)
+        self._add_notable_lanes(sorted(fitting)[: _NEW_FITS_WITH_LANES if was_judged else 1])
+        return any(self._differs(name, before[name], it) for name, it in changed.items())
 
-    def _add_notable_lanes(self, before: dict[str, Judgement], found: dict[str, Judgement]) -> None:
+    def _summarised(self, time: int, partial: Explanation) -> Evaluation:
+        """The verdict on all nodes, given a new explanation on some."""
+        nodes = tuple(NodeVerdict(name, *it) for name, it in sorted(self.frames.current.items()))
+        verdicts = {partial.verdict, *(each.verdict for each in nodes)}
+        verdict: Verdict = FITS if FITS in verdicts else UNKNOWN if UNKNOWN in verdicts else NO_FIT
+        self.budget.spend(len(nodes) // _NODES_PER_VERDICT)
+        return Evaluation(time, headline(replace(partial, verdict=verdict, nodes=nodes)), verdict)
+
+    def _record_binding(self, time: int, node: str, changed: dict[str, Judgement | None]) -> None:
+        self._bound = time, node
+        self.nodes[:] = [node, *(other for other in self.nodes if other != node)][:MAX_LANES]
+        judgement, notes = self.frames.current.get(node), ("From here on the verdicts are not updated.",)
+        text = f"Bound to {node}{self._fault_in_binding()}"
+        self._summary = Evaluation(time, text, judgement[0] if judgement else None, notes, changed)
+        self.frames.record(self._summary)
+
+    def _add_notable_lanes(self, fitting: list[str]) -> None:
         """The nodes that came to fit, or else the nearest miss."""
-        fitting = [name for name, it in found.items() if it[0] == FITS and before.get(name, (None,))[0] != FITS]
-        for name in fitting[: _NEW_FITS_WITH_LANES if before else 1]:
+        current = self.frames.current
+        for name in fitting:
             self.add_lane(name)
-        if found and not self.nodes:
-            self.add_lane(min(found, key=lambda name: len(found[name][1])))
+        if current and not self.nodes:
+            self.add_lane(min(current, key=lambda name: _distance(current[name])))
 
     def _differs(self, node: str, before: Judgement | None, after: Judgement | None) -> bool:
         if node in self.nodes:
@@ -106,38 +163,19 @@ class PodVerdicts(VerdictRecorder):
         return (before[0] if before else NO_FIT) != (after[0] if after else NO_FIT)
 
     def see_change(self, change: Change) -> bool:
-        time, pod, is_own = change.time, self._pod(), (change.kind, change.key) == ("Pod", self._key)
-        if is_own and (pod is None or pod.node or change.old is None):
-            return self.evaluate(time)
-        if pod is None or self._bound or (is_own and is_only_an_attempt(change)):
+        pod, is_own = self._pod(), (change.kind, change.key) == ("Pod", self._key)
+        is_turning_point = is_own and (pod is None or bool(pod.node) or change.old is None)
+        if not self.is_behind or not (is_turning_point or self.budget.left(change.time) > 0):
             return False
-        self.is_behind, left = True, self.budget.left(time)
-        if left <= 0:
-            self.unchecked += 1
-            self._skipped = True
-            return False
-        node, to_blame = node_touched(change), not self._skipped
-        if change.kind == "Pod" and not (node or is_own):
-            return False  # another pod that waits takes no room
-        is_cheap = len(self.state.nodes) <= 2 * MAX_LANES
-        is_wide = is_own or change.kind != "Pod"  # it can reach nodes that it does not name
-        if is_cheap or (is_wide and left > len(self.state.nodes)):
-            return self.evaluate(time) and to_blame
-        differing = self._probe({node, *self.nodes} - {""})
-        is_due = time - self._evaluated_at > (self.scope.until - self.scope.since) / _REFRESHES
-        if differing or (is_due and left > 4 * len(self.state.nodes)):
-            self.evaluate(time)
-        return node in differing or (bool(differing) and to_blame)
-
-    def _probe(self, nodes: set[str]) -> set[str]:
-        explanation = self.processor.explain(self._key, sorted(nodes))
-        self.budget.spend(QUERY_COST + len(nodes))
-        found = _judgements(explanation) if explanation else {}
-        return {node for node in nodes if self._differs(node, self.frames.current.get(node), found.get(node))}
+        # After changes that were not judged, this one cannot be blamed for the difference.
+        is_to_blame = not self.frames.evaluations[-1].is_unjudged
+        return self.evaluate(change.time) and is_to_blame
 
     def write_verdicts(self) -> None:
         last = None
         for evaluation in self.frames.evaluations:
+            if evaluation.is_unjudged:
+                continue
             if evaluation.verdict not in (None, last) and not (self._bound and evaluation.time >= self._bound[0]):
                 self.log.write(evaluation.time, "verdict", f"Pod/{self._key}", evaluation.headline)
             last = evaluation.verdict
@@ -156,6 +194,8 @@ class PodVerdicts(VerdictRecorder):
         for evaluation in self.frames.evaluations:
             if self._is_bound_at(evaluation):
                 track.turn(evaluation.time, "wrong" if self._fault_in_binding() else "bound", evaluation.headline)
+            elif evaluation.is_unjudged:
+                track.turn(evaluation.time, "unjudged", "Not judged")
             else:
                 track.turn(
                     evaluation.time,
@@ -173,14 +213,25 @@ class PodVerdicts(VerdictRecorder):
         return track
 
     def _verdict_track(self, node: str) -> Track:
-        track, judgement = self.node_track(node), None
-        for evaluation, following in zip_longest(self.frames.evaluations, self.frames.evaluations[1:]):
-            judgement = evaluation.changed.get(node, judgement)
-            is_bound = self._is_bound_at(evaluation)
-            if judgement and (not is_bound or self._fault_in_binding()):
-                text = ("at the binding: " if is_bound else "") + _describe(judgement)
-                track.cover(evaluation.time, following.time if following else self.scope.until, judgement[0], text)
+        verdicts = Track()
+        for evaluation, judgement in self.course_of(node):
+            verdicts.turn(evaluation.time, *self._node_state(node, evaluation, judgement))
+        track = self.node_track(node)
+        track.overlay(verdicts)
         return track
+
+    def _node_state(self, node: str, evaluation: Evaluation, judgement: Judgement | None) -> tuple[State | None, str]:
+        if judgement is None:
+            return None, ""
+        if evaluation.is_unjudged:
+            return "unjudged", "Not judged"
+        if not self._is_bound_at(evaluation):
+            return judgement[0], _describe(judgement)
+        if not (fault := self._fault_in_binding()):
+            return None, ""
+        if self._bound == (evaluation.time, node) and judgement[0] == FITS:
+            return "wrong", f"got the pod{fault}"
+        return judgement[0], f"at the binding: {_describe(judgement)}"
 
     def _fault_in_binding(self) -> str:
         faults = (each for each in self.scope.findings if each.severity != "info" and not _keeps_waiting(each))

@@ -3,14 +3,15 @@
 import msgspec
 
 from pipeline.replay.entry_log import EntryLog
-from pipeline.replay.timeline import Topic
+from pipeline.replay.omissions import DecisionTally
+from pipeline.replay.timeline import Entry, Topic
 from pipeline.replay.tracks import Track
 from streams.events import DELETED, LISTED, LOG, Event, LogNote, object_key
 from streams.kinds.event import read_failed_attempt
 from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
 from streams.kinds.record import UNREADABLE
-from streams.timestamps import SECOND, format_clock
+from streams.timestamps import SECOND, format_clock, format_time
 
 # One attempt shows in up to three places, a moment apart.
 _SAME_ATTEMPT = SECOND // 2
@@ -26,6 +27,7 @@ class SchedulerActivity:
         self._last_rejection: dict[str, int] = {}
         self._attempts: list[int] = []
         self._unnamed_skips: list[tuple[int, str]] = []
+        self.decisions = DecisionTally()
         self.track = Track()
 
     def follows(self, pod: str, uid: str = "") -> bool:
@@ -38,7 +40,8 @@ class SchedulerActivity:
         """For a pod that was rejected before the timeline first saw it."""
         if pod.rejection is not None:
             self._last_rejection[pod.key] = 0
-            self._write(time, "rejected", pod.key, f"Had rejected {pod.key} earlier: {pod.rejection}")
+            text = f"Had rejected {pod.key} earlier: {pod.rejection}"
+            self._log.add(Entry(format_time(time), "rejected", f"Pod/{pod.key}", text, earlier=True))
 
     def see_pod(self, event: Event, old: Pod | None, new: Pod) -> bool:
         """Returns whether the change was the scheduler's own."""
@@ -84,9 +87,14 @@ class SchedulerActivity:
 
     def _see_event(self, event: Event) -> bool:
         attempt = read_failed_attempt(event.object) if event.type != DELETED else None
-        if attempt is None or not self.follows(attempt.pod, attempt.pod_uid):
+        if attempt is None:
             return False
-        if event.type != LISTED and event.time - attempt.time <= _LATE_REPORT:
+        is_fresh = event.type != LISTED and event.time - attempt.time <= _LATE_REPORT
+        if is_fresh:
+            self.decisions.add_attempt(event.time, attempt.pod, attempt.message, "event")
+        if not self.follows(attempt.pod, attempt.pod_uid):
+            return False
+        if is_fresh:
             self._rejected(event.time, attempt.pod, attempt.message)
         else:
             text = f"Reported that it had rejected {attempt.pod} at {format_clock(attempt.time)}"
@@ -95,6 +103,8 @@ class SchedulerActivity:
 
     def _see_log(self, event: Event) -> bool:
         note, pod = msgspec.json.decode(event.object, type=LogNote), object_key(event.namespace, event.name)
+        if note.topic == "rejected":
+            self.decisions.add_attempt(event.time, pod, note.text, "log")
         if not self.follows(pod) and (pod or note.topic != "extender-skipped" or len(self._pods) != 1):
             return False
         after = f" after {note.trigger}" if note.trigger else ""

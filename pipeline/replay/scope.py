@@ -36,6 +36,8 @@ class TimelineScope:
     findings: list[Finding] = field(default_factory=list)  # all that belong in the timeline
     pod: str | None = None
     pod_uid: str | None = None
+    pod_last_seen: int | None = None  # only where a later pod has taken its name
+    is_pending: bool = False  # the pod, when it was last seen
     node: str | None = None
     policy: str | None = None
     workload: str | None = None  # one that waits without pods, as Workload/namespace/name
@@ -47,6 +49,7 @@ class TimelineScope:
 class _PodLifetime:
     uid: str
     first_seen: int
+    last_seen: int
     settled: int | None  # when it stopped waiting
     policy: str | None
     preemptions: tuple[PreemptionRow, ...]
@@ -77,7 +80,9 @@ def choose_scope(
     return finding_scope(history, history.finding(subject, cluster), since, until)
 
 
-def finding_scope(history: History, finding: Finding, since: int | None, until: int | None) -> TimelineScope:
+def finding_scope(
+    history: History, finding: Finding, since: int | None, until: int | None, at: int | None = None
+) -> TimelineScope:
     cluster, detected = finding.cluster, parse_time(finding.detected_at)
     start, end = history.span(cluster)
     if detected < start and since is None:
@@ -101,13 +106,23 @@ def finding_scope(history: History, finding: Finding, since: int | None, until: 
         preemptions=lifetime.preemptions if lifetime else (),
     )
     core = max(parse_time(finding.since), detected - MINUTE) - SECOND, detected
-    return _with_window(history, scope, (first - _LEAD_IN, last + _TAIL), core, since, until)
+    return _with_window(history, scope, (first - _LEAD_IN, last + _TAIL), core, since, until, at)
 
 
 def pod_scope(
-    history: History, cluster: str, pod: str, since: int | None, until: int | None, uid: str | None = None
+    history: History,
+    cluster: str,
+    pod: str,
+    since: int | None,
+    until: int | None,
+    at: int | None = None,
+    uid: str | None = None,
 ) -> TimelineScope:
-    """Of the pods that have had the name, the one with that uid, or else the last up to `until`."""
+    """Of the pods that have had the name, the one with that uid, or else the last up to `at` or `until`."""
+    namespace, _, short_name = pod.partition("/")
+    name = "Pod", namespace, short_name
+    if uid is None and at is not None and (until is None or at <= until):
+        uid = next((each.uid for each in history.latest(cluster, [name], at)), None)
     lifetime = _lifetime(history, cluster, pod, uid, until)
     if lifetime is None:
         by_then = f" up to {format_time(until)}" if until is not None else ""
@@ -119,11 +134,18 @@ def pod_scope(
     last = max([end if lifetime.settled is None else lifetime.settled, start, *detections, *preempted])
     core = max([*detections, *preempted], default=last)
     policy = next((finding.policy for finding in found if finding.policy), lifetime.policy)
+    is_replaced = any(each.uid != lifetime.uid for each in history.latest(cluster, [name], end))
     scope = TimelineScope(
-        cluster=cluster, pod=pod, pod_uid=lifetime.uid, policy=policy, preemptions=lifetime.preemptions
+        cluster=cluster,
+        pod=pod,
+        pod_uid=lifetime.uid,
+        pod_last_seen=max(lifetime.last_seen, start) if is_replaced else None,
+        is_pending=lifetime.settled is None,
+        policy=policy,
+        preemptions=lifetime.preemptions,
     )
     return _with_window(
-        history, scope, (lifetime.first_seen - _LEAD_IN, last + _TAIL), (core - _LEAD_IN, core), since, until
+        history, scope, (lifetime.first_seen - _LEAD_IN, last + _TAIL), (core - _LEAD_IN, core), since, until, at
     )
 
 
@@ -139,7 +161,7 @@ def workload_scope(history: History, cluster: str, key: str, since: int | None, 
 
 
 def cluster_scope(
-    history: History, cluster: str, node: str | None, since: int | None, until: int | None
+    history: History, cluster: str, node: str | None, since: int | None, until: int | None, at: int | None = None
 ) -> TimelineScope:
     start, end = history.span(cluster)
     if node is not None:
@@ -149,7 +171,7 @@ def cluster_scope(
         if versions[0].type == DELETED:
             end = min(end, versions[0].time + _TAIL)
     return _with_window(
-        history, TimelineScope(cluster=cluster, node=node), (start, end), (end - _LEAD_IN, end), since, until
+        history, TimelineScope(cluster=cluster, node=node), (start, end), (end - _LEAD_IN, end), since, until, at
     )
 
 
@@ -176,7 +198,7 @@ def _lifetime(history: History, cluster: str, pod: str, uid: str | None, until: 
             for row in preemptions_of(history, cluster, pod)
             if row.victim_uid == uid or (row.preemptor == pod and first_seen <= row.preempted <= (settled_at or end))
         )
-    return _PodLifetime(uid, first_seen, settled_at, named[1] if named else None, preemptions)
+    return _PodLifetime(uid, first_seen, versions[-1].time, settled_at, named[1] if named else None, preemptions)
 
 
 def _read(key: str, event: Event) -> Pod | None:
@@ -193,7 +215,9 @@ def _with_window(
     core: tuple[int, int],
     since: int | None,
     until: int | None,
+    at: int | None,
 ) -> TimelineScope:
+    """The default window is moved where it would not hold `at`."""
     start, end = history.span(scope.cluster)
     if (since is not None and since > end) or (until is not None and until < start):
         raise NotInHistory(
@@ -205,6 +229,8 @@ def _with_window(
         core = until - _LEAD_IN, until
         first = first if first < until else start
     near = _within_size_limit(history, scope.cluster, (first, last), core)
+    if at is not None and first <= at <= (last if until is None else min(last, until)) and not near[0] <= at <= near[1]:
+        near = _within_size_limit(history, scope.cluster, (first, last), (at, at))
     limits = [_CUT.format("begin earlier")] if since is None and near[0] > first else []
     if since is not None:
         near = max(since, start), last if last > since else end

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 
 from pipeline.output.tables import screen_width, styled, wrap
 from pipeline.replay.timeline import Entry, FieldChange, Timeline
-from pipeline.replay.wording import left_out_sentence
+from pipeline.replay.wording import NOTHING_LISTED, causes_text, left_out_sentence, waits_by_cause
 from pipeline.terminal import printable
+from pipeline.wording import counted
 from streams.timestamps import SECOND, format_duration, parse_time
 
 _STYLES = {"rejected": "yellow", "scheduler": "dim", "verdict": "bold", "gap": "yellow", "finding": "red"}
 _MARGIN = len("00:00:00.000  scheduler  ")
+_LEAD_MARGIN = len("ranking  ")
 _NOTABLE_PAUSE = 10 * SECOND
 _NARROWEST = 20
 
@@ -32,6 +34,7 @@ def print_timeline(timeline: Timeline, speed: float | None = None, sleep: Callab
         _say(finding.advice)
     _say()
     _say(f"Cluster {timeline.cluster}, from {timeline.since[:19]}Z to {timeline.until[:19]}Z", "dim")
+    _print_lead(timeline)
     previous: Entry | None = None
     for entry in timeline.entries:
         pause = parse_time(entry.time) - parse_time(previous.time) if previous else 0
@@ -41,16 +44,32 @@ def print_timeline(timeline: Timeline, speed: float | None = None, sleep: Callab
         if speed and pause:
             sys.stdout.flush()
             sleep(pause / SECOND / speed)
-        _say(_sentence(entry), _STYLES.get(entry.topic, ""), f"{entry.time[11:23]}  {entry.topic}", _MARGIN)
+        when = "earlier" if entry.earlier else entry.time[11:23]
+        _say(_sentence(entry), _STYLES.get(entry.topic, ""), f"{when:12}  {entry.topic}", _MARGIN)
         for change in entry.diff:
             for text, style in _diff_lines(change):
                 _say(text, style, margin=_MARGIN + 2, hang=2)
         previous = entry
     if not timeline.entries:
-        _say("Nothing that bears on scheduling happened.")
+        _say(NOTHING_LISTED)
     _say()
     for line in (left_out_sentence(timeline.left_out), *timeline.limits):
         _say(line, "dim")
+
+
+def _print_lead(timeline: Timeline) -> None:
+    for workload in timeline.workloads:
+        waited = f": {counted(workload.pods, 'pod')} waited for {causes_text(workload.causes)}" if workload.pods else ""
+        _say(workload.workload + waited, "bold", "stuck", _LEAD_MARGIN)
+        if workload.diagnosis:
+            _say(f"At {workload.at[11:19]}, {workload.diagnosis}", margin=_LEAD_MARGIN)
+    if overview := timeline.overview:
+        waited = causes_text(waits_by_cause(overview.waits))
+        for lead, text in (("outcome", overview.diagnosis), ("waited", waited), ("ranking", overview.ranking)):
+            if text:
+                _say(text, lead=lead, margin=_LEAD_MARGIN)
+    if timeline.workloads or overview:
+        _say()
 
 
 def _sentence(entry: Entry) -> str:

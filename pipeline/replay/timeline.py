@@ -16,9 +16,10 @@ Topic = Literal[
     "gap",
     "finding",
     "resolved",
+    "omitted",  # stands for moments that are not listed
 ]
 LaneKind = Literal["pod", "node", "cause", "policy", "metric", "scheduler", "recorder", "other"]
-State = Literal[Verdict, "missed", "bound", "wrong", "present", "absent", "stale", "down", "blind"]
+State = Literal[Verdict, "missed", "bound", "wrong", "present", "absent", "stale", "down", "blind", "unjudged"]
 
 
 class FieldChange(msgspec.Struct, frozen=True):
@@ -36,6 +37,9 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     actor: str = ""
     finding: str = ""  # the id of the finding that opened or resolved
     cause: bool = False  # this is the change that the finding names
+    earlier: bool = False  # it happened before `time`, from which on the timeline knows of it
+    until: str = ""  # the last of the omitted moments
+    omits: dict[Topic, int] = {}
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -53,6 +57,7 @@ class Frame(msgspec.Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     changed: tuple[Answer, ...] = ()
     gone: tuple[str, ...] = ()
+    unjudged: bool = False  # the verdicts may have changed, and are not known again until the next frame
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -83,6 +88,37 @@ class Lane(msgspec.Struct, frozen=True, omit_defaults=True):
     thresholds: tuple[ThresholdLine, ...] = ()
 
 
+class Wait(msgspec.Struct, frozen=True):
+    """A row of the view `waits`."""
+
+    began: str
+    ended: str
+    seconds: float
+    cause: str
+    detail: str
+    scale_up: bool
+
+
+class PodOverview(msgspec.Struct, frozen=True):
+    """The pod's whole life, whatever the timeline's stretch."""
+
+    at: str  # the time of its binding or deletion, or else the end of the history
+    diagnosis: str
+    is_pending: bool
+    workload: str | None
+    ranking: str | None
+    waits: tuple[Wait, ...]
+
+
+class StuckWorkload(msgspec.Struct, frozen=True):
+    workload: str  # Pod/namespace/name for a pod that no controller made
+    pods: int
+    causes: dict[str, float]  # the seconds that its pods waited within the timeline, most first
+    pod: str | None  # the one that was diagnosed
+    at: str
+    diagnosis: str = ""
+
+
 class Timeline(msgspec.Struct, frozen=True, kw_only=True):
     cluster: str
     title: str
@@ -93,8 +129,11 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True):
     finding: Finding | None
     findings: tuple[Finding, ...]  # all that the entries name
     entries: tuple[Entry, ...]
-    judged: Literal["nodes", "pods"]  # what the frames name: every node for one pod, or else the waiting pods
+    judged: Literal["nodes", "pods"]  # what the frames name: every node for one pod, or else the pending pods
     frames: tuple[Frame, ...]
     lanes: tuple[Lane, ...]
     left_out: dict[str, int]  # unrelated changes, by kind
     limits: tuple[str, ...]  # where the timeline was cut or thinned, in words
+    overview: PodOverview | None = None  # in a pod's own timeline
+    workloads: tuple[StuckWorkload, ...] = ()  # in the cluster's
+    mentions: tuple[str, ...] = ()  # the nodes, and the pods as namespace/name, that its sentences name

@@ -31,6 +31,15 @@ class Track:
             *after,
         ]
 
+    def overlay(self, other: "Track") -> None:
+        """The other track's states replace these, wherever it has one."""
+        layers = [(turn[0], layer, turn[1:]) for layer, each in enumerate((self, other)) for turn in each._turns]
+        self._turns = []
+        states: list[tuple[State | None, str]] = [(None, ""), (None, "")]
+        for time, layer, state in sorted(layers, key=lambda each: each[:2]):
+            states[layer] = state
+            self.turn(time, *(states[1] if states[1][0] else states[0]))
+
     def spans(self, since: int, until: int) -> tuple[Span, ...]:
         turns, self._turns = self._turns, []
         for turn in turns:  # joins the like stretches that `cover` left side by side

@@ -1,4 +1,8 @@
-"""Records fit verdicts while a history is folded. Subclasses do so for one pod, or for all rejected pods."""
+"""Records fit verdicts while a history is folded. Subclasses do so for one pod, or for all pending pods.
+
+A verdict is never held over a change that could have altered it. Where there is no budget left to judge the change,
+the frames say so.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -7,7 +11,7 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from pipeline.replay.entry_log import EntryLog
-from pipeline.replay.frames import Frames, VerdictBudget
+from pipeline.replay.frames import NOT_JUDGED, Evaluation, Frames, Judgement, VerdictBudget
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
@@ -24,7 +28,7 @@ from streams.wording import abridged
 MAX_LANES = 5
 FEW_NODES = 3  # in a cluster this small, every node matters
 _MANY_NODES = 1_000
-_ALLOWANCE = 60_000
+_ALLOWANCE = 240_000
 _COSTLY_ALLOWANCE = 24_000  # loading a large state has already taken most of the time
 QUERY_COST = 12  # the fixed cost of a query, counted in nodes
 
@@ -38,7 +42,8 @@ class VerdictRecorder(ABC):
         self.state = processor.state
         self.log = log
         self.frames = Frames()
-        self.budget = VerdictBudget(_COSTLY_ALLOWANCE if self.is_costly() else _ALLOWANCE, scope.since, scope.until)
+        allowance = _COSTLY_ALLOWANCE if len(self.state.nodes) > _MANY_NODES else _ALLOWANCE
+        self.budget = VerdictBudget(allowance, scope.since, scope.until)
         self.nodes: list[str] = []  # those with a lane
         self.is_behind = True  # the state has changed since the last evaluation
         self.unchecked = 0
@@ -60,16 +65,41 @@ class VerdictRecorder(ABC):
                 track.turn(time, "present" if node else "absent", _condition(node) if node else "Deleted")
         return track
 
-    def is_costly(self) -> bool:
-        return len(self.state.nodes) > _MANY_NODES
-
     def add_lane(self, node: str | None) -> None:
         if node and node not in self.nodes and len(self.nodes) < MAX_LANES:
             self.nodes.append(node)
 
+    def catch_up(self, time: int, *, is_needed: bool) -> None:
+        """Called when time is about to move on from `time`."""
+        if not self.is_behind:
+            return
+        if is_needed or self.budget.left(time) > 0:
+            self.evaluate(time)
+        else:
+            self.unchecked += 1
+            self.leave_unjudged(time)
+
+    def leave_unjudged(self, time: int) -> None:
+        if self.is_behind:
+            self.frames.record(Evaluation(time, NOT_JUDGED))
+
+    def course_of(self, name: str) -> Iterator[tuple[Evaluation, Judgement | None]]:
+        """Each evaluation, with the name's last verdict by then."""
+        judgement = None
+        for evaluation in self.frames.evaluations:
+            yield evaluation, (judgement := evaluation.changed.get(name, judgement))
+
     @abstractmethod
-    def evaluate(self, time: int) -> bool:
-        """Records the verdicts as they are now, and returns whether they differ in a way that matters."""
+    def start_afresh(self) -> None:
+        """Any verdict may have changed."""
+
+    @abstractmethod
+    def note(self, change: Change) -> None:
+        """Hears of each change that bears on fit, as the fold makes it."""
+
+    @abstractmethod
+    def evaluate(self, time: int) -> object:
+        """Records the verdicts as they are now."""
 
     @abstractmethod
     def see_change(self, change: Change) -> bool:
@@ -84,16 +114,9 @@ class VerdictRecorder(ABC):
     def limits(self) -> Iterator[str]:
         if self.unchecked:
             yield (
-                f"{counted(self.unchecked, 'change')} came too fast to be judged one by one, so a brief change of "
-                "verdict may be missing. A shorter stretch, by --since and --until, is judged more finely."
+                f"{counted(self.unchecked, 'change')} came too fast to be judged one by one, so some moments have no "
+                "verdict. A shorter stretch, by --since and --until, is judged more finely."
             )
-
-
-def node_touched(change: Change) -> str:
-    for record in (change.new, change.old):
-        if isinstance(record, Pod) and (record.node or record.nominated):
-            return record.node or record.nominated
-    return change.key if change.kind in ("Node", "CSINode") else ""
 
 
 def is_only_an_attempt(change: Change) -> bool:
@@ -108,7 +131,7 @@ def cover_misses(track: Track, findings: list[Finding], pod: str, end: int) -> N
         if finding.kind == "requeue-miss" and finding.pod == pod:
             since, until = parse_time(finding.since), end_of(finding, end)
             length = format_duration(until - since) + ("" if finding.resolved_at else " so far")
-            track.cover(since, until, "missed", f"Fits {finding.node or 'a node'}, but left waiting for {length}")
+            track.cover(since, until, "missed", f"{length} left waiting, though it fits {finding.node or 'a node'}")
 
 
 def _condition(node: Node) -> str:

@@ -1,11 +1,33 @@
 """Phrases that the terminal and the page share."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from pipeline.replay.timeline import Wait
 from pipeline.wording import counted
+from streams.timestamps import SECOND, format_duration
 from streams.verdicts import FITS, UNKNOWN, Explanation
 from streams.wording import abridged
+
+NOTHING_LISTED = "Nothing is listed here: all that happened in this stretch was unrelated."
+
+
+def wait_text(seconds: float) -> str:
+    if 0 < seconds < 1:
+        return f"{max(1, round(seconds * 1000))} ms"
+    return f"{round(seconds, 1):g} s" if seconds < 10 else format_duration(round(seconds * SECOND))
+
+
+def waits_by_cause(waits: Iterable[Wait]) -> dict[str, float]:
+    """Seconds, most first."""
+    seconds: dict[str, float] = {}
+    for wait in waits:
+        seconds[wait.cause] = seconds.get(wait.cause, 0) + wait.seconds
+    return dict(sorted(seconds.items(), key=lambda each: -each[1]))
+
+
+def causes_text(seconds: Mapping[str, float]) -> str:
+    return ", ".join(f"{cause} {wait_text(length)}" for cause, length in seconds.items())
 
 
 def left_out_sentence(left_out: Mapping[str, int]) -> str:

@@ -1,160 +1,134 @@
 """The pages. Each reads the store afresh, may block, and returns HTML; none knows of HTTP."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from urllib.parse import quote, urlencode
+from collections.abc import Callable
+from typing import get_args
 
 from pipeline.errors import UserError
-from pipeline.output.formats import json_text
 from pipeline.replay.build import build_timeline
-from pipeline.replay.page import ASSETS, content_policy, inline, render_page, templates
+from pipeline.replay.page import render_page
 from pipeline.replay.scope import NotInHistory, TimelineScope, cluster_scope, finding_scope, pod_scope
-from pipeline.store.history import History
-from pipeline.store.query import describe_schema, run_query
-from pipeline.values import moment
-from pipeline.web.pending import PODS_PER_PAGE, read_pending
-from pipeline.web.waits import read_waits, wait_text
-from streams.findings import KINDS, SEVERITIES
+from pipeline.store.history import select_findings
+from pipeline.store.query import describe_schema
+from pipeline.web.pending import WORKLOADS_PER_PAGE, PendingFilter, read_pending
+from pipeline.web.queries import answer, is_signed, signature
+from pipeline.web.visit import Visit
+from pipeline.web.waits import WaitsFilter, read_waits
+from streams.findings import KINDS, SEVERITIES, Finding
+from streams.timestamps import format_time, parse_time
+from streams.waits.causes import CauseName
 
 FINDINGS_PER_PAGE = 100
-SQL_ROWS = 1_000
-SQL_SECONDS = 30
-SQL_CELL_LENGTH = 4_000
 
-_FOLDER = Path(__file__).parent / "templates"
-_STYLE = inline(ASSETS / "theme.css", _FOLDER / "site.css")
-_TEMPLATES = templates(_FOLDER)
-_TEMPLATES.filters["wait"] = wait_text
+Page = Callable[[Visit], str]
 
 
-@dataclass(frozen=True)
-class Visit:
-    path: str  # as it was sent, still quoted
-    route: Mapping[str, str]
-    fields: Mapping[str, str]  # of the query or the form, without the empty ones
-
-    def link(self, path: str, /, **query: object) -> str:
-        """Relative, so that the pages also work under a proxy's path."""
-        given = {name: value for name, value in {"cluster": self.fields.get("cluster"), **query}.items() if value}
-        up = "../" * (self.path.count("/") - 1) or "./"
-        return up + quote(path) + (f"?{urlencode(given)}" if given else "")
-
-    def render(self, template: str, **values: object) -> str:
-        policy = content_policy(_STYLE, forms=True)
-        page = _TEMPLATES.get_template(template)
-        return page.render(values, link=self.link, fields=self.fields, style=_STYLE, policy=policy)
-
-    def choice(self, name: str, choices: tuple[str, ...]) -> str | None:
-        value = self.fields.get(name)
-        if value is not None and value not in choices:
-            raise UserError(f"{name} is one of {', '.join(choices)}, not {value!r}")
-        return value
-
-    @property
-    def window(self) -> tuple[int | None, int | None]:
-        since, until = (moment(self.fields.get(name), name) for name in ("since", "until"))
-        if since is not None and until is not None and since > until:
-            raise UserError("since is later than until")
-        return since, until
-
-    @property
-    def page(self) -> int:
-        text = self.fields.get("page", "1")
-        if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
-            raise UserError(f"page is a number from 1 on, not {text!r}")
-        return int(text)
+def _readable_findings(
+    visit: Visit, kind: str | None = None, severity: str | None = None, *, open_only: bool = False
+) -> tuple[list[Finding], dict[str, str]]:
+    """The findings of the clusters that can be read, and what is wrong with each of the others."""
+    found, unreadable = [], {}
+    for cluster in visit.clusters:
+        try:
+            found += visit.history.findings(
+                cluster, kinds=[kind] if kind else None, severity=severity, open_only=open_only
+            )
+        except UserError as error:
+            unreadable[cluster] = str(error)
+    return found, unreadable
 
 
-Page = Callable[[History, Visit], str]
-
-
-def _cluster(history: History, visit: Visit) -> str:
-    return history.choose_cluster(visit.fields.get("cluster") or next(iter(history.clusters()), None))
-
-
-def findings(history: History, visit: Visit) -> str:
-    since, until = visit.window
-    kind, text = visit.choice("kind", KINDS), visit.fields.get("text", "").lower()
-    found = history.findings(
-        visit.fields.get("cluster"),
-        namespace=visit.fields.get("namespace"),
-        since=since,
-        until=until,
-        kinds=[kind] if kind else None,
-        severity=visit.choice("severity", SEVERITIES),
-        open_only="open" in visit.fields,
-    )
-    found = [f for f in reversed(found) if text in f"{f.id} {f.pod or ''} {f.node or ''} {f.summary}".lower()]
+def findings(visit: Visit) -> str:
+    kind, severity, open_only = visit.choice("kind", KINDS), visit.choice("severity", SEVERITIES), visit.is_on("open")
+    found, unreadable = _readable_findings(visit, kind, severity, open_only=open_only)
+    found = select_findings(found, visit.lowered("namespace"), *visit.window())
+    text = visit.lowered("text") or ""
+    found = [finding for finding in reversed(found) if text in _searchable(finding)]
+    shown = found[(visit.page - 1) * FINDINGS_PER_PAGE :][:FINDINGS_PER_PAGE]
     return visit.render(
         "findings.html",
-        findings=found[(visit.page - 1) * FINDINGS_PER_PAGE :][:FINDINGS_PER_PAGE],
+        findings=shown,
+        ends={cluster: format_time(visit.history.span(cluster)[1]) for cluster in {each.cluster for each in shown}},
+        unreadable=unreadable,
         total=len(found),
         still_open=sum(not finding.resolved_at for finding in found),
+        open_only=open_only,
         page=visit.page,
         per_page=FINDINGS_PER_PAGE,
-        clusters=history.clusters(),
+        clusters=visit.history.clusters(),
         kinds=KINDS,
         severities=SEVERITIES,
     )
 
 
-def pending_pods(history: History, visit: Visit) -> str:
-    cluster = _cluster(history, visit)
-    pending = read_pending(history, cluster, visit.fields.get("namespace"), visit.fields.get("text", ""), visit.page)
+def _searchable(finding: Finding) -> str:
+    return " ".join(filter(None, (finding.id, finding.pod, finding.node, finding.workload, finding.summary))).lower()
+
+
+def pending_pods(visit: Visit) -> str:
+    cluster, page = visit.choose_cluster(), visit.page
+    wanted = PendingFilter(visit.lowered("namespace"), visit.lowered("workload"), visit.lowered("text") or "")
     return visit.render(
         "pods.html",
-        pending=pending,
-        page=visit.page,
-        per_page=PODS_PER_PAGE,
-        cluster=cluster,
-        clusters=history.clusters(),
+        pending=read_pending(visit.history, cluster, visit.time("at"), wanted, page),
+        page=page,
+        per_page=WORKLOADS_PER_PAGE,
+        clusters=visit.history.clusters(),
     )
 
 
-def waits(history: History, visit: Visit) -> str:
-    cluster = _cluster(history, visit)
-    found = read_waits(history, cluster, visit.fields.get("namespace"), *visit.window)
-    return visit.render("waits.html", waits=found, cluster=cluster, clusters=history.clusters())
+def waits(visit: Visit) -> str:
+    cluster, cause = visit.choose_cluster(), visit.choice("cause", get_args(CauseName))
+    wanted = WaitsFilter(visit.lowered("namespace"), cause, visit.lowered("workload"))
+    found = read_waits(visit.history, cluster, wanted, *visit.window())
+    return visit.render("waits.html", waits=found, wanted=wanted, clusters=visit.history.clusters())
 
 
-def sql(history: History, visit: Visit) -> str:
-    query, result, error = visit.fields.get("query", ""), None, None
-    if query:
-        try:
-            result = run_query(history.store, query, max_rows=SQL_ROWS, timeout=SQL_SECONDS)
-        except UserError as refusal:
-            error = str(refusal)
-    rows = [[_cell(value) for value in row] for row in result.rows] if result else []
-    return visit.render("sql.html", query=query, result=result, rows=rows, error=error, schema=describe_schema())
+def sql(visit: Visit) -> str:
+    """A link from another site must not run a query. So one runs only from the form, or with a signature."""
+    query, cluster = visit.fields.get("query", ""), visit.fields.get("cluster")
+    may_run = bool(query) and (visit.is_posted or is_signed(query, visit.fields.get("signature", "")))
+    return visit.render(
+        "sql.html",
+        query=query,
+        answer=answer(visit.history.store, cluster, query) if may_run else None,
+        address=visit.link("sql", query=query, signature=signature(query)) if may_run else None,
+        schema=describe_schema(),
+        clusters=visit.history.clusters(),
+    )
 
 
-def _cell(value: object) -> str | None:
-    text = value if value is None or isinstance(value, str) else json_text(value, indent=0)
-    return f"{text[:SQL_CELL_LENGTH]}…" if text and len(text) > SQL_CELL_LENGTH else text
+def finding_replay(visit: Visit) -> str:
+    found, unreadable = _readable_findings(visit)
+    prefix = visit.route["id"].lower()
+    matches = [finding for finding in found if finding.id.startswith(prefix)]
+    if not matches:
+        damage = "".join(f". It may be in {name}, which cannot be read: {why}" for name, why in unreadable.items())
+        raise NotInHistory(f"no finding has an id that starts with {prefix!r}{damage}")
+    if len(matches) > 1:
+        raise UserError(f"{len(matches)} findings have an id that starts with {prefix!r}")
+    visit.fields["cluster"] = matches[0].cluster
+    times = _times(visit, parse_time(matches[0].detected_at))
+    return _replay(visit, finding_scope(visit.history, matches[0], *times))
 
 
-def finding_replay(history: History, visit: Visit) -> str:
-    cluster = visit.fields.get("cluster")
-    try:
-        finding = history.finding(visit.route["id"], cluster)
-    except UserError as error:
-        if any(each.id.startswith(visit.route["id"].lower()) for each in history.findings(cluster)):
-            raise
-        raise NotInHistory(str(error)) from None
-    return _replay(history, visit, finding_scope(history, finding, *visit.window))
+def pod_replay(visit: Visit) -> str:
+    cluster, pod = visit.choose_cluster(), f"{visit.route['namespace']}/{visit.route['name']}"
+    return _replay(visit, pod_scope(visit.history, cluster, pod, *_times(visit), uid=visit.fields.get("uid")))
 
 
-def pod_replay(history: History, visit: Visit) -> str:
-    pod = f"{visit.route['namespace']}/{visit.route['name']}"
-    scope = pod_scope(history, _cluster(history, visit), pod, *visit.window, uid=visit.fields.get("uid"))
-    return _replay(history, visit, scope)
+def cluster_replay(visit: Visit) -> str:
+    return _replay(visit, cluster_scope(visit.history, visit.choose_cluster(), visit.route.get("node"), *_times(visit)))
 
 
-def cluster_replay(history: History, visit: Visit) -> str:
-    scope = cluster_scope(history, _cluster(history, visit), visit.route.get("node"), *visit.window)
-    return _replay(history, visit, scope)
+def _times(visit: Visit, near: int | None = None) -> tuple[int | None, int | None, int | None]:
+    """The stretch of a replay, and the cursor's moment."""
+    at = visit.time("at", near)
+    if at is not None:
+        visit.fields["at"] = format_time(at)
+    return *visit.window(near if at is None else at), at
 
 
-def _replay(history: History, visit: Visit, scope: TimelineScope) -> str:
-    return render_page(build_timeline(history, scope), visit.link)
+def _replay(visit: Visit, scope: TimelineScope) -> str:
+    if scope.pod_uid and not scope.finding:
+        visit.fields["uid"] = scope.pod_uid
+    return render_page(build_timeline(visit.history, scope), visit.context)

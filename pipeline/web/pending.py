@@ -1,51 +1,156 @@
-"""The unbound pods at the end of a cluster's history, a page at a time. Those with an open finding come first."""
+"""The pending pods at one time, by workload and with diagnoses. Those with a warning come first, then the oldest."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+from pipeline.explaining.inquiry import Inquiry
 from pipeline.output.finding_text import describe_coverage
-from pipeline.replay.wording import headline
 from pipeline.store.history import History
+from streams.diagnosis.diagnoser import Diagnoser
+from streams.diagnosis.workloads import refusal_of
 from streams.findings import Finding
+from streams.fit.shape import shape_key
+from streams.kinds.pod import Pod
 from streams.processor import Processor
-from streams.timestamps import format_time
-from streams.verdicts import Verdict
+from streams.settings import Config
+from streams.state.workloads import chain_from, workload_of
+from streams.timestamps import SECOND, format_time, parse_time
+from streams.verdicts import UNKNOWN, Remedy
 
-PODS_PER_PAGE = 50
-_NODE_VERDICTS_PER_PAGE = 100_000  # past this, a row has its verdict without the reasons
+WORKLOADS_PER_PAGE = 25
+_MAX_DIAGNOSES = 200
+_NODE_VERDICTS_PER_PAGE = 50_000  # so a large cluster has fewer diagnoses on a page
 
 
 @dataclass(frozen=True)
-class PendingPod:
-    pod: str
-    verdict: Verdict | None
-    why: str
-    scheduler_message: str | None
-    findings: list[Finding]
+class PendingFilter:
+    """In lower case."""
+
+    namespace: str | None
+    workload: str | None
+    text: str
+
+    def admits(self, workload: str, pod: str = "") -> bool:
+        is_named = self.workload in (None, workload.lower()) and self.text in f"{workload} {pod}".lower()
+        return is_named and self.namespace in (None, workload.split("/")[1])
+
+
+@dataclass(frozen=True)
+class DiagnosedPods:
+    """Pods of one workload of which the same is to be said. The words are about the first."""
+
+    pods: list[str]
+    label: str  # the verdict, or what overrides it
+    tone: str  # the label's class on the page
+    diagnosis: str
+    doubt: str = ""
+    remedies: tuple[Remedy, ...] = ()
+    scheduler_message: str | None = None
+
+
+@dataclass
+class PendingWorkload:
+    name: str  # Pod/namespace/name for a pod that no controller made
+    pods: list[Pod] = field(default_factory=list)  # oldest first
+    findings: list[Finding] = field(default_factory=list)
+    refusal: str | None = None
+    longest: float = 0  # seconds
+    diagnosed: list[DiagnosedPods] = field(default_factory=list)
+    undiagnosed: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Pending:
     at: str
-    total: int
-    pods: list[PendingPod]
+    pod_count: int
+    workload_count: int
+    workloads: list[PendingWorkload]
     coverage: str
 
 
-def read_pending(history: History, cluster: str, namespace: str | None, text: str, page: int) -> Pending:
-    processor = history.processor_at(cluster)
-    prefix = f"{namespace}/" if namespace else ""
-    findings: dict[str | None, list[Finding]] = {}
-    for finding in history.findings(cluster, open_only=True):
-        findings.setdefault(finding.pod, []).append(finding)
-    keys = [key for key in processor.unbound_pods() if key.startswith(prefix) and text in key]
-    keys.sort(key=lambda key: key not in findings)
-    shown = keys[(page - 1) * PODS_PER_PAGE :][:PODS_PER_PAGE]
-    explained = _NODE_VERDICTS_PER_PAGE // max(1, len(processor.state.nodes))
-    pods = [_row(processor, key, findings.get(key, []), explain=index < explained) for index, key in enumerate(shown)]
-    return Pending(format_time(processor.time), len(keys), pods, describe_coverage(processor.coverage()))
+def read_pending(history: History, cluster: str, at: int | None, wanted: PendingFilter, page: int) -> Pending:
+    inquiry = Inquiry(history, cluster, at, Config())
+    processor = history.processor_at(cluster, at)  # with its detectors, which know what could not be judged
+    workloads = _workloads(processor, inquiry.moment, wanted, inquiry.open_findings)
+    shown = workloads[(page - 1) * WORKLOADS_PER_PAGE :][:WORKLOADS_PER_PAGE]
+    coverage = describe_coverage(processor.coverage())
+    _Diagnoses(processor, inquiry.open_findings).add_to(shown)
+    return Pending(
+        format_time(inquiry.moment), sum(len(each.pods) for each in workloads), len(workloads), shown, coverage
+    )
 
 
-def _row(processor: Processor, key: str, findings: list[Finding], *, explain: bool) -> PendingPod:
-    explanation = processor.explain(key, sorted(processor.state.nodes)) if explain else None
-    why = ". ".join((headline(explanation), *explanation.notes)) if explanation else ""
-    return PendingPod(key, processor.verdict(key), why, processor.state.pods[key].rejection, findings)
+def _workloads(processor: Processor, now: int, wanted: PendingFilter, findings: list[Finding]) -> list[PendingWorkload]:
+    state, context = processor.state, processor.context
+    found: dict[str, PendingWorkload] = {}
+    for pod in sorted(state.pending.values(), key=lambda pod: (pod.created, pod.key)):
+        name = workload_of(state, pod) or f"Pod/{pod.key}"
+        if wanted.admits(name, pod.key):
+            found.setdefault(name, PendingWorkload(name, longest=_age(pod, now))).pods.append(pod)
+    for refusal in context.refusals.current(state, now):
+        name = chain_from(state, refusal.controller)[-1]
+        if wanted.admits(name) and (text := refusal_of(context, name)):
+            found.setdefault(name, PendingWorkload(name, longest=(now - refusal.first) / SECOND)).refusal = text
+    for finding in findings:
+        is_about_pending = finding.pod is None or finding.pod in state.pending
+        if is_about_pending and (workload := found.get(finding.workload or f"Pod/{finding.pod}")):
+            workload.findings.append(finding)
+    return sorted(found.values(), key=lambda each: (not _warnings(each.findings), -each.longest, each.name))
+
+
+def _age(pod: Pod, now: int) -> float:
+    with suppress(ValueError):
+        return max(0, now - parse_time(pod.created)) / SECOND
+    return 0
+
+
+def _warnings(findings: Iterable[Finding]) -> dict[str | None, Finding]:
+    return {finding.pod: finding for finding in findings if finding.severity != "info"}
+
+
+class _Diagnoses:
+    def __init__(self, processor: Processor, findings: list[Finding]) -> None:
+        self._state = processor.state
+        self._doubts = processor.unjudged_pods()
+        self._warnings = _warnings(findings)
+        self._with_findings = {finding.pod for finding in findings}
+        self._diagnoser = Diagnoser(processor.context, findings)
+
+    def add_to(self, workloads: list[PendingWorkload]) -> None:
+        """Each workload's first sort of pod is diagnosed before any workload's second."""
+        sorts = [(rank, each, pods) for each in workloads for rank, pods in enumerate(self._sorts(each.pods))]
+        allowed = min(_MAX_DIAGNOSES, _NODE_VERDICTS_PER_PAGE // max(1, len(self._state.nodes)))
+        for number, (_, workload, pods) in enumerate(sorted(sorts, key=lambda sort: sort[0])):
+            if number >= allowed:
+                workload.undiagnosed += pods
+                continue
+            new = self._diagnose(pods)
+            if same := next((old for old in workload.diagnosed if _gist(old) == _gist(new)), None):
+                same.pods.extend(pods)
+            else:
+                workload.diagnosed.append(new)
+
+    def _sorts(self, pods: list[Pod]) -> list[list[str]]:
+        """The pods that are sure to share a diagnosis."""
+        sorts: dict[Hashable, list[str]] = {}
+        for pod in sorted(pods, key=lambda pod: pod.key not in self._warnings):
+            is_special = pod.key in self._with_findings or pod.key in self._state.assumptions
+            alike = shape_key(pod), pod.terminating, pod.rejection is None, self._doubts.get(pod.key)
+            sorts.setdefault(pod.key if is_special else alike, []).append(pod.key)
+        return list(sorts.values())
+
+    def _diagnose(self, pods: list[str]) -> DiagnosedPods:
+        pod, explanation = self._state.pending[pods[0]], self._diagnoser.explain_pod(pods[0])
+        diagnosis, doubt = self._diagnoser.diagnose(explanation), self._doubts.get(pod.key)
+        label = tone = str(UNKNOWN if doubt else explanation.verdict)
+        if warning := self._warnings.get(pod.key):
+            label, tone = warning.kind, warning.severity
+        elif not doubt and (pod.rules.gates or pod.terminating):
+            label, tone = "gated" if pod.rules.gates else "terminating", ""
+        untold = doubt.message if doubt and doubt.message not in diagnosis.text else ""
+        return DiagnosedPods(pods, label, tone, diagnosis.text, untold, diagnosis.remedies[1:], pod.rejection)
+
+
+def _gist(diagnosed: DiagnosedPods) -> tuple[str, ...]:
+    return diagnosed.label, diagnosed.doubt, diagnosed.diagnosis.replace(diagnosed.pods[0], "")

@@ -15,6 +15,7 @@ from pipeline.replay.scope import NotInHistory
 from pipeline.store.history import History
 from pipeline.web import pages
 from pipeline.web.access import Access
+from pipeline.web.visit import Visit
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,9 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-# The pages of one pool are made one at a time. A fold holds a whole cluster in memory, and must not hold up the list.
+_LONGEST_ADDRESS = 2**18  # the address of a query's result holds the query
+# Each pool's threads. A fold holds a whole cluster in memory, and neither it nor someone's query may hold up the rest.
+_POOLS = {"lists": 1, "folds": 1, "waits": 1, "queries": 2}
 _ROUTES: dict[str, tuple[pages.Page, str]] = {
     "/": (pages.findings, "lists"),
     "/findings": (pages.findings, "lists"),
@@ -35,7 +38,7 @@ _ROUTES: dict[str, tuple[pages.Page, str]] = {
     "/pods/{namespace}/{name}": (pages.pod_replay, "folds"),
     "/nodes/{node}": (pages.cluster_replay, "folds"),
     "/replay": (pages.cluster_replay, "folds"),
-    "/waits": (pages.waits, "queries"),
+    "/waits": (pages.waits, "waits"),
     "/sql": (pages.sql, "queries"),
 }
 
@@ -44,8 +47,13 @@ def _html(text: str, status: int = 200) -> web.Response:
     return web.Response(body=text.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
 
 
-def _notice(request: web.Request, status: int, template: str, message: str) -> web.Response:
-    return _html(pages.Visit(request.rel_url.raw_path, {}, {}).render(template, message=message), status)
+def _shown(page: pages.Page, visit: Visit) -> web.Response:
+    """A page that cannot be shown gives its cause, and a form with which to mend the request."""
+    try:
+        return _html(page(visit))
+    except UserError as error:
+        text = visit.render("error.html", message=str(error), clusters=visit.history.clusters())
+        return _html(text, 404 if isinstance(error, NotInHistory) else 400)
 
 
 async def _form(request: web.Request) -> dict[str, str]:
@@ -61,13 +69,14 @@ class Site:
     def __init__(self, history: History, access: Access) -> None:
         self._history = history
         self._access = access
-        self._pools = {name: ThreadPoolExecutor(1, name) for name in {name for _, name in _ROUTES.values()}}
+        self._pools = {name: ThreadPoolExecutor(threads, name) for name, threads in _POOLS.items()}
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self._guard])
         for path, (page, pool) in _ROUTES.items():
             application.router.add_get(path, self._handler(page, pool))
         application.router.add_post("/sql", self._handler(*_ROUTES["/sql"]))
+        application.router.add_post("/sign-out", self._sign_out)
         application.on_response_prepare.append(self._add_headers)
         return application
 
@@ -88,16 +97,18 @@ class Site:
         given = (await _form(request)).get("token")
         if given is not None and access.is_token(given.strip()):
             return self._sign_in(request)
-        if not access.admits(request.headers.get("Authorization", ""), request.cookies.get(_COOKIE, "")):
-            response = _notice(request, 401, "sign_in.html", "" if given is None else "That is not the token.")
+        is_admitted = access.admits(request.headers.get("Authorization", ""), request.cookies.get(_COOKIE, ""))
+        if not is_admitted and (request.method, request.path) != ("POST", "/sign-out"):
+            visit = Visit(self._history, request.rel_url.raw_path, {}, dict(request.query))
+            response = _html(
+                visit.render("sign_in.html", message="" if given is None else "That is not the token."), 401
+            )
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
         try:
             return await handler(request)
         except web.HTTPNotFound:
-            return _notice(request, 404, "error.html", "There is no such page.")
-        except UserError as error:
-            return _notice(request, 404 if isinstance(error, NotInHistory) else 400, "error.html", str(error))
+            return _html((await self._visit(request)).render("error.html", message="There is no such page."), 404)
 
     def _sign_in(self, request: web.Request) -> web.Response:
         """The form posts to the page that was asked for, so this leads back there and nowhere else."""
@@ -108,14 +119,22 @@ class Site:
         response.set_cookie(_COOKIE, self._access.cookie, httponly=True, samesite="Lax", secure=secure)
         return response
 
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        response = web.Response(status=303, headers={"Location": (await self._visit(request)).link("")})
+        response.del_cookie(_COOKIE)
+        return response
+
+    async def _visit(self, request: web.Request) -> Visit:
+        form = await _form(request)
+        fields = {name: value.strip() for name, value in {**request.query, **form}.items() if value.strip()}
+        is_signed_in = self._access.token is not None and _COOKIE in request.cookies
+        route, path = dict(request.match_info), request.rel_url.raw_path
+        return Visit(self._history, path, route, fields, is_signed_in, is_posted="query" in form)
+
     def _handler(self, page: pages.Page, pool: str) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            # A link from another site must not be able to run a query, so only a form can carry one.
-            given = {**request.query, "query": "", **await _form(request)}
-            fields = {name: value.strip() for name, value in given.items() if value.strip()}
-            visit = pages.Visit(request.rel_url.raw_path, dict(request.match_info), fields)
-            loop = asyncio.get_running_loop()
-            return _html(await loop.run_in_executor(self._pools[pool], page, self._history, visit))
+            visit = await self._visit(request)
+            return await asyncio.get_running_loop().run_in_executor(self._pools[pool], _shown, page, visit)
 
         return handle
 
@@ -123,7 +142,13 @@ class Site:
 async def serve(store: Path, host: str, port: int, access: Access) -> None:
     """Until SIGTERM or Ctrl-C."""
     site = Site(History(store), access)
-    runner = web.AppRunner(site.application(), access_log=None, handler_cancellation=True, shutdown_timeout=2)
+    runner = web.AppRunner(
+        site.application(),
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=2,
+        max_line_size=_LONGEST_ADDRESS,
+    )
     await runner.setup()
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,67 +1,101 @@
-"""How long pods waited, laid out as the bars of a chart."""
+"""The time that pods spent pending: as a chart that is stacked by cause, and by workload and pod."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.bundled import bundled
+from pipeline.explaining.wait_profile import WaitProfile
 from pipeline.store.history import History
-from pipeline.store.query import QuerySession
 from streams.timestamps import SECOND, format_duration, format_time
 
-_MAX_BARS = 60
+_MAX_BARS = 40
+_MAX_TICKS = 4
+_SHOWN = 20
 _DAY = 86_400
 _ROUND_SECONDS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 10_800, 21_600, 43_200, _DAY)
-_TIMEOUT_SECONDS = 60
+
+Row = dict[str, Any]  # of sql/waits/page.sql
 
 
 @dataclass(frozen=True)
-class Bar:
-    index: int
-    time: str
-    pods: int
-    median: float
-    longest: float
+class WaitsFilter:
+    """In lower case."""
+
+    namespace: str | None
+    cause: str | None
+    workload: str | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """One cause's part of a bar. Heights are in pods, on average over the bar's time."""
+
+    bar: int
+    since: str
+    until: str
+    cause: str
+    seconds: float
+    base: float
+    height: float
 
 
 @dataclass(frozen=True)
 class Waits:
-    bars: list[Bar]
-    slots: int
+    since: str
+    until: str
+    bars: int
     step: str
-    ticks: list[tuple[int, str]]  # a slot, and its time
-    grid: list[float]  # seconds, from 0 to the chart's top
-    longest: list[dict[str, Any]]
+    blocks: list[Block]
+    ticks: list[tuple[int, str]]  # a bar, and its time
+    grid: list[float]  # from 0 to the chart's top
+    causes: list[Row]
+    workloads: list[Row]
+    pods: list[Row]
+    parts: dict[str, dict[str, float]]  # seconds by cause, for each of those workloads and each pod's uid
+    workload_count: int
+    pod_count: int
+    median: float | None
 
 
-def wait_text(seconds: float) -> str:
-    return f"{round(seconds, 2):g} s" if seconds < 10 else format_duration(round(seconds * SECOND))
-
-
-def _round_up(seconds: float) -> int:
-    return next((step for step in _ROUND_SECONDS if step >= seconds), int(seconds // _DAY + 1) * _DAY)
-
-
-def read_waits(history: History, cluster: str, namespace: str | None, since: int | None, until: int | None) -> Waits:
+def read_waits(history: History, cluster: str, wanted: WaitsFilter, since: int | None, until: int | None) -> Waits:
     first, last = history.span(cluster)
     since = first if since is None else min(max(since, first), last)
     until = last if until is None else max(min(until, last), since)
-    step = _round_up((until - since) / SECOND / _MAX_BARS) * SECOND
-    numbers = {"since": since, "until": until, "step": step}
-    variables = {"namespace": ("VARCHAR", namespace)} | {name: ("BIGINT", str(n)) for name, n in numbers.items()}
-    with QuerySession(history.store, cluster=cluster, variables=variables) as session:
-        steps, longest = (
-            session.run((bundled("sql") / "web" / name).read_text(), timeout=_TIMEOUT_SECONDS)
-            for name in ("waits.sql", "longest_waits.sql")
-        )
-    bars = [Bar(index, format_time(since + index * step), *figures) for index, *figures in steps.rows]
-    slots = (until - since) // step + 1
-    top = max((bar.longest for bar in bars), default=0)
-    grid_step = _round_up(top / 4) if top > 1 else 0.25
-    return Waits(
-        bars,
-        slots,
-        format_duration(step),
-        [(slot, format_time(since + slot * step)) for slot in range(0, slots, -(-slots // 6))],
-        [line * grid_step for line in range(int(top // grid_step) + 2)],
-        [dict(zip(longest.columns, row, strict=True)) for row in longest.rows],
+    step = _round_step((until - since) / SECOND / _MAX_BARS) * SECOND
+    start = since - since % step
+    values = {"start": start, "step": step, "stop": until, "shown": _SHOWN}
+    [row] = WaitProfile(history, cluster, wanted.namespace, since, until).query(
+        "page", cause=wanted.cause or "", workload=wanted.workload or "", **{k: str(v) for k, v in values.items()}
     )
+    bar_rows, causes, workloads, pods, part_rows = (each or [] for each in row[:5])
+    parts: dict[str, dict[str, float]] = {}
+    for part in part_rows:
+        parts.setdefault(part["name"], {})[part["cause"]] = part["seconds"]
+    edges = [max(since, time) for time in range(start, until, step)] + [until]
+    blocks, bars = _stacked(bar_rows, [cause["cause"] for cause in causes], edges), len(edges) - 1
+    ticks = [(bar, format_time(edges[bar])) for bar in range(0, bars, math.ceil(bars / _MAX_TICKS) or 1)]
+    grid = _grid(max((block.base + block.height for block in blocks), default=1))
+    window = format_time(since), format_time(until)
+    return Waits(*window, bars, format_duration(step), blocks, ticks, grid, causes, workloads, pods, parts, *row[5:])
+
+
+def _round_step(seconds: float) -> int:
+    return next((step for step in _ROUND_SECONDS if step >= seconds), int(seconds // _DAY + 1) * _DAY)
+
+
+def _stacked(rows: list[Row], order: list[str], edges: list[int]) -> list[Block]:
+    blocks: list[Block] = []
+    for row in sorted(rows, key=lambda row: (row["bar"], order.index(row["cause"]))):
+        bar, seconds = row["bar"], row["seconds"]
+        since, until = edges[bar : bar + 2]
+        base = blocks[-1].base + blocks[-1].height if blocks and blocks[-1].bar == bar else 0
+        height = seconds * SECOND / (until - since)
+        blocks.append(Block(bar, format_time(since), format_time(until), row["cause"], seconds, base, height))
+    return blocks
+
+
+def _grid(top: float) -> list[float]:
+    """At most five lines above zero, at a round distance."""
+    power = 10.0 ** math.floor(math.log10(top / 5))
+    step = next(factor * power for factor in (1, 2, 5, 10) if 5 * factor * power >= top)
+    return [line * step for line in range(math.ceil(top / step) + 1)]

@@ -2,18 +2,31 @@ import pytest
 
 from tests.support.browser import chromium
 from tests.support.made_up import large_cluster
-from tests.support.replays import SIX_KINDS, audit, audit_recording, marked_up_recording
+from tests.support.replays import SIX_KINDS, audit, audit_recording, marked_up_recording, shop_recording
+from tests.support.serving import serving
 
 _MORE = ("miss-metric-recovered", "policy-deleted-labels-remain", "quiet-pod-watch-blind")
 
 
 @pytest.fixture(scope="session")
 def history(tmp_path_factory):
-    """A cluster for each recording, under its name, and one called `markup`. No test may change it."""
+    """A cluster for each recording, under its name, and the made-up `markup` and `shop`. No test may change it."""
     folder = tmp_path_factory.mktemp("replay")
     for name in (*(name for name, _ in SIX_KINDS.values()), *_MORE):
         audit_recording(folder / "store", name)
+    audit(folder / "store", "shop", shop_recording().write(folder / "shop.jsonl", until=400))
     return audit(folder / "store", "markup", marked_up_recording().write(folder / "markup.jsonl", until=60))
+
+
+@pytest.fixture(scope="session")
+def site(history):
+    with serving(history.store, "--external-url", "https://audit.example/sched") as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def busy(tmp_path_factory):
+    return audit_recording(tmp_path_factory.mktemp("busy"), "busy-cluster-one-miss", ["watch.jsonl.gz"])
 
 
 @pytest.fixture(scope="session")

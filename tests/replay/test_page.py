@@ -68,7 +68,7 @@ def test_the_keys_reach_every_moment(opened, history):
         page.keyboard.press("Home")
         assert page.inner_text("#verdicts .lead") == "The pod is not there"
         verdicts = []
-        for row in page.locator("#entries button").all():
+        for row in page.locator(".entry").all():
             page.keyboard.press("ArrowRight")
             assert row.get_attribute("aria-current") == "step"
             verdicts.append(page.inner_text("#verdicts .lead"))
@@ -132,3 +132,50 @@ def test_dark_follows_the_system_and_a_phone_needs_no_sideways_scrolling(opened,
         assert lightness(page) > 200
         page.emulate_media(color_scheme="dark")
         assert lightness(page) < 50
+
+
+def test_the_legend_explains_every_mark_and_state_that_is_drawn(opened, history):
+    def classes(page, where):
+        return set(page.locator(f"{where} :is(.mark, .span)").evaluate_all("all => all.map(each => each.className)"))
+
+    for cluster, subject in ((MISS, None), ("quiet-pod-watch-blind", "default/web"), ("scheduler-down", None)):
+        with opened(history, cluster, subject) as page:
+            assert classes(page, "#tracks") == classes(page, "#meanings")
+
+
+def test_a_stale_placement_is_not_green(opened, history):
+    cluster = "policy-deleted-labels-remain"
+    placed = next(each for each in history.findings(cluster, kinds=["stale-policy"]) if each.node)
+    with opened(history, cluster, placed.id) as page:
+        page.keyboard.press("End")
+        assert "steered by a stale policy" in page.inner_text("#verdicts.fault .lead")
+        assert "steered by a stale policy" in page.get_attribute(".track.node .span.wrong", "title")
+
+
+def test_a_long_timeline_is_filtered_and_grouped_and_a_click_stays_put(opened, busy):
+    with opened(busy, "busy-cluster-one-miss", "default/job-583") as page:
+        hole = page.locator(".entry:has(.tag.omitted)").first
+        hole.scroll_into_view_if_needed()
+        top = hole.bounding_box()["y"]
+        hole.locator("button").click()
+        assert hole.bounding_box()["y"] == top
+        assert page.evaluate("scrollY") > 1_000
+        assert "Not listed from" in page.inner_text("#change")
+        page.fill("#filter", "WORK-52")
+        shown = page.locator(".entry:not(:has(.tag.omitted))").all_inner_texts()
+        assert shown
+        assert all("work-52" in text for text in shown)
+        assert hole.is_visible()  # it may hide a match
+        page.fill("#filter", "")
+        page.select_option("#topic", "verdict")
+        page.check("#group")
+        assert page.locator("#entries summary b").all_inner_texts() == ["Pod default/job-583", "other"]
+
+
+def test_a_moment_that_is_not_judged_shows_no_verdict(opened, large):
+    with opened(large, "large") as page:
+        page.evaluate("moveTo(frames.find((frame) => frame.unjudged).at)")
+        assert page.inner_text("#verdicts .lead") == "Not judged at this moment"
+        assert page.locator("#verdicts .group").count() == 0
+        page.click("text=Go to the next judged moment")
+        assert page.locator("#verdicts .group").count() > 0

@@ -1,10 +1,6 @@
 """`serve`, as a process on loopback, from a browser and from a plain client."""
 
-import http.client
-import re
 import socket
-import subprocess
-from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import pytest
@@ -15,40 +11,12 @@ from pipeline.store.writer import ClusterWriter
 from pipeline.web.access import Access, read_token
 from streams.timestamps import parse_time
 from tests.support.browser import tab
-from tests.support.command import COMMAND, RECORDINGS, environment, schedaudit
+from tests.support.command import RECORDINGS, schedaudit
 from tests.support.replays import MARKUP, last_warning
+from tests.support.serving import fetch, serving
 
 MISS = "miss-blocker-deleted"
 TOKEN = "a-token-for-these-tests"
-
-
-@contextmanager
-def serving(store, *arguments, **env):
-    command = [*COMMAND, "serve", "--store", str(store), "--listen", "127.0.0.1:0", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment(**env)) as server:
-        try:
-            yield re.search(r"http://(\S+)/", server.stderr.readline())[1]
-        finally:
-            server.terminate()
-        assert (server.stderr.read(), server.wait()) == ("", 0)
-
-
-@pytest.fixture(scope="module")
-def site(history):
-    with serving(history.store, "--external-url", "https://audit.example/sched") as address:
-        yield address
-
-
-def fetch(address, path, form=None, method=None, **headers):
-    connection = http.client.HTTPConnection(address, timeout=120)
-    if form:
-        headers["Content-Type"] = "application/x-www-form-urlencoded"
-    try:
-        connection.request(method or ("POST" if form else "GET"), path, form and urlencode(form), headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    finally:
-        connection.close()
 
 
 @pytest.mark.browser
@@ -74,13 +42,13 @@ def test_from_the_list_to_a_replay(browser, site, history):
 def test_pending_pods_and_waits_lead_to_a_pods_replay(browser, site):
     with tab(browser) as page:
         page.goto(f"http://{site}/pods?cluster=policy-deleted-labels-remain")
-        assert page.locator("td").all_inner_texts()[:2] == ["default/demo-3", "no-fit"]
+        assert "default/demo-3" in page.inner_text(".diagnosis")
         assert "1 of 1 pending pod judged" in page.inner_text("#coverage")
-        page.click("text=default/demo-3")
+        page.click(".pods >> text=default/demo-3")
         page.wait_for_selector("#verdicts .group")
         assert page.inner_text("h1") == "The timeline of pod default/demo-3"
         page.goto(f"http://{site}/waits?cluster={MISS}")
-        assert page.locator("rect.longest").count() == 1
+        assert page.locator("#chart .cause-scheduler-fault").count() > 20
         assert page.locator("#longest td").all_inner_texts()[:2] == ["5 min 29 s", "default/web"]
         page.click("#longest >> text=n1")
         page.wait_for_selector("#verdicts .lead")
@@ -123,6 +91,11 @@ def test_a_token_is_asked_for_once_and_leads_back_to_the_link(browser, history):
         assert page.inner_text("h1") == finding.summary
         assert page.goto(f"http://{address}/").status == 200
         assert [(each["httpOnly"], TOKEN in each["value"]) for each in page.context.cookies()] == [(True, False)]
+        page.goto(f"http://{address}/waits?cluster={MISS}")
+        page.click("text=Sign out")
+        page.wait_for_selector("#token")
+        assert page.context.cookies() == []
+        assert page.get_attribute("nav >> text=Waits", "href").endswith(f"?cluster={MISS}")
 
 
 def test_the_sql_box_only_reads(site, tmp_path):
@@ -133,7 +106,8 @@ def test_the_sql_box_only_reads(site, tmp_path):
         assert (status, 'role="alert"' in body, "not-for-the-page" in body) == (200, True, False)
     assert not target.exists()
     assert "1,000 rows, of more" in fetch(site, "/sql", {"query": "FROM range(5000)"})[1]
-    assert 'id="result"' not in fetch(site, "/sql?query=SELECT+1")[1]
+    for path in ("/sql?query=SELECT+1", "/sql?query=SELECT+1&signature=0123"):
+        assert 'id="result"' not in fetch(site, path)[1]
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,21 @@
 """What goes into a timeline, and that its verdicts are the engine's."""
 
+from collections import Counter
+
 import pytest
 
 from pipeline.errors import UserError
+from pipeline.explaining.inquiry import Inquiry
 from pipeline.replay import entry_log, scope
+from pipeline.replay.build import build_timeline
 from pipeline.replay.timeline import FieldChange
 from pipeline.store.history import History
+from pipeline.store.query import run_query
 from pipeline.store.retention import parse_retention
 from pipeline.store.writer import ClusterWriter
 from streams.events import EVERY_KIND, LIST_BEGIN, LIST_END, TICK, Event, Tick, with_payload
 from streams.processor import Processor
+from streams.settings import Config
 from streams.timestamps import SECOND, format_time, parse_time
 from tests.support.made_up import START, Recording, at
 from tests.support.replays import SIX_KINDS, audit, audit_recording, last_warning, spans, texts, timeline_of
@@ -33,11 +39,6 @@ def assert_frames_are_the_engines(history, timeline):
     for frame, answers in frames:
         explanation = history.processor_at(timeline.cluster, parse_time(frame.time)).explain(timeline.pod)
         assert answers == {node.node: (node.verdict, node.reasons) for node in explanation.nodes}
-
-
-@pytest.fixture(scope="module")
-def busy(tmp_path_factory):
-    return audit_recording(tmp_path_factory.mktemp("busy"), "busy-cluster-one-miss", ["watch.jsonl.gz"])
 
 
 def test_a_miss_is_told_in_order(history):
@@ -173,12 +174,14 @@ def test_a_busy_clusters_timeline_follows_only_the_pod_with_a_finding(busy):
     assert not any("job-" in text for text in texts(timeline))
 
 
-def test_a_large_cluster_takes_few_frames_and_says_so(large):
+def test_a_large_cluster_says_where_it_is_not_judged(large):
     timeline = of_finding(large, "large")
-    assert len(timeline.frames) < 10
     assert [entry.time for entry in timeline.entries if entry.topic == "verdict"] == [at(30), at(40)]
     assert "too fast to be judged one by one" in timeline.limits[0]
-    assert_frames_are_the_engines(large, timeline)
+    detected = [frame for frame in timeline.frames if frame.time <= timeline.finding.detected_at][-1]
+    assert (detected.headline, detected.unjudged) == ("Fits node-7", False)
+    assert any(frame.unjudged for frame in timeline.frames)
+    assert "unjudged" in {span.state for span in spans(timeline, "node")}
 
 
 def test_a_window_shrinks_around_the_finding_unless_it_is_chosen(large, monkeypatch):
@@ -196,19 +199,54 @@ def test_a_window_that_begins_late_recalls_the_rejection(history):
     since = parse_time(last_warning(history, "miss-blocker-deleted").detected_at) + SECOND
     timeline = of_finding(history, "miss-blocker-deleted", since=since)
     assert texts(timeline, "rejected")[0].startswith("Had rejected default/web earlier: 0/1 nodes")
-    assert texts(timeline, "finding") == ["schedaudit reported this finding (already open)"]
+    assert texts(timeline, "finding") == ["schedaudit reported this finding (open since 05:48:24 UTC)"]
+    assert [entry.topic for entry in timeline.entries if entry.earlier] == ["rejected", "verdict", "finding"]
+    assert all(entry.time > timeline.since for entry in timeline.entries if not entry.earlier)
 
 
 def test_too_many_moments_keep_the_finding_and_its_cause(history, monkeypatch):
     monkeypatch.setattr(entry_log, "MAX_ENTRIES", 5)
     timeline = of_finding(history, "miss-blocker-deleted")
-    assert len(timeline.entries) == 5
+    assert sum(entry.topic != "omitted" for entry in timeline.entries) == 5
     assert [entry.topic for entry in timeline.entries if entry.cause or entry.finding] == [
         "change",
         "finding",
         "resolved",
     ]
     assert "did not fit" in timeline.limits[-1]
+
+
+def test_each_moment_that_does_not_fit_is_counted_where_it_was(busy, monkeypatch):
+    arguments = busy, "busy-cluster-one-miss", "default/job-583"
+    window = {"since": parse_time("2026-12-25T06:06:50Z"), "until": parse_time("2026-12-25T06:07:20Z")}
+    whole = timeline_of(*arguments, **window).entries
+    monkeypatch.setattr(entry_log, "MAX_ENTRIES", 20)
+    position = 0
+    for entry in timeline_of(*arguments, **window).entries:
+        stood_for = whole[position : position + (sum(entry.omits.values()) or 1)]
+        position += len(stood_for)
+        if entry.omits:
+            assert (entry.time, entry.until) == (stood_for[0].time, stood_for[-1].time)
+            assert entry.omits == Counter(each.topic for each in stood_for)
+        else:
+            assert stood_for == (entry,)
+    assert position == len(whole) > 100
+
+
+def test_the_schedulers_work_on_other_pods_is_summed_up_as_sql_counts_it(busy):
+    since, until = "2026-12-25T06:05:25Z", "2026-12-25T06:05:35Z"
+    timeline = timeline_of(busy, "busy-cluster-one-miss", since=parse_time(since), until=parse_time(until))
+    attempts = f"SELECT count(*) FROM attempts WHERE time BETWEEN '{since}' AND '{until}'"
+    [(expected,)] = run_query(busy.store, attempts).rows
+    assert [entry.omits for entry in timeline.entries] == [{"bound": 49, "rejected": expected}]
+
+
+def test_a_clusters_timeline_leads_with_its_stuck_workloads(history):
+    stuck = {each.workload: each for each in timeline_of(history, "shop").workloads}
+    assert list(stuck) == ["StatefulSet/default/api", "Pod/default/typo", "Pod/default/vetoed"]
+    api = stuck["StatefulSet/default/api"]
+    assert (api.pods, next(iter(api.causes))) == (2, "capacity")
+    assert api.diagnosis == Inquiry(history, "shop", parse_time(api.at), Config()).one_pod(api.pod).diagnosis
 
 
 def test_pods_of_one_name_are_kept_apart(tmp_path):
@@ -222,6 +260,9 @@ def test_pods_of_one_name_are_kept_apart(tmp_path):
     earlier = timeline_of(history, "c", "default/db-0", until=START + 20 * SECOND)
     assert texts(earlier, "rejected") == ["Rejected default/db-0: the first"]
     assert texts(earlier, "change")[-1] == "Pod default/db-0 was deleted"
+    linked = build_timeline(history, scope.pod_scope(history, "c", "default/db-0", None, None, at=START + 15 * SECOND))
+    assert "was deleted at 12:00:20" in linked.overview.diagnosis
+    assert sum(wait.seconds for wait in linked.overview.waits) == pytest.approx(10)
 
 
 def test_what_retention_has_dropped_is_refused_and_the_rest_is_shown(tmp_path):

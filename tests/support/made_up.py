@@ -22,9 +22,12 @@ class Recording:
         self._versions = count(1)
         self.add(0, "ADDED", "Namespace", "kube-system")
 
-    def add(self, seconds, type, kind, name, namespace=None, labels=None, uid=None, **body):
+    def add(self, seconds, type, kind, name, namespace=None, labels=None, uid=None, owner=None, **body):
         metadata = {"name": name, "uid": uid or f"{kind}-{name}", "resourceVersion": str(next(self._versions))}
         metadata |= {"labels": labels or {}} | ({"namespace": namespace} if namespace else {})
+        if owner:
+            owner_kind, _, owner_name = owner.partition("/")
+            metadata["ownerReferences"] = [{"kind": owner_kind, "name": owner_name, "controller": True}]
         whole = {"apiVersion": "v1", "kind": kind, "metadata": metadata, **body}
         self.lines.append((seconds, json.dumps({"time": at(seconds), "type": type, "object": whole})))
 
@@ -33,11 +36,11 @@ class Recording:
         status = {"allocatable": {"cpu": str(cpu), "pods": "110"}}
         self.add(seconds, type, "Node", name, labels=labels, spec=spec, status=status)
 
-    def pod(self, seconds, name, type="ADDED", cpu="1", rejected=None, labels=None, uid=None, **spec):
+    def pod(self, seconds, name, type="ADDED", cpu="1", rejected=None, labels=None, uid=None, owner=None, **spec):
         spec["containers"] = [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]
         condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": rejected}
         status = {"phase": "Running" if "nodeName" in spec else "Pending", "conditions": [condition] * bool(rejected)}
-        self.add(seconds, type, "Pod", name, "default", labels, uid, spec=spec, status=status)
+        self.add(seconds, type, "Pod", name, "default", labels, uid, owner, spec=spec, status=status)
 
     def waiting_pod(self, seconds, name, message=NO_ROOM, **options):
         self.pod(seconds, name, **options)

@@ -56,3 +56,25 @@ def marked_up_recording():
     recording.node(20, node, "MODIFIED")
     recording.waiting_pod(12, "other", f"{MARKUP}\x1b[2J", cpu="100")
     return recording
+
+
+def shop_recording():
+    """Three workloads wait for three causes. Room comes for the replicas of `api` at 300 s, and never for the rest."""
+    recording = Recording()
+    recording.node(0.1, "n1")
+    recording.node(0.1, "n2")
+    recording.pod(0.2, "hog-1", cpu="4", nodeName="n1")
+    recording.pod(0.2, "hog-2", cpu="3", nodeName="n2")
+    recording.waiting_pod(
+        10,
+        "typo",
+        "0/2 nodes are available: 2 node(s) didn't match Pod's node affinity/selector.",
+        nodeSelector={"pool": "none"},
+    )
+    for number in range(2):
+        replica = {"cpu": "2", "owner": "StatefulSet/api"}
+        recording.waiting_pod(20 + number, f"api-{number}", "0/2 nodes are available: 2 Insufficient cpu.", **replica)
+        recording.pod(301 + number, f"api-{number}", "MODIFIED", nodeName="n1", **replica)
+    recording.pod(300, "hog-1", "DELETED", cpu="4", nodeName="n1")
+    recording.waiting_pod(30, "vetoed", "0/2 nodes are available: 2 not on a Friday.", cpu="100m")
+    return recording

@@ -1,55 +1,65 @@
 const SNAP_PIXELS = 6;
 const tracks = byId("tracks");
-const rows = [...byId("entries").querySelectorAll("button")];
 
 let scale = makeScale(true);
 let now = START;
 let current = -1; // the last entry that the cursor has passed; several can share one time
 let shownFrame = null;
 
-const lastPassed = (test) => entries.findLast((entry, index) => index <= current && test(entry));
-const age = (entry) => `· ${now - entry.at < SECOND ? "just now" : `${duration(now - entry.at)} earlier`}`;
+// A summary of omitted moments stands in for any of their sorts, since one of them may be the last.
+const lastPassed = (...topics) =>
+  entries.findLast((entry, index) => index <= current && topics.some((topic) => topic === entry.topic || entry.omits?.[topic]));
 
-function showSaid() {
-  const entry = lastPassed(({ topic }) => topic === "rejected" || topic === "bound");
-  fill(byId("said-at"), entry && age(entry));
-  if (!entry) return fill(byId("said"), make("p", "quiet", "It has said nothing so far."));
-  const [, lead, message] = entry.text.match(/^(.*?)(?:: (.*))?$/s);
-  fill(byId("said"), make("p", "lead", lead), message && make("blockquote", "", message));
+function age(entry) {
+  if (!entry || entry.omits) return "";
+  if (entry.earlier) return `· before ${clock(entry.at)}`;
+  return `· ${now - entry.at < SECOND ? "just now" : `${duration(now - entry.at)} earlier`}`;
 }
 
-const breakable = (path) => path.split(/(?<=\.)/).flatMap((part) => [part, make("wbr", "")]);
+const omittedView = (entry) => [make("p", "lead", entry.text), omittedLink(entry)].filter(Boolean);
 
-function diffLines({ path, before, after }) {
-  const line = (side, sign, value) => value !== null && make("li", side, `${sign}\u00a0`, breakable(`${path}: `), make("b", "", value));
-  return before === null && after === null ? make("li", "quiet", path) : [line("before", "−", before), line("after", "+", after)];
+function showSaid() {
+  const entry = lastPassed("rejected", "bound");
+  fill(byId("said-at"), age(entry));
+  if (!entry) return fill(byId("said"), make("p", "quiet", `Nothing${timeline.pod ? " about this pod" : ""} since ${clock(START)}.`));
+  if (entry.omits) return fill(byId("said"), omittedView(entry));
+  const [, lead, message] = entry.text.match(/^(.*?)(?:: (.*))?$/s);
+  fill(byId("said"), make("p", "lead", linked(lead, entry.at)), message && make("blockquote", "", message));
 }
 
 function showChange() {
-  const entry = lastPassed(({ topic }) => topic === "change");
-  fill(byId("changed-at"), entry && age(entry));
-  if (!entry) return fill(byId("change"), make("p", "quiet", "Nothing has changed so far."));
+  const entry = lastPassed("change");
+  fill(byId("changed-at"), age(entry));
+  if (!entry) return fill(byId("change"), make("p", "quiet", `None that is listed here since ${clock(START)}.`));
+  if (entry.omits) return fill(byId("change"), omittedView(entry));
   fill(
     byId("change"),
-    make("p", "lead", entry.text, " ", entry.cause && make("span", "tag warning", "the cause")),
+    make("p", "lead", linked(entry.text, entry.at), " ", entry.cause && make("span", "tag warning", "the cause")),
     entry.actor && make("p", "quiet", `by ${entry.actor}`),
-    make("ul", "diff", (entry.diff ?? []).flatMap(diffLines)),
+    diffView(entry),
   );
 }
 
+function momentText(entry) {
+  if (!entry) return "";
+  if (entry.earlier) return `Earlier: ${entry.text}`;
+  const last = entry.until ? micros(entry.until) : entry.at;
+  return now - last >= SECOND ? `${duration(now - last)} after: ${entry.text}` : entry.text;
+}
+
 function show() {
-  const entry = entries[current];
-  const moment = !entry ? "" : now > entry.at ? `${duration(now - entry.at)} after: ${entry.text}` : entry.text;
+  const moment = momentText(entries[current]);
   place(byId("cursor"), scale, now);
   fill(byId("clock"), clock(now, 12));
   fill(byId("moment"), moment);
   tracks.setAttribute("aria-valuenow", Math.round((now - START) / SECOND));
   tracks.setAttribute("aria-valuetext", printable(`${clock(now)}. ${moment}`));
   rows.forEach((row, index) => (row.ariaCurrent = index === current ? "step" : null));
-  const frame = frames.findLast(({ at }) => at <= now);
-  if (frame !== shownFrame) showVerdicts((shownFrame = frame));
+  if (frameAt(now) !== shownFrame) showVerdicts((shownFrame = frameAt(now)));
+  byId("verdicts").classList.toggle("fault", isFaultAt(now));
   showSaid();
   showChange();
+  updateLinks();
 }
 
 function moveTo(time) {
@@ -67,6 +77,10 @@ function select(index) {
 
 const later = () => select(current + 1);
 const earlier = () => select(now > entries[current]?.at ? current : current - 1);
+const thenKept = (move) => (argument) => {
+  move(argument);
+  keepInAddress();
+};
 
 function follow(pointer) {
   const { left, width } = tracks.getBoundingClientRect();
@@ -83,9 +97,10 @@ tracks.onpointerdown = (pointer) => {
   else follow(pointer);
 };
 tracks.onpointermove = (pointer) => tracks.hasPointerCapture(pointer.pointerId) && follow(pointer);
+tracks.onpointerup = keepInAddress;
 
 document.onkeydown = (key) => {
-  if (key.target === byId("find") || key.altKey || key.ctrlKey || key.metaKey) return;
+  if (key.target.matches("select, input:not([type=checkbox])") || key.altKey || key.ctrlKey || key.metaKey) return;
   const action = {
     ArrowLeft: key.shiftKey ? () => moveTo(now - SECOND) : earlier,
     ArrowRight: key.shiftKey ? () => moveTo(now + SECOND) : later,
@@ -94,28 +109,35 @@ document.onkeydown = (key) => {
   }[key.key];
   if (!action) return;
   key.preventDefault();
-  action();
+  thenKept(action)();
 };
 
 function redraw() {
   scale = makeScale(byId("compress").checked);
   drawLanes(scale);
+  drawLegend();
   show();
 }
 
-byId("previous").onclick = earlier;
-byId("next").onclick = later;
+byId("previous").onclick = thenKept(earlier);
+byId("next").onclick = thenKept(later);
 byId("compress").onchange = redraw;
 byId("find").oninput = () => showVerdicts(shownFrame);
-rows.forEach((row, index) => {
-  row.onclick = () => {
-    select(index);
-    tracks.closest(".card").scrollIntoView({ block: "nearest" });
-  };
-});
 window.onresize = redraw;
+setUpEntries(thenKept(select));
+for (const element of document.querySelectorAll(".linked")) {
+  fill(element, linked(element.textContent, element.dataset.at && micros(element.dataset.at)));
+}
+for (const button of document.querySelectorAll("[data-moment]")) {
+  button.onclick = () => {
+    thenKept(moveTo)(micros(button.dataset.moment));
+    tracks.closest(".card").scrollIntoView();
+  };
+}
 
 tracks.setAttribute("aria-valuemax", Math.round((END - START) / SECOND));
 redraw();
+const asked = micros(document.body.dataset.at || (new URL(location.href).searchParams.get("at") ?? ""));
 const opening = entries.findIndex((entry) => entry.topic === "finding" && entry.finding === timeline.finding?.id);
-select(opening < 0 ? entries.length : opening);
+if (asked) moveTo(asked);
+else select(opening < 0 ? entries.length : opening);

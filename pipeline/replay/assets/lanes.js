@@ -70,6 +70,7 @@ function plot(lane, scale, width) {
 // What the scheduler said goes in its own lane, whichever pod it was about.
 function laneOf(entry) {
   const ofKind = (kind) => timeline.lanes.find((lane) => lane.kind === kind);
+  if (entry.earlier) return undefined;
   if (["rejected", "bound", "scheduler"].includes(entry.topic)) return ofKind("scheduler");
   if (entry.topic === "gap") return ofKind("recorder");
   if (entry.topic === "verdict" || entry.topic === "resolved") return undefined;
@@ -77,7 +78,8 @@ function laneOf(entry) {
 }
 
 function mark(entry, index, scale) {
-  const element = place(make("i", `mark ${entry.topic}${entry.cause ? " cause" : ""}`, MARKS[entry.topic]), scale, entry.at);
+  const element = make("i", `mark ${entry.topic}${entry.cause ? " cause" : ""}`, MARKS[entry.topic]);
+  place(element, scale, entry.at, entry.until && micros(entry.until));
   element.title = printable(entry.text);
   element.dataset.entry = index;
   return element;
@@ -86,7 +88,7 @@ function mark(entry, index, scale) {
 function drawLanes(scale) {
   const labels = timeline.lanes.map((lane) => {
     const named = lane.kind !== "other" && lane.subject.includes("/");
-    const label = make("div", lane.kind, named && make("span", "", lane.kind), make("b", "", lane.label));
+    const label = make("div", lane.kind, named && make("span", "", lane.kind), make("b", "", ["pod", "node", "cause"].includes(lane.kind) ? linked(lane.label) : lane.label));
     label.title = printable(lane.label);
     return label;
   });

@@ -17,7 +17,7 @@ function duration(length) {
 // Maps a time to a share of the width, and back. A cause takes milliseconds and its effect minutes, so when
 // compressed, the stretch between two moments gets room by a root of its length.
 function makeScale(compressed) {
-  const knots = [...new Set([START, ...entries.map((entry) => entry.at), END])];
+  const knots = [...new Set([START, ...entries.flatMap(({ at, until }) => (until ? [at, micros(until)] : at)), END])].sort((a, b) => a - b);
   const power = !compressed ? 1 : knots.length > 40 ? 0.75 : 0.4; // or a burst of moments would take all the room
   const room = [0];
   for (let i = 1; i < knots.length; i++) room.push(room[i - 1] + (knots[i] - knots[i - 1]) ** power);

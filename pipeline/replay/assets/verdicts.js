@@ -4,6 +4,15 @@ const ORDER = ["fits", "unknown", "no-fit"];
 const WORDS = { fits: "fits", unknown: "unknown", "no-fit": "no fit" };
 const inLanes = new Set(timeline.lanes.map((lane) => lane.label));
 
+const FAULTS = ["missed", "wrong"];
+const frameAt = (time) => frames.findLast(({ at }) => at <= time);
+
+// A pod that fits is no good news while it is left waiting, or where it was placed wrongly.
+function isFaultAt(time) {
+  const spans = timeline.lanes.find((lane) => lane.subject === `Pod/${timeline.pod}`)?.spans ?? [];
+  return FAULTS.includes(spans.findLast(({ since }) => micros(since) <= time)?.state);
+}
+
 // A frame holds only what changed, so the frames up to it are laid over one another.
 function answersAt(frame) {
   const answers = new Map();
@@ -21,7 +30,7 @@ function answersAt(frame) {
 // By verdict and the plugins that object; within that, by the exact reasons. The nearest misses come first.
 function grouped(answers, wanted) {
   const groups = new Map();
-  const names = [...answers.keys()].filter((name) => name.includes(wanted));
+  const names = [...answers.keys()].filter((name) => name.toLowerCase().includes(wanted));
   for (const name of names.sort((a, b) => inLanes.has(b) - inLanes.has(a))) {
     const { verdict, plugins, key, reasons } = answers.get(name);
     const id = `${verdict} ${plugins}`;
@@ -53,8 +62,8 @@ function fewOf(items, count, render, noun = "") {
 }
 
 function variantView({ names, reasons }) {
-  const name = (text) => make("b", "", text === names.at(-1) ? text : `${text}, `);
-  const reason = ({ message, fix }) => make("li", "", message, fix && make("span", "quiet", ` (to fit: ${fix})`));
+  const name = (text) => make("b", "", linkTo(text), text !== names.at(-1) && ", ");
+  const reason = ({ message, fix }) => make("li", "", linked(message), fix && make("span", "quiet", ` (to fit: ${fix})`));
   return make("div", "answer", make("p", "", fewOf(names, 4, name)), make("ul", "", reasons.map(reason)));
 }
 
@@ -64,17 +73,27 @@ function groupView(group) {
   return make("div", `group ${group.verdict}`, title, fewOf([...group.variants.values()], 2, variantView, "other wording"));
 }
 
+function unjudgedView(frame) {
+  const next = frames[frames.indexOf(frame) + 1];
+  const until = next?.at ?? END;
+  const button = next && make("button", "more", "Go to the next judged moment");
+  if (button) button.onclick = () => thenKept(moveTo)(until);
+  const why = `The changes from ${clock(frame.at, 12)} to ${clock(until, 12)} came too fast to be judged one by one.`;
+  return [make("p", "quiet", why), make("p", "", button, " ", stretchLink("Judge this stretch", frame.at, until, frame.at))];
+}
+
 function showVerdicts(frame) {
-  const answers = frame ? answersAt(frame) : new Map();
-  const wanted = byId("find").value.trim();
+  const answers = frame && !frame.unjudged ? answersAt(frame) : new Map();
+  const wanted = byId("find").value.trim().toLowerCase();
   const groups = grouped(answers, wanted);
   byId("find").hidden = answers.size < 8 && !wanted;
-  fill(byId("judged-at"), frame && `· as of ${clock(frame.at)}`);
+  fill(byId("judged-at"), frame && frame.at > START && `· since ${clock(frame.at)}`);
   fill(
     byId("verdicts"),
-    make("p", `lead ${frame?.verdict ?? ""}`, frame?.headline ?? "Nothing is known yet"),
+    make("p", `lead ${frame?.verdict ?? ""}`, linked(frame?.headline ?? "Nothing is known yet")),
+    frame?.unjudged && unjudgedView(frame),
     (frame?.notes ?? []).map((note) => make("p", "quiet", note)),
     fewOf(groups, 12, groupView, "other group"),
-    wanted && !groups.length && make("p", "quiet", `No ${NOUN} has that in its name.`),
+    wanted && answers.size && !groups.length && make("p", "quiet", `No ${NOUN} has that in its name.`),
   );
 }
