@@ -63,5 +63,5 @@ def _syntax_error_in(query: str) -> Position | None:
     offset = json.loads(parsed).get("position") if parsed.startswith('{"error":true') else None
     if offset is None:
         return None
-    before = query[: int(offset)].split("\n")
+    before = query.encode()[: int(offset)].decode(errors="ignore").split("\n")  # the offset is in bytes
     return Position(len(before), len(before[-1]) + 1, query.split("\n")[len(before) - 1].rstrip("\r"))
