@@ -16,9 +16,11 @@ _SPARE_TERMS = 64
 def own_reading(pod: Pod) -> Hashable:
     """What the pod's own rules, and the policy engines, make of its labels."""
     rules, labels = pod.rules, pod.labels
-    selects_itself = tuple(matches(each.selector, labels) for each in (*rules.affinity, *rules.spread))
+    selectors = [term.selector for term in rules.affinity] + [spread.selector for spread in rules.spread]
+    selects_itself = tuple(matches(selector, labels) for selector in selectors)
     merged = tuple(labels.get(key) for each in rules.spread for key in each.match_label_keys)
-    return pod.namespace, selects_itself, merged, named_policy(pod)
+    policy = named_policy(pod)
+    return pod.namespace, selects_itself, merged, (policy[0].kind, policy[1]) if policy else None
 
 
 def may_select(term: PodTerm, pod: Pod) -> bool:
