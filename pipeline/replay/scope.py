@@ -157,7 +157,7 @@ def workload_scope(history: History, cluster: str, key: str, since: int | None, 
     last = max(start, versions[-1].time)
     wanted = versions[0].time - _LEAD_IN, last + _TAIL if versions[-1].type == DELETED else end
     scope = TimelineScope(cluster=cluster, workload=f"{kind}/{key}")
-    return _with_window(history, scope, wanted, (last - _LEAD_IN, last), since, until)
+    return _with_window(history, scope, wanted, (last - _LEAD_IN, last), since, until, None)
 
 
 def cluster_scope(

@@ -119,7 +119,7 @@ def _pod_change(old: Pod, new: Pod | None) -> tuple[str, str]:
         return "changed its tolerations", "tolerations"
     if new.footprint is not old.footprint:
         return "changed its requests", f"{whose}resized"
-    return "changed its spec", "updated"
+    return "changed its status" if new.rules is old.rules else "changed its spec", "updated"
 
 
 def _node_change(old: Node, new: Node) -> tuple[str, str]:
