@@ -56,7 +56,8 @@ class StuckVolume(LastingFault[EpisodeMemory]):
         assert claim
         node, (namespace, _, name) = claim.selected_node, claim.key.partition("/")
         deletion = next((each for each in context.change_log.newest_first("Node") if each.key == node), None)
-        if deletion is None and "Node" in context.visibility.partial:  # it may exist, and not have changed
+        # It may exist unseen: a log that starts mid-life lacks quiet nodes, and an audit policy may leave out all.
+        if deletion is None and ("Node" in context.visibility.partial or not self.state.nodes):
             return
         evidence = [
             (episode.since, f"The claim {claim.key} is unbound, and its selected node is {node}."),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from streams.events import CONFIG, EVERY_KIND, GAP, LIST_END, PARTIAL, RESUMED, Event, Gap, with_payload
-from streams.kinds.registry import WATCHED_KINDS
+from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.settings import Config
 
 VISIBILITY_MARKS = frozenset({GAP, LIST_END, PARTIAL, RESUMED})
@@ -63,7 +63,7 @@ class Interruptions:
 
     def _interrupted(self) -> dict[str, Gap]:
         gaps = {kind: gap for kind, gap in self.pending.items() if kind in self._visible}
-        if len(gaps) == len(WATCHED_KINDS) and len(set(gaps.values())) == 1:
+        if gaps.keys() >= {*self._visible, *REQUIRED_KINDS} and len(set(gaps.values())) == 1:
             return {EVERY_KIND: gaps["Pod"]}
         return gaps
 
