@@ -213,6 +213,8 @@ class Story:
         def is_over(plant):
             return self._is_reported(key_of(plant.waiter)) or not is_pending(plant.waiter)
 
+        # The backlog may have ended with these pods. An attempt reported after the change looks like a requeue.
+        time.sleep(3)
         self._tell("misses are planted")
         since = now()
         for plant in prepared:
