@@ -108,10 +108,13 @@ def test_an_ephemeral_claim_and_a_list_of_zones_still_bind():
         api_object("PersistentVolume", "disk", metadata={"labels": {zone: "a__c"}}, spec={}),
         api_object("PersistentVolumeClaim", "db-scratch", "default", metadata=metadata, spec={"volumeName": "disk"}),
         pod("db", volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {}}}]),
+        api_object("PersistentVolumeClaim", "data", "default", metadata=metadata, spec={"volumeName": "disk"}),
+        pod("zonal", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
         pod("novel", acmeField=1),
     )
     assert same_verdicts(story.events) == {
-        "default/db": {"a": "fits", "b": "no-fit", "c": "fits"},
+        "default/db": dict.fromkeys("abc", "fits"),  # VolumeZone does not look at ephemeral volumes
+        "default/zonal": {"a": "fits", "b": "no-fit", "c": "fits"},
         "default/novel": dict.fromkeys("abc", "unknown"),
     }
 
@@ -130,7 +133,7 @@ def test_no_text_of_the_users_is_left_wherever_it_stood(tmp_path):
     }
     ports = [{"name": "acme", "hostPort": 80, "hostIP": "10.99.1.2", "protocol": "acme"}]
     requests = {"cpu": "1", "acme.com/gpu": "0", "acme.kubernetes.io/acme": "0", "hugepages-acme": "0"}
-    container = {"name": "acme", "image": "acme/app", "ports": ports, "resources": {"requests": requests}, "acme": 1}
+    container = {"name": "acme", "image": "acme/app", "ports": ports, "resources": {"requests": requests}}
     volumes = [
         {"name": "acme", "rbd": {"image": "acme", "monitors": ["10.99.1.3"]}},
         {"name": "x", "secret": {"secretName": "acme"}},
@@ -145,7 +148,7 @@ def test_no_text_of_the_users_is_left_wherever_it_stood(tmp_path):
         return made
 
     def host(**more):
-        made = node("acme-node", labels=labels, providerID="acme", **more)
+        made = node("acme-node", labels=labels, providerID="acme", acme=1, **more)
         made["status"] |= {"addresses": [{"address": "10.99.1.5"}], "nodeInfo": {"kubeletVersion": "v1.34.3-acme"}}
         return made
 
