@@ -22,12 +22,16 @@ class VerdictBudget:
         self._since = since
         self._length = max(1, until - since)
         self._spent = 0
+        self._is_used_up = False
 
     def spend(self, cost: int) -> None:
         self._spent += cost
 
-    def left(self, time: int) -> float:
-        return self._allowance * (1 + 2 * (time - self._since) / self._length) / 3 - self._spent
+    def allows(self, time: int) -> bool:
+        """Once used up, it first saves a tenth, so that a page has a few unjudged stretches and not hundreds."""
+        left = self._allowance * (1 + 2 * (time - self._since) / self._length) / 3 - self._spent
+        self._is_used_up = left <= (self._allowance / 10 if self._is_used_up else 0)
+        return not self._is_used_up
 
 
 @dataclass(frozen=True)

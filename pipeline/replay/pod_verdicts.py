@@ -165,7 +165,7 @@ class PodVerdicts(VerdictRecorder):
     def see_change(self, change: Change) -> bool:
         pod, is_own = self._pod(), (change.kind, change.key) == ("Pod", self._key)
         is_turning_point = is_own and (pod is None or bool(pod.node) or change.old is None)
-        if not self.is_behind or not (is_turning_point or self.budget.left(change.time) > 0):
+        if not self.is_behind or not (is_turning_point or self.budget.allows(change.time)):
             return False
         # After changes that were not judged, this one cannot be blamed for the difference.
         is_to_blame = not self.frames.evaluations[-1].is_unjudged

@@ -73,7 +73,7 @@ class VerdictRecorder(ABC):
         """Called when time is about to move on from `time`."""
         if not self.is_behind:
             return
-        if is_needed or self.budget.left(time) > 0:
+        if is_needed or self.budget.allows(time):
             self.evaluate(time)
         else:
             self.unchecked += 1

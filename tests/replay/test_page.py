@@ -82,7 +82,10 @@ def test_the_keys_reach_every_moment(opened, history):
 def test_the_true_scale_is_one_click_away(opened, history):
     with opened(history, MISS) as page:
         page.uncheck("#compress")
-        share = page.locator("#tracks .span.missed").bounding_box()["width"] / page.locator("#tracks").bounding_box()["width"]
+        share = (
+            page.locator("#tracks .span.missed").bounding_box()["width"]
+            / page.locator("#tracks").bounding_box()["width"]
+        )
         assert share == pytest.approx(323 / 340, abs=0.01)
 
 
