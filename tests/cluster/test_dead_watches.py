@@ -49,11 +49,14 @@ async def test_a_binding_that_a_dead_watch_hides_raises_no_alarm(plane, relay):
         joined = await seen.next(ADDED, "Node", "new")
         await seen.until(lambda: seen.events[-1].time > joined.time + (QUICK.grace_seconds + 2) * SECOND)
     assert plane.get(manifests.pod("waiter"))["spec"]["nodeName"] == "new"
+    # The scheduler's Event tells of the binding too. It is left out, so that only the ticks stand in the way.
+    without_events = [event for event in seen.events if (event.type, event.kind) != (ADDED, "Event")]
     assert not fold(seen.events).take_findings()
+    assert not fold(without_events).take_findings()
 
     unwarned = [
         msgspec.structs.replace(event, object=msgspec.Raw(b"{}")) if event.type == TICK else event
-        for event in seen.events
+        for event in without_events
         if (event.type, event.kind) != (GAP, "Pod")
     ]
     assert [finding.kind for finding in fold(unwarned).take_findings()] == ["requeue-miss"]
@@ -114,7 +117,7 @@ async def test_a_restart_of_the_api_server_is_a_gap(plane):
         await asyncio.to_thread(plane.start_api_server)
         plane.create(manifests.pod("after", **IDLE))
         await seen.sees_all()
-        await seen.until(lambda: seen.find(ADDED, "Pod", "after") or seen.find(LISTED, MODIFIED, "Pod", "after"))
+        await seen.until(lambda: seen.find(ADDED, "Pod", "after") or seen.find(LISTED, "Pod", "after"))
     for kind in WATCHED_KINDS:
         gaps = seen.find(GAP, kind)
         assert payload(gaps[0])["reason"] == "disconnected"

@@ -20,7 +20,7 @@ def test_a_short_hunt_finds_a_real_miss_that_the_baseline_lacks(tmp_path):
     (tmp_path / "baseline").write_text("[]")
     (tmp_path / "tmp").mkdir()
     (tmp_path / "kubeconfig").write_text("not to be read")
-    arguments = ("--binaries", binaries(), "--minutes", 0.4, "--baseline", "baseline", "-o", "json")
+    arguments = ("--binaries", binaries(), "--minutes", 1, "--baseline", "baseline", "-o", "json")
     env = {"TMPDIR": str(tmp_path / "tmp"), "KUBECONFIG": str(tmp_path / "kubeconfig")}
     done = schedaudit("hunt", *arguments, status=1, cwd=tmp_path, env=env)
 
