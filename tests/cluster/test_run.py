@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import resource
 import signal
 import time
@@ -66,7 +67,7 @@ def test_reports_a_real_miss_once_across_a_sigkill(plane, tmp_path):
 def test_reports_the_leftover_label_of_a_policy_whose_crd_came_later(plane, tmp_path):
     plane.add_node("hot", {"pool": "tas"})
     with run(plane, tmp_path, "-o", "csv", "--grace", "3s", "--status-every", "1s") as running:
-        running.says("TASPolicy: not served")
+        running.until(lambda: re.search(r"TASPolicy[\w, ]*: not served", running.stderr))
         plane.install_tas_crd()
         policy = plane.create(manifests.tas_policy("cool", "heat"))
         plane.patch("/api/v1/nodes/hot", {"metadata": {"labels": {"cool": "violating"}}})
