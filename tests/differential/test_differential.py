@@ -8,8 +8,8 @@ from tests.support.kubernetes_binaries import DEFAULT_VERSION
 
 pytestmark = pytest.mark.control_plane
 
-# The scheduler never sees a pod that has a node name, and the other two are not its own.
-NOT_ASKED = {"NodeName", "PolicyExtender", "Unmodelled"}
+# The scheduler never sees a pod that has a node name, 1.34 lacks the second filter, and the others are not its own.
+NOT_ASKED = {"NodeName", "NodeDeclaredFeatures", "PolicyExtender", "Unmodelled", "UnmodelledNeighbour"}
 
 
 @pytest.fixture(scope="module")
