@@ -31,4 +31,6 @@ def take_then_fail(reader, batch):
 
 
 PartitionReader.take = take_then_fail
+if FAULT == "kill after one cluster's commit":
+    PartitionReader.commit_due = False  # or the others might commit first
 sys.exit(main())
