@@ -61,11 +61,14 @@ class SchedulerQueue(Struct):
     passed: dict[int, int] = {}  # by priority: the latest time at which a pod joined that has since been decided
     writes: list[_Write] = []  # too recent to count, since an earlier decision's write may still follow
     untried: dict[str, tuple[int, int]] = {}  # by pod: since when, and its priority; oldest first
+    passed_new: dict[int, int] = {}  # as `passed`, for first attempts alone
 
     def count_writes(self, until: int) -> None:
         while self.writes and self.writes[0].time <= until:
             write = self.writes.pop(0)
             self.passed[write.priority] = max(self.passed.get(write.priority, 0), write.joined)
+            if write.latency is not None:
+                self.passed_new[write.priority] = max(self.passed_new.get(write.priority, 0), write.joined)
             self.drained = max(self.drained, write.ready)
             if write.latency is not None and write.latency > _PROMPT:
                 self.prompt = []
@@ -143,6 +146,11 @@ class QueuePosition:
         """Whether a pod has been decided that would have queued behind this one, had this one been queued by `due`."""
         mine = self._pod.rules.priority
         return any(joined >= due for priority, joined in self.queue.passed.items() if priority <= mine)
+
+    def is_overtaken_by_new(self, due: int) -> bool:
+        """The same for new pods. A rejected one may have joined long before the rate limiter let its rejection out."""
+        mine = self._pod.rules.priority
+        return any(joined >= due for priority, joined in self.queue.passed_new.items() if priority <= mine)
 
     def was_idle(self, due: int) -> bool:
         """Whether the scheduler has had nothing to do at some time from `due` on. One that is down looks the same."""

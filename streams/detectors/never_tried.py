@@ -105,7 +105,7 @@ class NeverTried(Detector[Memory]):
         if not was_scheduler_up(context, pod, context.now - _WATCH_DELAY):
             return soon
         due = start + _WATCH_DELAY
-        if position.is_overtaken(due) or position.answered_promptly(due):
+        if position.is_overtaken_by_new(due) or position.answered_promptly(due):
             progress = "The scheduler has meanwhile decided newer pods, so this one is not waiting for its turn."
             context.queues.note_tried(context.setup, pod)  # it is in no queue, so it holds up no other pod
         elif position.is_silent_for(_LONGEST_ATTEMPT):

@@ -105,3 +105,17 @@ def test_a_year_between_two_files_is_crossed_in_few_steps(monkeypatch):
     play.now += 365 * 24 * 60 * MINUTE
     play.wait(1)
     assert 0 < len(steps) < 500
+
+
+def test_an_older_pod_whose_rejection_was_written_late_has_not_overtaken_it():
+    older = pod("older").requests(cpu=9)
+    play = started().put(older).wait(1).put(WEB)
+    burst = [pod(f"urgent-{number}").spec(priority=5) for number in range(100)]
+    play.put(*burst)
+
+    def bind_one():
+        play.bind(burst.pop(), "n1")
+
+    play.wait(20, bind_one).put(older.rejected()).wait(30, bind_one)
+    play.put(older.rejected("1 Insufficient cpu, 1 Too many pods")).wait(30, bind_one)
+    assert [each.pod for each in play.findings("never-tried")] == []
