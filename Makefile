@@ -10,7 +10,7 @@ demo: .venv/installed
 # Most tests wait on a real server, so more workers than cores is quicker.
 test: .venv/installed-dev
 	@tests/install-tools
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
