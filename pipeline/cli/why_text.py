@@ -1,10 +1,8 @@
 """Prints explanations. The table form leads with the diagnosis, and then groups the nodes by reason."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from textwrap import indent
 
-from pipeline.output.formats import Format, json_text, print_rows
+from pipeline.output.formats import Format, print_json_array, print_rows
 from pipeline.output.tables import print_paragraph, print_table
 from pipeline.wording import counted
 from streams.fit.filter import name_some
@@ -21,11 +19,7 @@ def print_explanations(explanations: Iterable[Explanation], output: Format) -> N
     if output == Format.CSV:
         print_rows(_CSV_COLUMNS, (row for each in explanations for row in _csv_rows(each)), output)
     elif output == Format.JSON:
-        opening = "["
-        for explanation in explanations:
-            sys.stdout.write(f"{opening}\n{indent(json_text(explanation, indent=0), '  ')}")
-            opening = ","
-        print("[]" if opening == "[" else "\n]")
+        print_json_array(explanations)
     else:
         _print_table_forms(explanations)
 

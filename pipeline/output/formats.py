@@ -16,7 +16,16 @@ from pipeline.output.tables import cell_text, print_table
 from pipeline.terminal import printable
 from streams.findings import Finding
 
-__all__ = ["Format", "csv_line", "json_text", "print_finding", "print_findings", "print_json", "print_rows"]
+__all__ = [
+    "Format",
+    "csv_line",
+    "json_text",
+    "print_finding",
+    "print_findings",
+    "print_json",
+    "print_json_array",
+    "print_rows",
+]
 
 TABLE_ROWS = 10_000
 # JSON already escapes the other control characters.
@@ -42,14 +51,19 @@ def print_json(value: Any) -> None:
     print(json_text(value))
 
 
+def print_json_array(values: Iterable[Any]) -> None:
+    """One value a line, each as it comes."""
+    opening = "["
+    for value in values:
+        sys.stdout.write(f"{opening}\n  {json_text(value, indent=0)}")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Format) -> None:
     """JSON and CSV are streamed. A table needs its rows at hand, so it shows only the first TABLE_ROWS."""
     if format == Format.JSON:
-        opening = "["
-        for row in rows:
-            sys.stdout.write(f"{opening}\n  {json_text(dict(zip(columns, row, strict=True)), indent=0)}")
-            opening = ","
-        print("[]" if opening == "[" else "\n]")
+        print_json_array(dict(zip(columns, row, strict=True)) for row in rows)
     elif format == Format.CSV:
         sys.stdout.write(csv_line(columns))
         sys.stdout.writelines(map(csv_line, rows))

@@ -10,6 +10,7 @@ from pipeline.replay.timeline import FieldChange
 from streams.kinds.fields import project
 from streams.kinds.pod_fields import SPEC_FIELDS
 from streams.kinds.registry import WATCHED_KINDS
+from streams.wording import truncated
 
 MAX_CHANGES = 12
 MAX_VALUE_LENGTH = 300
@@ -108,7 +109,7 @@ def _changes(path: str, before: Any, after: Any) -> Iterator[FieldChange]:
 
 def _short(value: Any) -> str:
     text = value if isinstance(value, str) and value else _flow(value)
-    return text if len(text) <= MAX_VALUE_LENGTH else text[: MAX_VALUE_LENGTH - 1] + "…"
+    return truncated(text, MAX_VALUE_LENGTH)
 
 
 def _flow(value: Any) -> str:

@@ -12,12 +12,12 @@ from streams.fit.filter import name_some
 from streams.fit.inter_pod_affinity import InterPodAffinity
 from streams.fit.node_affinity import NodeAffinity
 from streams.fit.node_resources_fit import NodeResourcesFit
-from streams.fit.node_unschedulable import NodeUnschedulable
+from streams.fit.node_unschedulable import CORDON_TAINT, NodeUnschedulable
 from streams.fit.node_volume_limits import NodeVolumeLimits
 from streams.fit.pod_topology_spread import PodTopologySpread
 from streams.fit.taint_toleration import TaintToleration
 from streams.fit.volume_binding import VolumeBinding
-from streams.kinds.node import Node
+from streams.kinds.node import HOSTNAME, Node
 from streams.kinds.pod import Pod
 from streams.policy import ENGINES, enforced_policy
 from streams.quantity import format_amount
@@ -25,8 +25,6 @@ from streams.selectors import Requirement
 from streams.simulation import Simulation
 from streams.simulation import pods as edit
 from streams.simulation.nodes import (
-    CORDON_TAINT,
-    HOSTNAME,
     add_node_like,
     belongs_to_its_node,
     is_lifecycle_taint,

@@ -22,7 +22,6 @@ from streams.fit.shape import shape_key
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.pod import Pod
 from streams.missing_input import missing_input
-from streams.simulation import Simulation
 from streams.simulation.nodes import belongs_to_its_node, pods_on
 from streams.simulation.placing import first_fitting_node
 from streams.simulation.pods import with_spec
@@ -120,8 +119,7 @@ class Diagnoser:
             return Diagnosis(f"is gated until Kueue admits it. {found.text}", found.remedies)
         gates = name_some(pod.rules.gates)
         text = f"is not tried until the controller that set its scheduling gate {gates} removes it."
-        simulation = Simulation(self._state, self._context.setup)
-        if first_fitting_node(simulation.subject(with_spec(pod, schedulingGates=None))):
+        if first_fitting_node(Subject(with_spec(pod, schedulingGates=None), self._state, self._context.setup)):
             return Diagnosis(text, (Remedy(f"Remove the scheduling gate {gates}", 1),))
         return Diagnosis(f"{text} It would then fit no node.")
 

@@ -4,7 +4,7 @@ from streams.fit.filter import Filter
 from streams.kinds.node import Node, Taint
 from streams.verdicts import Reason
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 class NodeUnschedulable(Filter[Taint]):
@@ -13,7 +13,7 @@ class NodeUnschedulable(Filter[Taint]):
     static = True
 
     def obstacles(self, node: Node) -> tuple[Taint, ...]:
-        return (_CORDON,) if node.unschedulable and not self.pod.rules.tolerates(_CORDON) else ()
+        return (CORDON_TAINT,) if node.unschedulable and not self.pod.rules.tolerates(CORDON_TAINT) else ()
 
     def describe(self, obstacle: Taint, node: Node) -> Reason:
         return Reason(self.name, "is cordoned", "uncordon the node")

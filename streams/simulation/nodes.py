@@ -1,12 +1,13 @@
 """What can be done to a node in a simulation."""
 
 from itertools import count
-from typing import Final, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from streams.kinds.node import Node, Taint
+from streams.fit.node_unschedulable import CORDON_TAINT
+from streams.kinds.node import HOSTNAME, Node, Taint
 from streams.kinds.pod import Pod
 from streams.kinds.resource_slice import ResourceSlice, SliceSpec
 from streams.simulation.simulation import Simulation
@@ -15,8 +16,6 @@ from streams.state.cluster import NO_LOAD
 
 T = TypeVar("T")
 
-HOSTNAME: Final = "kubernetes.io/hostname"
-CORDON_TAINT: Final = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 # Kubernetes, autoscalers and node agents set these while a node starts, ails or is about to go.
 _LIFECYCLE_TAINTS = (
