@@ -4,8 +4,10 @@ A snapshot of another projection is normally dropped and its events folded again
 is all that remembers the open findings. So a field is added last and with a default, and an older snapshot decodes.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from itertools import chain, repeat
+from operator import attrgetter
 
 import msgspec
 from msgspec import Raw, Struct
@@ -24,11 +26,13 @@ from streams.policy.history import PolicyHistory
 from streams.settings import Config
 from streams.state import Change, ClusterState
 from streams.state.cluster import AnyRecord
+from streams.state.packed_pods import PackedPods, pack
 from streams.state.repeats import Repeats
 from streams.state.setup import Setup
 from streams.state.visibility import Visibility
 
-FORMAT = 1
+FORMAT = 2
+_key_of = attrgetter("key")
 
 
 class Progress(Struct):
@@ -61,7 +65,7 @@ class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
     findings: OpenFindings
     visibility: Visibility
     repeats: Repeats
-    versions: dict[str, list[str]]  # in the order of `tables`, which saves repeating every key
+    versions: dict[str, list[str]]  # in the order of `tables` and then `packed`, which saves repeating every key
     history: PolicyHistory
     journal: Journal
     leadership: Leadership
@@ -71,23 +75,26 @@ class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
     change_log: ChangeLog = msgspec.field(default_factory=ChangeLog)
     refusals: Refusals = msgspec.field(default_factory=Refusals)
     queues: SchedulerQueues = msgspec.field(default_factory=SchedulerQueues)
+    packed: PackedPods = msgspec.field(default_factory=PackedPods)  # the pods that are not in `tables`
 
 
 def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -> bytes:
     positions: dict[Shared, int] = {}
     encode = msgspec.msgpack.Encoder(enc_hook=lambda shared: positions.setdefault(shared, len(positions))).encode
-    tables, repeats = context.state.tables, context.repeats
+    repeats, (packed, other_pods) = context.repeats, pack(context.state)
+    tables = {kind: other_pods if kind == "Pod" else [*table.values()] for kind, table in context.state.tables.items()}
+    keys: dict[str, Iterable[str]] = {**context.state.tables, "Pod": chain(map(_key_of, other_pods), packed.keys())}
     body = _Body(
         context.now,
         context.errors,
         context.setup.config,
-        {kind: list(table.values()) for kind, table in tables.items()},
+        tables,
         list(context.state.recent),
         context.deadlines.timers(),
         msgspec.structs.replace(context.findings, changes=[]),
         context.visibility,
         msgspec.structs.replace(repeats, versions={}),
-        {kind: [versions.get(key, "") for key in tables[kind]] for kind, versions in repeats.versions.items()},
+        {kind: [*map(versions.get, keys[kind], repeat(""))] for kind, versions in repeats.versions.items()},
         context.history,
         context.journal,
         context.leadership,
@@ -97,6 +104,7 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
         context.change_log,
         context.refusals,
         context.queues,
+        packed,
     )
     encoded = Raw(encode(body))
     return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded, projection.VERSION))
@@ -111,10 +119,15 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
         raise ValueError(f"the snapshot has projection {envelope.projection}, not {projection.VERSION}")
     shared: Callable[..., Shared] = cache(lambda kind, position: kind.of(envelope.shared[position]))
     body = msgspec.msgpack.decode(envelope.body, type=_Body, dec_hook=shared)
-    if reread:
-        body.tables = {kind: [reread(kind, record) for record in records] for kind, records in body.tables.items()}
     state = ClusterState()
-    state.fill(body.tables)
+    for kind, records in body.tables.items():
+        for record in records:
+            state.put(kind, record.key, record)
+    body.packed.unpack_into(state)
+    if reread:
+        for kind, table in state.tables.items():
+            for record in list(table.values()):
+                state.put(kind, record.key, reread(kind, record))
     state.recent.extend(body.recent)
     body.repeats.versions = {
         kind: dict(zip(state.tables[kind], each, strict=True)) for kind, each in body.versions.items()

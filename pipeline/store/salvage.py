@@ -137,13 +137,14 @@ class Salvage:
 
     def _states(self) -> Iterator[tuple[list[StoredFile], bytes]]:
         """Each readable state, with the files that it takes to read it."""
-        chain: list[StoredFile] = []
-        state = b""
+        none: tuple[list[StoredFile], bytes] = [], b""
+        base = previous = none
         for file in self._of("state"):
-            for bases, base_state in (([], b""), (chain, state)):
+            for bases, base_state in (none, base, previous):
                 with contextlib.suppress(Damaged):
-                    state, chain = snapshots.decompress(self._folder, file, base_state), [*bases, file]
-                    yield chain, state
+                    previous = [*bases, file], snapshots.decompress(self._folder, file, base_state)
+                    base = base if bases else previous
+                    yield previous
                     break
 
 

@@ -1,6 +1,7 @@
 """Saved states of the processor. They only save time: the events give the same state again.
 
-Most of a large state is the same as in the snapshot before, so it is compressed with that one as its dictionary.
+Most of a large state is the same as in an earlier snapshot, its base, so it is compressed with that as its dictionary.
+The first release made chains of up to five bases.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,6 @@ from pipeline.store.folder import ClusterFolder
 from pipeline.store.manifest import Snapshot, StoredFile
 
 _SMALLEST_BASE = 1 << 20
-_MOST_BASES = 5  # a reader decompresses them all
 _WINDOW_LOG = 27  # the most that zstd reads unasked
 # At its quick levels zstd uses only 16 MB of a dictionary. So a larger state has a frame for each piece, whose
 # dictionary is the same stretch of the state before, with a margin for what has moved.
@@ -30,10 +30,12 @@ class SnapshotWriter:
     def write(self, state: bytes, stop: int, time: int) -> Snapshot:
         base, base_state = self._base or (None, b"")
         file = self._folder.write("state", ".zst", compress(state, base_state))
-        bases = (*base.bases, StoredFile(base.name, base.size)) if base else ()
+        bases = (StoredFile(base.name, base.size),) if base else ()
         snapshot = Snapshot(file.name, file.size, stop, time, len(state), bases, PROJECTION)
-        is_base = _SMALLEST_BASE <= len(state) < 1 << _WINDOW_LOG and len(bases) < _MOST_BASES
-        self._base = (snapshot, state) if is_base else None
+        if base is None and _SMALLEST_BASE <= len(state) < 1 << _WINDOW_LOG:
+            self._base = snapshot, state
+        elif base and file.size > base.size // 2:  # they have grown too far apart
+            self._base = None
         return snapshot
 
 

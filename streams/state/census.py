@@ -1,7 +1,6 @@
 """Counts placed pods by selector and topology domain, and keeps the counts that were asked for up to date."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from streams.kinds.namespace import Namespace
 from streams.kinds.pod import Pod
@@ -71,9 +70,6 @@ class TermTallies:
             del self._tallies[term]
             self._terms.remove(term)
 
-    def tally_of(self, term: PodTerm) -> Tally:
-        return self._tallies[term]
-
     def candidates(self, identity: Identity) -> list[tuple[PodTerm, Tally]]:
         """The terms whose label selector might match the identity."""
         return [(term, self._tallies[term]) for term in self._terms.candidates(identity.labels)]
@@ -84,13 +80,13 @@ Query = tuple[tuple[PodTerm, ...], bool]
 
 
 class _Group:
-    """The placed pods of one identity."""
+    """The placed pods of one identity, each with its node."""
 
     __slots__ = ("running", "tallies", "terminating")
 
     def __init__(self) -> None:
-        self.running: dict[str, int] = {}
-        self.terminating: dict[str, int] = {}
+        self.running: dict[str, str] = {}
+        self.terminating: dict[str, str] = {}
         self.tallies: list[tuple[Tally, bool]] = []
 
 
@@ -109,31 +105,28 @@ class Census:
         namespace = self._namespaces.get(identity.namespace) if term.namespace_selector else None
         return term.matches(identity.namespace, namespace.labels if namespace else {}, identity.labels)
 
-    def count(self, pod: Pod, node: str, by: int) -> None:
-        group = self._groups.get(pod.identity) or self._new_group(pod.identity)
-        bump(group.terminating if pod.terminating else group.running, node, by)
-        for tally, with_terminating in group.tallies:
-            if with_terminating or not pod.terminating:
-                tally.add(node, by)
+    def add(self, pods: Iterable[Pod], node: str) -> None:
+        groups = self._groups
+        for pod in pods:
+            group = groups.get(pod.identity) or self._new_group(pod.identity)
+            (group.terminating if pod.terminating else group.running)[pod.key] = node
+            if group.tallies or pod.rules.anti_affinity:
+                self._count(group, pod, node, 1)
+
+    def remove(self, pod: Pod, node: str) -> None:
+        group = self._groups[pod.identity]
+        del (group.terminating if pod.terminating else group.running)[pod.key]
+        self._count(group, pod, node, -1)
         if not (group.running or group.terminating):
             del self._groups[pod.identity]
             self._identities.remove(pod.identity)
+
+    def _count(self, group: _Group, pod: Pod, node: str, by: int) -> None:
+        for tally, with_terminating in group.tallies:
+            if with_terminating or not pod.terminating:
+                tally.add(node, by)
         for term in pod.rules.anti_affinity:
             self._repellers.add(term, node, by)
-
-    def count_replicas(self, pods: Sequence[Pod]) -> None:
-        """Adds bound pods that have the same labels and rules, and that all or none are terminating."""
-        first, by_node = pods[0], Counter([pod.node for pod in pods])
-        self.count(first, first.node, 1)  # which makes the group, and the tallies of its terms
-        by_node[first.node] -= 1
-        group = self._groups[first.identity]
-        tallies = [tally for tally, with_terminating in group.tallies if with_terminating or not first.terminating]
-        tallies += [self._repellers.tally_of(term) for term in first.rules.anti_affinity]
-        counts = group.terminating if first.terminating else group.running
-        for node, count in by_node.items():
-            counts[node] = counts.get(node, 0) + count
-            for tally in tallies:
-                tally.add(node, count)
 
     def tally(self, terms: tuple[PodTerm, ...], *, with_terminating: bool) -> Tally:
         query = (terms, with_terminating)
@@ -169,7 +162,7 @@ class Census:
     def _new_group(self, identity: Identity) -> _Group:
         group = self._groups[identity] = _Group()
         self._identities.add(identity.labels, identity)
-        for query in self._queries.candidates(identity.labels):
+        for query in self._queries.candidates(identity.labels) if self._tallies else ():
             if all(self.matches(term, identity) for term in query[0]):
                 group.tallies.append((self._tallies[query], query[1]))
         return group
@@ -177,6 +170,6 @@ class Census:
     @staticmethod
     def _enrol(group: _Group, tally: Tally, with_terminating: bool) -> None:
         group.tallies.append((tally, with_terminating))
-        for counts in (group.running, group.terminating) if with_terminating else (group.running,):
-            for node, count in counts.items():
-                tally.add(node, count)
+        for nodes in (group.running, group.terminating) if with_terminating else (group.running,):
+            for node in nodes.values():
+                tally.add(node, 1)

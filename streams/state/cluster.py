@@ -1,12 +1,12 @@
 """Every projected object, what each node holds, and the last few seconds of changes, which can be stepped back."""
 
-from collections import ChainMap, defaultdict, deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from functools import reduce
+from functools import partial, reduce
 from itertools import takewhile
 from operator import or_
-from typing import TYPE_CHECKING, Any, Final, cast
+from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import Struct
 
@@ -22,12 +22,10 @@ from streams.kinds.persistent_volume import PERSISTENT_VOLUME, Volume
 from streams.kinds.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
 from streams.kinds.pod import POD, Pod
 from streams.kinds.pod_disruption_budget import POD_DISRUPTION_BUDGET, Budget
-from streams.kinds.pod_rules import Rules
 from streams.kinds.policy import Metric, Policy
 from streams.kinds.record import Record
 from streams.kinds.registry import READERS, WATCHED_KINDS
 from streams.kinds.service import SERVICE
-from streams.kinds.shared import Identity
 from streams.kinds.storage_class import STORAGE_CLASS
 from streams.kinds.volume_attachment import VOLUME_ATTACHMENT
 from streams.policy import ENGINES
@@ -117,6 +115,7 @@ class ClusterState:
         self.reserved_volumes: MultiMap[str, str] = MultiMap()  # by claim
         self.node_attachments: MultiMap[str, str] = MultiMap()
         self.services_in: MultiMap[str, str] = MultiMap()  # by namespace
+        self.policies_in: MultiMap[tuple[str, str], str] = MultiMap()  # by kind and namespace
         self._budgets_in: MultiMap[str, str] = MultiMap()
         self.undercounted: MultiMap[str, str] = MultiMap()  # by node, the pods whose footprint has an unknown field
         self.kubelet_versions: dict[str, int] = {}
@@ -141,36 +140,23 @@ class ClusterState:
             "Service": lambda each, by: self.services_in.count(each.key.partition("/")[0], each.key, by),
             "PodDisruptionBudget": lambda each, by: self._budgets_in.count(each.key.partition("/")[0], each.key, by),
             "VolumeAttachment": lambda each, by: self.node_attachments.count(each.node, each.key, by),
+            **{engine.kind: partial(self._index_policy, engine.kind) for engine in ENGINES},
         }
 
     def table(self, kind: Kind[R]) -> dict[str, R]:
         """A kind's records by key."""
         return self.tables[kind.name]
 
-    def fill(self, tables: Mapping[str, Iterable[AnyRecord]]) -> None:
-        """Puts all these records into an empty state, at a fraction of what `put` would take."""
-        for kind, records in tables.items():
-            for record in records if kind != "Pod" else ():
-                self.put(kind, record.key, record)
-        self._fill_pods(cast("Iterable[Pod]", tables.get("Pod", ())))
+    def fill_node(self, node: str, pods: dict[str, Pod], requested: dict[str, int]) -> None:
+        """Restores bound pods that have no claim, at a fraction of what `put` would take.
 
-    def _fill_pods(self, pods: Iterable[Pod]) -> None:
-        table, loads = self.pods, self.loads
-        replicas: dict[tuple[Identity, Rules, bool], list[Pod]] = defaultdict(list)
-        for pod in pods:
-            key, node = pod.key, pod.node
-            table[key] = pod
-            if not node or pod.finished or pod.claims or pod.footprint.unknown_field:
-                self._index_pod(pod, 1)
-                continue
-            load = loads.get(node) or loads.setdefault(node, Load())
-            load.pods[key] = pod
-            requested = load.requested
-            for resource, amount in pod.footprint.requests.items():
-                requested[resource] = requested.get(resource, 0) + amount
-            replicas[pod.identity, pod.rules, pod.terminating].append(pod)
-        for alike in replicas.values():
-            self.census.count_replicas(alike)
+        `requested` includes the node's other pods, which must be in the state.
+        """
+        load = self.loads.get(node) or self.loads.setdefault(node, Load())
+        load.requested = requested
+        load.pods.update(pods)
+        self.pods.update(pods)
+        self.census.add(pods.values(), node)
 
     def apply(self, change: Change, *, remember: bool = True) -> None:
         self.put(change.kind, change.key, change.new)
@@ -288,13 +274,14 @@ class ClusterState:
             requested[resource] = requested.get(resource, 0) + by * amount
         if by > 0:
             load.pods[pod.key] = pod
+            self.census.add((pod,), node)
         else:
+            self.census.remove(pod, node)
             del load.pods[pod.key]
             if not load.pods:
                 del self.loads[node]
         if pod.footprint.unknown_field:
             self.undercounted.count(node, pod.key, by)
-        self.census.count(pod, node, by)
         if self.free_room.by_resource:
             self.free_room.update(node)
         if self._score_index:
@@ -304,6 +291,9 @@ class ClusterState:
         bump(self.kubelet_versions, node.kubelet_version, by)
         if self._score_index:
             self._score_index.node_changed()
+
+    def _index_policy(self, kind: str, policy: Policy, by: int) -> None:
+        self.policies_in.count((kind, policy.key.rpartition("/")[0]), policy.key, by)
 
     def _index_volume(self, volume: Volume, by: int) -> None:
         if volume.claim:

@@ -1,6 +1,7 @@
 """What each node has left of the resources that were asked about. A fold that never asks keeps nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import compress, tee
 
 from streams.kinds.node import Node
 
@@ -11,11 +12,12 @@ class FreeRoom:
         self._requested_on = requested_on
         self.by_resource: dict[str, dict[str, int]] = {}
 
-    def of(self, resource: str) -> Mapping[str, int]:
-        """By node. Room that is held for nominated pods counts as free."""
+    def having(self, names: Iterable[str], resource: str, amount: int) -> Iterator[str]:
+        """Those of the nodes that have this much left. Room that is held for nominated pods counts as free."""
         if resource not in self.by_resource:
             self.by_resource[resource] = {name: self._free(node, resource) for name, node in self._nodes.items()}
-        return self.by_resource[resource]
+        names, again = tee(names)  # no Python code runs for a node, which matters with thousands
+        return compress(names, map(amount.__le__, map(self.by_resource[resource].__getitem__, again)))
 
     def update(self, name: str) -> None:
         """For a node that has changed, or whose pods have."""

@@ -89,7 +89,7 @@ class LabelIndex(Generic[Item]):
 
     def add(self, labels: Labels, item: Item) -> None:
         self._labels[item] = labels
-        for key in labels.keys() & self._by_key.keys():
+        for key in labels.keys() & self._by_key.keys() if self._by_key else ():
             self._by_key[key].add(labels[key], item)
 
     def remove(self, item: Item) -> None:

@@ -1,6 +1,7 @@
 """Nodes grouped into the domains of a topology key, kept up to date as nodes change."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
+from itertools import chain
 
 from streams.kinds.node import Node
 from streams.state.indexes import MultiMap
@@ -31,9 +32,10 @@ class Topology:
             self.domain_of[name] = new
             self.members.add(new, name)
 
-    def outside(self, domains: Iterable[str], names: set[str]) -> set[str]:
+    def outside(self, domains: Collection[str], names: set[str]) -> set[str]:
         """Those of the nodes that are in none of the domains."""
-        return names.difference(*(self.members.get(domain, ()) for domain in domains))
+        inside = filter(None, map(self.members.get, domains))
+        return names.difference(chain.from_iterable(inside)) if domains else names
 
 
 class Topologies:
