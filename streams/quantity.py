@@ -39,6 +39,7 @@ def parse_amount(resource: str, quantity: Quantity) -> int:
     return to_amount(resource, parse_quantity(quantity))
 
 
+@lru_cache(maxsize=4096)
 def format_amount(resource: str, amount: int) -> str:
     if resource == "cpu":
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")

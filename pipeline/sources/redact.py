@@ -98,7 +98,14 @@ def redact_object(kind: str, fields: dict[str, Any]) -> None:
         elif kind == "ControllerRevision" and name == "data":
             fields[name] = _redacted(name, _encode(_pod_template_only(_decode(text))))
         elif _may_hold_secret(kind, name, text):
-            fields[name] = _redacted(name, text)
+            is_split = name in ("spec", "status") and isinstance(value, dict)
+            fields[name] = _redacted_parts(name, value) if is_split else _redacted(name, text)
+
+
+def _redacted_parts(name: str, parts: dict[str, Raw]) -> dict[str, Raw]:
+    """One by one, since most stay as they were, as a workload's template does when it is scaled."""
+    dropped = _DROPPED.get(name, ()) + _DROPPED_ANYWHERE
+    return {field: _redacted(field, bytes(part)) for field, part in parts.items() if field not in dropped}
 
 
 def _text(value: Any) -> bytes:

@@ -34,7 +34,7 @@ class MissingLabels(Detector[NoMemory]):
     def _policies_of(self, pod: Pod, engine: PolicyEngine) -> list[Policy]:
         """A label carries no namespace. The pod's author is taken to have meant a policy of the pod's own."""
         policies, named = self.state.tables[engine.kind], named_policy(pod)
-        own = [policy for key, policy in sorted(policies.items()) if key.startswith(f"{pod.namespace}/")]
+        own = [policies[key] for key in sorted(self.state.policies_in.get((engine.kind, pod.namespace), ()))]
         return sorted(own, key=lambda policy: named != (engine, policy.key))
 
     def _was_due(self, rule: LabelRule, policy: Policy, engine: PolicyEngine, pod: Pod, node: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from enum import IntEnum
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from streams.fit import Subject, filters_for
@@ -15,6 +16,7 @@ from streams.verdicts import NodeVerdict, Reason
 
 AnyFilter = TypeVar("AnyFilter", bound=Filter[Any])
 
+_plugin_of = attrgetter("plugin")
 # Where no pod is in the way, these object to what a node is, and not to how it is used.
 _ABOUT_EQUIPMENT = frozenset({"VolumeBinding", "VolumeZone", "DynamicResources", "NodeDeclaredFeatures"})
 
@@ -36,7 +38,7 @@ class NearMiss(NamedTuple):
 
     @property
     def distance(self) -> tuple[int, int, float, str]:
-        shortfall = sum(reason.shortfall or 1 for reason in self.reasons)
+        shortfall = sum([reason.shortfall or 1 for reason in self.reasons])
         return self.suitability, len(self.reasons), shortfall, self.node.key
 
 
@@ -83,7 +85,7 @@ class Pools:
         return [name for name in short if self.needs.get(name, 0) > node.allocatable.get(name, 0)]
 
     def _suitability(self, node: Node, reasons: tuple[Reason, ...]) -> Suitability:
-        if any(reason.plugin == NodeAffinity.name for reason in reasons):
+        if NodeAffinity.name in map(_plugin_of, reasons):
             return Suitability.NOT_SELECTED
         oversized = self.oversized(node)
         if any(not node.allocatable.get(name) for name in oversized) or any(map(is_about_equipment, reasons)):

@@ -55,12 +55,15 @@ class Judge:
 
     def verdict_for(self, node: Node) -> NodeVerdict:
         reasons: list[Reason] = []
+        is_refused = False
         for each in self._filters:
-            found = self._reasons(each, node)
-            if found and (self._general or each.name in self._unsure):
-                found = [replace(reason, doubt=reason.doubt or self._doubt()) for reason in found]
-            reasons += found
-        if any(reason.doubt is None for reason in reasons):
+            for obstacle in each.obstacles(node):
+                reason = each.describe(obstacle, node)
+                if each.name in self._unsure or each.excusing_kinds or self._general:
+                    reason = self._with_doubt(reason, each, obstacle, node)
+                reasons.append(reason)
+                is_refused |= reason.doubt is None
+        if is_refused:
             return NodeVerdict(node.key, NO_FIT, tuple(reasons))
         reasons += [reason for reason in (*self._general, *self.blind_spots) if reason not in reasons]
         if self._visibility.may_hide_pods(node.key):
@@ -76,15 +79,13 @@ class Judge:
             unsure |= node.verdict == UNKNOWN
         return UNKNOWN if unsure else NO_FIT
 
-    def _reasons(self, plugin: Filter[Any], node: Node) -> list[Reason]:
+    def _with_doubt(self, reason: Reason, plugin: Filter[Any], obstacle: object, node: Node) -> Reason:
         unseen = self._visibility.first_unseen(plugin.excusing_kinds)
-        reasons = []
-        for obstacle in plugin.obstacles(node):
-            reason = plugin.describe(obstacle, node)
-            if unseen and plugin.is_excusable(obstacle, node):
-                reason = replace(reason, message=f"{reason.message}, unless a {unseen} provides it", doubt="blind")
-            reasons.append(reason)
-        return reasons
+        if unseen and plugin.is_excusable(obstacle, node):
+            return replace(reason, message=f"{reason.message}, unless a {unseen} provides it", doubt="blind")
+        if self._general or plugin.name in self._unsure:
+            return replace(reason, doubt=reason.doubt or self._doubt())
+        return reason
 
     def _doubt(self) -> Doubt:
         return next((reason.doubt for reason in (*self._general, *self.blind_spots) if reason.doubt), "blind")

@@ -1,7 +1,7 @@
 """The node must match the pod's nodeSelector, its required node affinity, and the profile's added affinity."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 
@@ -49,16 +49,27 @@ class NodeAffinity(Filter[str]):
         self._affinities = {source: affinity for source, affinity in choices.items() if affinity}
 
     def obstacles(self, node: Node) -> list[str]:
-        unmet = [source for source, affinity in self._affinities.items() if not affinity.matches(node.key, node.labels)]
-        return unmet if matches(self.pod.rules.node_selector, node.labels) else [_SELECTOR, *unmet]
+        unmet = [] if matches(self.pod.rules.node_selector, node.labels) else [_SELECTOR]
+        for source, affinity in self._affinities.items():
+            if not affinity.matches(node.key, node.labels):
+                unmet.append(source)
+        return unmet
 
     def describe(self, obstacle: str, node: Node) -> Reason:
         if obstacle == _SELECTOR:
-            unmet = describe(tuple(each for each in self.pod.rules.node_selector if not each.matches(node.labels)))
-        else:
-            unmet = self._affinities[obstacle].nearest_unmet(node.key, node.labels)
-        fix = "" if "metadata.name" in unmet else f"make the node's labels match {unmet}"
-        return Reason(self.name, f"does not match {unmet} in {obstacle}", fix)
+            unmet = [each for each in self.pod.rules.node_selector if not each.matches(node.labels)]
+            return _reason(_describe(tuple(unmet)), obstacle)
+        return _reason(self._affinities[obstacle].nearest_unmet(node.key, node.labels), obstacle)
+
+
+# Thousands of nodes fail in the same way.
+_describe = lru_cache(maxsize=256)(describe)
+
+
+@lru_cache(maxsize=256)
+def _reason(unmet: str, source: str) -> Reason:
+    fix = "" if "metadata.name" in unmet else f"make the node's labels match {unmet}"
+    return Reason(NodeAffinity.name, f"does not match {unmet} in {source}", fix)
 
 
 class NodeAffinityScore(Scorer):

@@ -61,8 +61,10 @@ class NodeResourcesFit(Filter[str]):
     def obstacles(self, node: Node) -> list[str]:
         requested, count = self._taken(node)
         allocatable = node.allocatable
-        needs = self._needs_on(node)
-        short = [name for name, amount in needs if amount > allocatable.get(name, 0) - requested.get(name, 0)]
+        short = []
+        for name, amount in self._needs_on(node) if self._devices else self._asked:
+            if amount > allocatable.get(name, 0) - requested.get(name, 0):
+                short.append(name)
         if count >= allocatable.get(POD_SLOTS, 0):
             short.append(POD_SLOTS)
         return short
@@ -83,8 +85,8 @@ class NodeResourcesFit(Filter[str]):
             has = f"the node has only {format_amount(obstacle, total)}" if total else "the node has none"
             return Reason(self.name, f"{wanted}, {has}", f"request at most {left} {obstacle}", shortfall)
         message = f"{wanted}, {left} free"
-        nominees = [other.key for other in self.subject.nominees(node.key) if other.footprint.requests.get(obstacle)]
-        if nominees:
+        waiting = self.subject.nominees(node.key)
+        if nominees := waiting and [other.key for other in waiting if other.footprint.requests.get(obstacle)]:
             message += f" after room held for {name_some(nominees)}"
         return Reason(self.name, message, f"free {format_amount(obstacle, need - free)} {obstacle}", shortfall)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import count, islice
 
 from streams.fit.node_resources_fit import POD_SLOTS
-from streams.fit.shape import Shape
+from streams.fit.shape import Eligible, Shape
 from streams.kinds.node import Node
 from streams.state import ClusterState
 from streams.state.cluster import NO_LOAD
@@ -13,6 +13,7 @@ from streams.state.indexes import MultiMap
 
 # An amount that is needed, a serial number that keeps shapes from being compared, and the shape.
 _Need = tuple[int, int, Shape]
+_Sort = tuple[frozenset[str], Eligible | None]  # the resources, and the nodes
 
 
 def _free(state: ClusterState, node: Node, resource: str) -> int:
@@ -20,31 +21,36 @@ def _free(state: ClusterState, node: Node, resource: str) -> int:
 
 
 class ShapesBySize:
-    """The shapes that need the same resources, in ascending order of each."""
+    """The shapes that need the same resources of the same nodes, in ascending order of each resource."""
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._ascending: dict[frozenset[str], dict[str, list[_Need]]] = {}
-        self._filed: dict[Shape, tuple[int, Mapping[str, int]]] = {}
+        self._ascending: dict[_Sort, dict[str, list[_Need]]] = {}
+        self._filed: dict[Shape, tuple[int, Mapping[str, int], _Sort]] = {}
         self._serials = count()
 
     def add(self, shape: Shape) -> None:
-        serial, needs = self._filed[shape] = next(self._serials), dict(shape.needs) or {"cpu": 0}
-        lists = self._ascending.setdefault(frozenset(needs), {resource: [] for resource in needs})
+        serial, needs = next(self._serials), dict(shape.needs) or {"cpu": 0}
+        # A DaemonSet's pods have a node each, and would make thousands of sorts.
+        sort = frozenset(needs), shape.eligible if len(shape.eligible.nodes) > 1 else None
+        self._filed[shape] = serial, needs, sort
+        lists = self._ascending.setdefault(sort, {resource: [] for resource in needs})
         for resource, amount in needs.items():
             insort(lists[resource], (amount, serial, shape))
 
     def remove(self, shape: Shape) -> None:
-        serial, needs = self._filed.pop(shape)
-        lists = self._ascending[frozenset(needs)]
+        serial, needs, sort = self._filed.pop(shape)
+        lists = self._ascending[sort]
         for resource, amount in needs.items():
             del lists[resource][bisect_left(lists[resource], (amount, serial))]
         if not any(lists.values()):
-            del self._ascending[frozenset(needs)]
+            del self._ascending[sort]
 
     def with_room_on(self, node: Node) -> Iterator[Shape]:
         """Those that are eligible for the node and have room on it. The scarcest resource rules out the most."""
-        for lists in self._ascending.values():
+        for (_, eligible), lists in self._ascending.items():
+            if eligible and node.key not in eligible.nodes:
+                continue
             small_enough, scarcest = min(
                 (bisect_left(needs, (max(_free(self._state, node, resource), 0) + 1,)), resource)
                 for resource, needs in lists.items()

@@ -1,6 +1,6 @@
 """Finds the nodes that a pod fits among thousands, without asking every filter about each."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 
 from streams.fit import Filters, Subject, first_objector
 from streams.fit.node_affinity import NodeAffinity
@@ -30,18 +30,17 @@ class Sieve:
         hopeful = set() if any(each.objects_everywhere for each in self._others) else self.eligible
         for each in self._others:
             hopeful = each.may_pass(hopeful) if hopeful else hopeful
-        names = filter(hopeful.__contains__, order) if hopeful and order is not None else sorted(hopeful)
-        return (node for node in self.with_room(names) if not first_objector(self._others, node))
+        if hopeful and order is not None:
+            names: Iterable[str] = self.with_room(filter(hopeful.__contains__, order))
+        else:
+            names = sorted(self.with_room(hopeful))
+        return (node for node in map(self._state.nodes.__getitem__, names) if not first_objector(self._others, node))
 
-    def with_room(self, names: Iterable[str]) -> Iterator[Node]:
+    def with_room(self, names: Iterable[str]) -> Iterable[str]:
         """A quick necessary condition, which leaves out nominated pods and the count of pods."""
         for resource, amount in self._needs:
-            names = _having(names, self._state.free_room.of(resource), amount)
-        return map(self._state.nodes.__getitem__, names)
-
-
-def _having(names: Iterable[str], free: Mapping[str, int], amount: int) -> Iterator[str]:
-    return (name for name in names if free[name] >= amount)
+            names = self._state.free_room.having(names, resource, amount)
+        return names
 
 
 def _eligible(subject: Subject, static: Filters, among: set[str] | None) -> set[str]:

@@ -1,6 +1,7 @@
 """The Events that tell of scheduling. They are logged, and the state does not hold them."""
 
 import re
+from collections import deque
 from typing import Final, Literal
 
 from msgspec import Raw, Struct, field
@@ -89,7 +90,15 @@ class _Event(Struct, rename="camel", gc=False):
         return (self.series and self.series.last_observed_time) or self.last_timestamp or self.event_time
 
 
-_decode_event = Decoder(_Event).decode
+_decode = Decoder(_Event).decode
+_last_decoded: deque[tuple[Raw, _Event]] = deque(maxlen=1)
+
+
+def _decode_event(raw: Raw) -> _Event:
+    """The readers below are tried one after the other, and share one decoding."""
+    if not (_last_decoded and _last_decoded[0][0] is raw):
+        _last_decoded.append((raw, _decode(raw)))
+    return _last_decoded[0][1]
 
 
 def is_kept(reason: str | None, action: str | None) -> bool:

@@ -9,7 +9,6 @@ from typing import Any, Final
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import astuple
 
 from streams.findings import MUTE_ANNOTATION
 from streams.kinds.images import PodImages
@@ -167,8 +166,9 @@ class _SharedSpec(Struct, gc=False):
     init_containers: Raw
     resources: Raw
     overhead: Raw
-    volumes: list[_Volume]
-    volume_images: list[str]
+    volumes: list[_Volume]  # those that bear on fit
+    images: PodImages
+    restart_actions: list[str]
     resource_claims: Raw
     scheduler_name: str | None
     priority: int | None
@@ -192,23 +192,32 @@ _decode_status = msgspec.json.Decoder(_Status).decode
 _decode_text = msgspec.json.Decoder(str | None).decode
 _decode_number = msgspec.json.Decoder(int | None).decode
 _rules_of = attrgetter(*RULE_FIELDS)
+_outline_of = attrgetter(*ContainerOutline.__struct_fields__)
 _encode = msgspec.json.Encoder().encode
 _last_decoded: deque[WrittenPod] = deque(maxlen=1)
+
+
+def _outlines(containers: list[_Container]) -> Raw:
+    """Without the images, so that a new version of a workload has the footprint of the last."""
+    return Raw(_encode([ContainerOutline(*_outline_of(each)) for each in containers]))
 
 
 @lru_cache(maxsize=1024)
 def _shared_spec(text: bytes) -> _SharedSpec:
     spec = _decode_spec(text)
     volumes = spec.volumes or []
+    groups: tuple[list[_Container], ...] = spec.containers or [], spec.init_containers or []
+    images = [[each.image or "" for each in group] for group in groups]
     return _SharedSpec(
         unknown_fields("spec", text),
         Raw(_encode(_rules_of(spec))),
-        Raw(_encode(spec.containers)),
-        Raw(_encode(spec.init_containers)),
+        _outlines(groups[0]),
+        _outlines(groups[1]),
         spec.resources,
         spec.overhead,
-        volumes,
-        [volume.image.reference for volume in volumes if volume.image],
+        [volume for volume in volumes if volume.persistent_volume_claim or volume.ephemeral or volume.disk()],
+        PodImages.of(_encode((*images, [volume.image.reference for volume in volumes if volume.image]))),
+        [rule.action for group in groups for each in group for rule in each.restart_policy_rules or ()],
         spec.resourceClaims,
         _decode_text(spec.schedulerName),
         _decode_number(spec.priority),
@@ -230,34 +239,19 @@ def decode_pod(raw: Raw) -> WrittenPod:
 
 
 @lru_cache(maxsize=8192)
-def _shared(outline: bytes) -> tuple[Identity, Rules, Footprint, PodImages]:
-    """Replicas are alike in all four, so one look-up serves."""
-    namespace, labels, unknown, rules, footprint, volume_images = _decode_outline(outline)
+def _shared(outline: bytes) -> tuple[Identity, Rules, Footprint]:
+    """Replicas are alike in all three, so one look-up serves."""
+    namespace, labels, unknown, rules, footprint, restart_actions = _decode_outline(outline)
     written: dict[str, object] = {name: value for name, value in zip(RULE_FIELDS, rules, strict=True) if value != NULL}
     written["namespace"] = namespace
     if unknown:
         written["unknownFields"] = unknown
-    groups: list[list[_Container]] = [containers or [] for containers in astuple(_decode_containers(footprint))]
-    if actions := [rule.action for group in groups for each in group for rule in each.restart_policy_rules or ()]:
-        written["restartActions"] = actions
-    images = [[each.image or "" for each in group] for group in groups]
-    return (
-        Identity.of(_encode((namespace, labels))),
-        Rules.of(_encode(written)),
-        footprint_of(bytes(footprint)),
-        PodImages.of(_encode((*images, volume_images))),
-    )
-
-
-class _Containers(Struct, array_like=True):
-    """How the outline of a footprint begins."""
-
-    containers: list[_Container] | None
-    init_containers: list[_Container] | None
+    if restart_actions:
+        written["restartActions"] = restart_actions
+    return Identity.of(_encode((namespace, labels))), Rules.of(_encode(written)), footprint_of(bytes(footprint))
 
 
 _decode_outline = msgspec.json.Decoder(tuple[str, Raw, list[str], list[Raw], Raw, list[str]]).decode
-_decode_containers = msgspec.json.Decoder(_Containers).decode
 
 
 @lru_cache(maxsize=4096)
@@ -328,8 +322,8 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     )
     owner = controller_of(metadata.owner_references)
     is_mirror = metadata.annotations is not None and metadata.annotations.mirror is not None
-    outline = _encode((namespace, metadata.labels, unknown, spec.rules, footprint_outline, spec.volume_images))
-    identity, rules, footprint, images = _shared(outline)
+    outline = _encode((namespace, metadata.labels, unknown, spec.rules, footprint_outline, spec.restart_actions))
+    identity, rules, footprint = _shared(outline)
     return Pod(
         key,
         uid,
@@ -341,17 +335,17 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         metadata.deletion_timestamp is not None,
         intern(f"{owner.kind}/{owner.name}") if owner else f"Node/{node}" if is_mirror else "",
         metadata.annotations is not None and is_muted(metadata.annotations.mute),
-        *_volumes(key, namespace, spec.volumes),
+        *(_volumes(key, namespace, spec.volumes) if spec.volumes else ((), (), ())),
         "" if node else status.nominated_node_name or "",
         rejection,
         first_rejected,
         "" if node else metadata.creation_timestamp or "",
-        images,
+        spec.images,
         _seconds(status.start_time) if status.start_time else 0,
         preempted,
         metadata.deletion_timestamp or "",
-        device_claims=_device_claims(namespace, spec, status),
-        refused=status.reason if status.phase == "Failed" and is_refusal(status.reason, status.message) else "",
+        status.reason if status.phase == "Failed" and is_refusal(status.reason, status.message) else "",
+        _device_claims(namespace, spec, status),
     )
 
 

@@ -251,13 +251,25 @@ def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
     return _Parts(requests, *ports, *_paddings(outline, requests, by_pod), outline.unknown_field, sidecar_excess=excess)
 
 
+def _is_as_desired(outline: _Outline) -> bool:
+    """Whether no resize is under way."""
+    if outline.resize_is_infeasible or outline.pod_actual:
+        return False
+    for container in (*(outline.containers or ()), *(outline.init_containers or ())):
+        status, desired = outline.status_of(container), _amounts(container.resources)
+        if status and any(
+            _amounts(held) not in ({}, desired) for held in (status.resources, status.allocated_resources)
+        ):
+            return False
+    return True
+
+
 @lru_cache(maxsize=16384)
 def footprint_of(outline_json: bytes) -> Footprint:
     """Counted as the newest release does."""
     outline = msgspec.json.decode(outline_json, type=_Outline)
     parts = _parts_of(outline, by_pod=True)
-    has_status = outline.statuses or outline.init_statuses or outline.pod_actual or outline.resize_is_infeasible
-    older = _parts_of(outline, by_pod=False) if has_status else parts
+    older = parts if _is_as_desired(outline) else _parts_of(outline, by_pod=False)
     return Footprint.of(
         msgspec.json.encode(parts if older == parts else replace(parts, alternative=replace(older, by_pod=False)))
     )

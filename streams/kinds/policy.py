@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from itertools import compress
 
 from msgspec import Struct
 
@@ -49,7 +50,7 @@ class Threshold(Struct, frozen=True):
             return False
         numerator, denominator = _ratio(value)
         excess = numerator - self.target * denominator
-        return {"GreaterThan": excess > 0, "LessThan": excess < 0, "Equals": excess == 0}.get(self.operator, False)
+        return self.operator == ("GreaterThan" if excess > 0 else "LessThan" if excess else "Equals")
 
     def __str__(self) -> str:
         return f"{self.metric} {_SIGNS.get(self.operator, self.operator)} {self.target}"
@@ -57,11 +58,9 @@ class Threshold(Struct, frozen=True):
 
 @lru_cache(maxsize=64)
 def _crossing(threshold: Threshold, metric: Metric | None) -> frozenset[str]:
-    return (
-        frozenset(node for node, value in metric.values.items() if threshold.is_crossed(value))
-        if metric
-        else frozenset()
-    )
+    values = metric.values if metric else {}
+    crossed = set(filter(threshold.is_crossed, set(values.values())))
+    return frozenset(compress(values, map(crossed.__contains__, values.values())))
 
 
 class Condition(Struct, frozen=True):
@@ -84,6 +83,8 @@ class Condition(Struct, frozen=True):
     def violators(self, metrics: Mapping[str, Metric]) -> frozenset[str]:
         """The nodes for which it certainly holds."""
         crossing = [_crossing(each, metrics.get(each.metric)) for each in self.thresholds]
+        if len(crossing) == 1:
+            return crossing[0]
         return crossing[0].intersection(*crossing[1:]) if self.needs_all else crossing[0].union(*crossing[1:])
 
     @property

@@ -2,12 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from streams.fit.node_resources_fit import POD_SLOTS
 from streams.fit.shape import Shape
 from streams.state.cluster import NO_LOAD, ClusterState
 from streams.state.indexes import MultiMap
+
+_MOST_SIZES = 256
 
 
 def needs_of(shape: Shape) -> dict[str, int]:
@@ -28,19 +30,68 @@ class NodeGroup:
         self.free_ascending: dict[str, list[int]] = {}
 
 
+class Supply:
+    """What the nodes offer and have free, of the resources that were asked about."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._sizes: dict[str, list[int]] = {}  # by resource: what nodes offer, ascending
+        self._offering: dict[tuple[str, int], set[str]] = {}
+        self._free: dict[str, dict[str, int]] = {}  # by resource and node
+
+    def update(self, touched: set[str], *, nodes_changed: bool) -> None:
+        nodes = self._state.nodes
+        present = touched & nodes.keys()
+        for resource, free in self._free.items():
+            free.update(self._free_on(present, resource))
+            for name in touched - present:
+                free.pop(name, None)
+        if nodes_changed:
+            self._sizes = {}
+            for (resource, size), names in self._offering.items():
+                names -= touched
+                names.update(name for name in present if nodes[name].allocatable.get(resource, 0) >= size)
+
+    def least_size(self, resource: str, amount: int) -> int:
+        """The smallest offer that is enough, or one that no node makes."""
+        if resource not in self._sizes:
+            offers = {node.allocatable.get(resource, 0) for node in self._state.nodes.values()}
+            self._sizes[resource] = [*sorted(offers), max(offers, default=0) + 1]
+        sizes = self._sizes[resource]
+        return sizes[min(bisect_left(sizes, amount), len(sizes) - 1)]
+
+    def nodes_offering(self, resource: str, size: int) -> set[str]:
+        if (resource, size) not in self._offering:
+            if len(self._offering) >= _MOST_SIZES:
+                self._offering = {}
+            nodes = self._state.nodes.items()
+            self._offering[resource, size] = {name for name, node in nodes if node.allocatable.get(resource, 0) >= size}
+        return self._offering[resource, size]
+
+    def free(self, resource: str, names: Iterable[str]) -> Iterator[int]:
+        if resource not in self._free:
+            self._free[resource] = self._free_on(self._state.nodes, resource)
+        return map(self._free[resource].__getitem__, names)
+
+    def _free_on(self, names: Iterable[str], resource: str) -> dict[str, int]:
+        free = {}
+        for name in names:
+            load = self._state.loads.get(name, NO_LOAD)
+            taken = len(load.pods) if resource == POD_SLOTS else load.requested.get(resource, 0)
+            free[name] = max(self._state.nodes[name].allocatable.get(resource, 0) - taken, 0)
+        return free
+
+
 class Room:
     """For one set of nodes. Shapes that differ only a little in size share a group, so the sums are few."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, supply: Supply) -> None:
         self.group_of: dict[Shape, NodeGroup] = {}
-        self._state = state
+        self._supply = supply
         self._groups: dict[Hashable, NodeGroup] = {}
         self._wide: dict[NodeGroup, None] = {}
         # The groups of one node, of which a DaemonSet makes thousands.
         self._narrow: MultiMap[str, NodeGroup] = MultiMap()
-        self._sizes: dict[str, list[int]] = {}  # by resource: what nodes offer, ascending
-        self._offering: dict[tuple[str, int], set[str]] = {}
-        self._free: dict[str, dict[str, int]] = {}  # by resource and node
         self._outdated: dict[NodeGroup, None] = {}
 
     def count(self, shape: Shape) -> None:
@@ -59,15 +110,12 @@ class Room:
 
     def update(self, touched: set[str]) -> list[NodeGroup]:
         """Takes in the loads of these nodes. Returns the groups that are now short of other resources than before."""
-        names = touched & self._state.nodes.keys()
-        for resource, free in self._free.items():
-            free.update(self._free_on(names, resource))
         outdated = {other: None for group in self._outdated for other in group.overlapping}
         for group in self._outdated:
             if not group.shapes:
                 self._remove(group)
         self._outdated = {}
-        for group in self._groups_with(names):
+        for group in self._groups_with(touched):
             group.free, group.free_ascending = {}, {}
             outdated[group] = None
         changed = []
@@ -79,7 +127,7 @@ class Room:
 
     def nodes_lacking(self, group: NodeGroup, resource: str, amount: int) -> int:
         if resource not in group.free_ascending:
-            group.free_ascending[resource] = sorted(map(self._free_by_node(resource).__getitem__, group.nodes))
+            group.free_ascending[resource] = sorted(self._supply.free(resource, group.nodes))
         return bisect_left(group.free_ascending[resource], amount)
 
     def _short_in(self, group: NodeGroup) -> frozenset[str]:
@@ -87,14 +135,15 @@ class Room:
         for other in group.overlapping:
             asked.update(other.asked)
         if not group.free:
-            group.free = {name: sum(map(self._free_by_node(name).__getitem__, group.nodes)) for name in group.asked}
+            group.free = {name: sum(self._supply.free(name, group.nodes)) for name in group.asked}
         return frozenset(resource for resource, free in group.free.items() if asked[resource] > free)
 
     def _group_for(self, shape: Shape, needs: dict[str, int]) -> NodeGroup:
-        sizes = tuple((resource, self._least_size(resource, amount)) for resource, amount in sorted(needs.items()))
+        supply = self._supply
+        sizes = tuple([(resource, supply.least_size(resource, amount)) for resource, amount in sorted(needs.items())])
         key = (shape.eligible, sizes)
         if key not in self._groups:
-            nodes = set(shape.eligible.nodes).intersection(*(self._nodes_offering(*size) for size in sizes))
+            nodes = set(shape.eligible.nodes).intersection(*(supply.nodes_offering(*size) for size in sizes))
             group = self._groups[key] = NodeGroup(key, nodes, needs)
             for other in self._groups_with(nodes):
                 group.overlapping[other] = other.overlapping[group] = None
@@ -115,30 +164,3 @@ class Room:
             self._narrow.discard(min(group.nodes), group)
         for other in list(group.overlapping):
             del other.overlapping[group]
-
-    def _least_size(self, resource: str, amount: int) -> int:
-        """The smallest offer that is enough, or one that no node makes."""
-        if resource not in self._sizes:
-            offers = {node.allocatable.get(resource, 0) for node in self._state.nodes.values()}
-            self._sizes[resource] = [*sorted(offers), max(offers, default=0) + 1]
-        sizes = self._sizes[resource]
-        return sizes[min(bisect_left(sizes, amount), len(sizes) - 1)]
-
-    def _nodes_offering(self, resource: str, size: int) -> set[str]:
-        if (resource, size) not in self._offering:
-            nodes = self._state.nodes.items()
-            self._offering[resource, size] = {name for name, node in nodes if node.allocatable.get(resource, 0) >= size}
-        return self._offering[resource, size]
-
-    def _free_by_node(self, resource: str) -> dict[str, int]:
-        if resource not in self._free:
-            self._free[resource] = self._free_on(self._state.nodes, resource)
-        return self._free[resource]
-
-    def _free_on(self, names: Collection[str], resource: str) -> dict[str, int]:
-        free = {}
-        for name in names:
-            load = self._state.loads.get(name, NO_LOAD)
-            taken = len(load.pods) if resource == POD_SLOTS else load.requested.get(resource, 0)
-            free[name] = max(self._state.nodes[name].allocatable.get(resource, 0) - taken, 0)
-        return free

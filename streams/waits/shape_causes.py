@@ -17,7 +17,7 @@ from streams.fit.tracker import FitTracker
 from streams.kinds.node import Node
 from streams.quantity import is_extended
 from streams.waits.causes import BLIND, QUEUE, CauseName, WaitCause
-from streams.waits.room import Room, needs_of
+from streams.waits.room import Room, Supply, needs_of
 
 # In the order in which they are blamed. Any other filter only ever doubts.
 CAUSE_BY_PLUGIN: dict[str, CauseName] = {
@@ -40,7 +40,8 @@ class ShapeCauses:
     def __init__(self, context: Context, tracker: FitTracker) -> None:
         self.tracker = tracker
         self._context = context
-        self._room = Room(context.state)
+        self._supply = Supply(context.state)
+        self._room = Room(self._supply)
         self._is_new = True
         self._touched: set[str] = set()  # nodes, since the last update
         self._blocked: dict[Shape, None] = {}  # the shapes that may have a node with room
@@ -55,8 +56,9 @@ class ShapeCauses:
         self._touched, self._answers = nodes, {}
         self._were_roomless, self._roomless = self._roomless, set()
         shapes = self.tracker.take_touched()
+        self._supply.update(nodes, nodes_changed="Node" in kinds)
         if self._is_new or "Node" in kinds or "DeviceClass" in kinds:
-            self._room = Room(self._context.state)
+            self._room = Room(self._supply)
             shapes.update(dict.fromkeys(self.tracker.shapes))
         if self._is_new or "DeviceClass" in kinds:  # it decides which resources a pod needs of a node
             self._were_roomless = set()

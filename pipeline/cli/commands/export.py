@@ -51,9 +51,7 @@ def command(
     if reproducer:
         procedure = write_reproducer(reproducer, incident)
         size = f"{counted(len(procedure.manifests), 'manifest')} and {counted(len(procedure.actions), 'step')}"
-        said.append(
-            f"Wrote {reproducer}: {size}. Procedure it on a throwaway cluster with `reproduce.sh --context NAME`."
-        )
+        said.append(f"Wrote {reproducer}: {size}. Run it on a throwaway cluster with `reproduce.sh --context NAME`.")
     if file:
         write_incident(file, IncidentHeader(shared.cluster, shared.id, shared.summary, anonymize), incident.events)
         size = f"{counted(len(incident.events), 'event')} in {file.stat().st_size:,} bytes"
