@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from streams.detection.context import Context
 from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
-from streams.events import ADDED, DELETED, LISTED, Event
+from streams.events import ADDED, DELETED, LISTED, Event, has_vanished
 from streams.fit import Subject, filters_for
 from streams.kinds.event import read_failed_attempt, read_notice, read_refusal, read_scheduled
 from streams.kinds.node import Node
@@ -42,7 +42,7 @@ class Changes:
             if old is None or old.uid != event.uid:
                 context.repeats.note_passing(event.uid, None, context.now)
                 return self._note_unseen_deletion(event, key)
-            self.remove(kind, key, actor=event.actor)
+            self.remove(kind, key, listed=has_vanished(event), actor=event.actor)
             return True
         if shown is not None:
             shown.add(key)

@@ -34,6 +34,9 @@ METRIC: Final = "Metric"  # as the kind of a GAP: the poll of the metric `name` 
 NO_OBJECT: Final = msgspec.Raw(b"null")
 # As the `object` of a LIST_END: the list probably left objects out, as a dump of some namespaces does.
 PARTIAL_LIST: Final = msgspec.Raw(b'{"partial":true}')
+# As the `object` of a LIST_BEGIN, and of the RESUMED that ends it: the list leaves out the objects that are as the
+# source last showed them. Each that is gone comes as DELETED, with no version and `"vanished": true`.
+CHANGES_ONLY: Final = msgspec.Raw(b'{"changes_only":true}')
 
 
 class Event(msgspec.Struct, omit_defaults=True, gc=False):
@@ -55,6 +58,7 @@ class Gap(msgspec.Struct, frozen=True):
     message: str = ""
     # Changes may be gone for good. After RESUMED, findings that rest on the kind are only `info` until its next list.
     lost: bool = False
+    at_source: bool = False  # the source knows what it has shown, so a list of the changes alone makes up for the loss
 
 
 class Tick(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -87,6 +91,15 @@ def with_payload(
 
 def ends_partial_list(list_end: Event) -> bool:
     return b'"partial"' in bytes(list_end.object)
+
+
+def has_changes_only(mark: Event) -> bool:
+    return mark.type in (LIST_BEGIN, RESUMED) and b'"changes_only"' in bytes(mark.object)
+
+
+def has_vanished(event: Event) -> bool:
+    """Whether it is the deletion of an object that a list of changes found to be gone."""
+    return event.type == DELETED and not event.resource_version and bytes(event.object).endswith(b'"vanished":true}')
 
 
 def object_key(namespace: str, name: str) -> str:

@@ -240,6 +240,10 @@ class Processor:
             if kind in READERS and kind not in visibility.broken_lists:
                 for key in sorted(self.state.tables[kind].keys() - visibility.listing[kind]):
                     self._changes.remove(kind, key, listed=True)
+        self._close_lists(kinds, is_partial=events.ends_partial_list(event))
+
+    def _close_lists(self, kinds: list[str], *, is_partial: bool) -> None:
+        visibility = self.context.visibility
         doubted = [
             kind
             for kind in kinds
@@ -247,7 +251,7 @@ class Processor:
         ]
         for kind in kinds:
             visibility.end_list(kind, self.time)
-            if events.ends_partial_list(event):
+            if is_partial:
                 visibility.partial.add(kind)
             if kind in visibility.partial:
                 self._detectors.tell("on_blind", "")
@@ -268,6 +272,11 @@ class Processor:
 
     def _resume(self, event: Event) -> None:
         visibility = self.context.visibility
+        if events.has_changes_only(event):
+            if visibility.is_mended_by_changes(event.kind):
+                self._close_lists([event.kind], is_partial=False)
+                return
+            visibility.listing.pop(event.kind, None)
         self._seeing(visibility.affected(event.kind), lambda: visibility.resume(event.kind, self.time))
 
     def _begin_partial(self, event: Event) -> None:
@@ -315,5 +324,4 @@ class Processor:
             context.visibility.lose(metric_kind(event.name), Gap("unreadable"))
             self._detectors.tell("on_blind", "")
         elif event.kind in READERS:
-            context.visibility.lossy.add(event.kind)
-            context.visibility.unread.add(event.kind)
+            context.visibility.note_unreadable(event.kind)

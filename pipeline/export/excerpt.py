@@ -11,6 +11,7 @@ from pipeline.export.opening import opening
 from pipeline.export.revisions import omitted_revisions
 from pipeline.export.scope import Scope
 from pipeline.export.survey import InitialState, Survey
+from pipeline.sources.relists import with_whole_lists
 from pipeline.store.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
@@ -33,7 +34,7 @@ class Excerpt:
     def events(self) -> list[Event]:
         revisions = omitted_revisions(self._history, self._survey, self._scope.keys)
         by_time = attrgetter("time")
-        return list(heapq.merge(sorted(revisions, key=by_time), self._stretches(), key=by_time))
+        return list(heapq.merge(sorted(revisions, key=by_time), with_whole_lists(self._stretches()), key=by_time))
 
     def _stretches(self) -> Iterator[Event]:
         starts = self._survey.starts

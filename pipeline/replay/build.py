@@ -22,7 +22,19 @@ from pipeline.replay.tracks import end_of
 from pipeline.replay.verdict_recorder import FEW_NODES, MAX_LANES, VerdictRecorder
 from pipeline.store.history import History
 from pipeline.wording import counted
-from streams.events import LIST_BEGIN, LIST_END, LISTED, LOG, METRIC, METRICS, OBJECT_TYPES, TICK, Event, object_key
+from streams.events import (
+    LIST_BEGIN,
+    LIST_END,
+    LISTED,
+    LOG,
+    METRIC,
+    METRICS,
+    OBJECT_TYPES,
+    TICK,
+    Event,
+    has_vanished,
+    object_key,
+)
 from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Metric
@@ -124,7 +136,7 @@ class _TimelineBuilder:
     def fold(self, event: Event) -> None:
         if event.time > self._time:
             self._pass_time(event.time)
-        self._is_listing = event.type == LISTED
+        self._is_listing = event.type == LISTED or has_vanished(event)
         if event.type == LOG or (event.kind == "Event" and event.type in OBJECT_TYPES):
             # Only detectors read these, so they need no folding.
             self._log.left_out["log line" if event.type == LOG else "Event"] += not self._scheduler.see_report(event)
@@ -141,7 +153,7 @@ class _TimelineBuilder:
             new = table.get(key)
             if old and new and old.uid != new.uid:
                 old = None
-            change = Change(event.time, event.kind, key, old, new, event.resource_version, event.type == LISTED)
+            change = Change(event.time, event.kind, key, old, new, event.resource_version, self._is_listing)
             self._take(event, change, is_real=effect == Effect.CHANGED and old != new)
         if event.type not in OBJECT_TYPES:
             self._after_mark(event)

@@ -1,7 +1,7 @@
 """The one door through which Kubernetes objects become events, so that no source can skip redaction."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate, islice
 from typing import Any, Final
 
@@ -30,6 +30,8 @@ ANY_LEASE = "*"  # for a Lease that was chosen already
 
 # An object's top-level field, raw or already split one level further, which saves scanning a pod's metadata twice.
 Split = dict[str, Raw] | list[Raw] | str | int | float | bool | None
+# Takes an object's kind, uid and version. Where it answers true, the event gets no body.
+Skip = Callable[[str, str, str], bool] | None
 
 
 class LimitError(ValueError):
@@ -44,7 +46,7 @@ def has_too_many_entries(text: bytes | Raw, limit: int = MAX_ENTRIES) -> bool:
 
 
 def object_event(
-    time: int, type: str, raw: bytes | Raw, kind: str = "", actor: str = "", *, lease: str = ""
+    time: int, type: str, raw: bytes | Raw, kind: str = "", actor: str = "", *, lease: str = "", skip: Skip = None
 ) -> Event | None:
     """Redacts an object. `kind` serves list items, which lack their own; `lease` is as in `is_scheduler_lease`.
 
@@ -55,13 +57,20 @@ def object_event(
     if has_too_many_entries(raw):
         raise LimitError(TOO_MANY_ENTRIES)
     try:
-        return fields_event(time, type, _decode_fields(raw), kind, actor, lease=lease)
+        return fields_event(time, type, _decode_fields(raw), kind, actor, lease=lease, skip=skip)
     except RecursionError:
         raise LimitError(f"an object is nested deeper than {MAX_DEPTH} levels") from None
 
 
 def fields_event(
-    time: int, type: str, fields: Mapping[str, Raw | Split], kind: str = "", actor: str = "", *, lease: str = ""
+    time: int,
+    type: str,
+    fields: Mapping[str, Raw | Split],
+    kind: str = "",
+    actor: str = "",
+    *,
+    lease: str = "",
+    skip: Skip = None,
 ) -> Event | None:
     """As `object_event`, for a caller that has split the object while decoding its envelope. Alters its parts."""
     own_kind = text_of(fields.get("kind"))
@@ -87,6 +96,10 @@ def fields_event(
     kind = watched_as(own_kind or api_kind, name)
     if kind == "Lease" and not is_scheduler_lease(namespace, name, lease):
         return None
+    uid = _decode_text(metadata.get("uid", _NULL)) or ""
+    version = _decode_text(metadata.get("resourceVersion", _NULL)) or ""
+    if skip and skip(kind, uid, version):
+        return Event(time, type, kind, namespace, name, uid, version)
 
     kept: dict[str, Any] = {**fields} if own_kind else {"kind": api_kind, **fields} | {"kind": api_kind}
     kept["metadata"] = metadata
@@ -95,8 +108,6 @@ def fields_event(
         text = _one_line(_encode(kept))
     except RecursionError:
         raise LimitError(f"an object is nested deeper than {MAX_DEPTH} levels") from None
-    uid = _decode_text(metadata.get("uid", _NULL)) or ""
-    version = _decode_text(metadata.get("resourceVersion", _NULL)) or ""
     return Event(time, type, kind, namespace, name, uid, version, Raw(text), actor)
 
 

@@ -2,7 +2,10 @@
 CREATE VIEW internal.pods AS
 WITH lives AS MATERIALIZED (
     SELECT
-        cluster, hash(namespace, name) AS key, max(position) AS position,
+        cluster, hash(namespace, name) AS key,
+        -- The deletion of a pod that a list found to be gone tells nothing else of it.
+        coalesce(max(position) FILTER (type != 'DELETED' OR row_table IS NOT NULL), max(position)) AS position,
+        CASE WHEN max(position) FILTER (type = 'DELETED') = max(position) THEN max(time) END AS deletion,
         min(time) FILTER (type = 'ADDED') AS added,
         min(position) FILTER (pod_condition = 'Unschedulable') AS rejection,
         min(position) FILTER (pod_condition = 'Unschedulable' AND type != 'LISTED') AS watched_rejection,
@@ -23,7 +26,7 @@ WITH lives AS MATERIALIZED (
 ),
 timed AS (
     SELECT
-        last.*, first_seen, binding_seen, coalesce(added = first_seen, false) AS is_watched,
+        last.*, deletion, first_seen, binding_seen, coalesce(added = first_seen, false) AS is_watched,
         coalesce(top_owner, pod_workload) AS workload,
         added IS NOT NULL AND binding = first_position AND watched_binding = binding AS created_with_node,
         coalesce(CASE WHEN added = first_seen THEN added END, internal.utc(pod_created)) AS created,
@@ -61,7 +64,7 @@ SELECT
     CASE WHEN created_with_node IS NOT true AND bound IS NOT NULL AND created IS NOT NULL
         THEN greatest(epoch_us(bound) - epoch_us(created), 0) / 1e6
     END AS wait,
-    pod_phase AS phase, CASE WHEN type = 'DELETED' THEN time ELSE least(vanished_at, replaced_at) END AS deleted,
+    pod_phase AS phase, coalesce(deletion, least(vanished_at, replaced_at)) AS deleted,
     workload, first_seen, binding_seen, is_watched
 FROM timed
 LEFT JOIN vanished USING (cluster, position)

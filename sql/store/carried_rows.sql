@@ -35,7 +35,7 @@ wanted AS (
     UNION ALL
     SELECT max(position) FROM log
     WHERE type IN ('LIST_BEGIN', 'LIST_END', 'GAP', 'RESUMED', 'PARTIAL', 'METRICS')
-    GROUP BY type, kind, name
+    GROUP BY type, kind, name, CASE WHEN type = 'LIST_BEGIN' THEN object END
     UNION ALL
     SELECT max(position) FROM log WHERE type = 'CONFIG' GROUP BY object
 )

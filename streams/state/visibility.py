@@ -34,6 +34,7 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
     partial: set[str] = set()  # older objects may exist unseen
     lossy: set[str] = set()  # some changes were lost
     born_in_view: set[str] = set()  # nodes created while pods were partial, which therefore hold no unseen pod
+    diverged: set[str] = set()  # lossy kinds of which the source does not know what was lost
 
     def why_blind(self, kind: str) -> str | None:
         if kind in self.gaps:
@@ -99,6 +100,17 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
             if gap.lost:
                 self.lossy.add(kind)
                 self.broken_lists.add(kind)
+                if not gap.at_source:
+                    self.diverged.add(kind)
+
+    def note_unreadable(self, kind: str) -> None:
+        for kinds in (self.lossy, self.unread, self.diverged):
+            kinds.add(kind)
+
+    def is_mended_by_changes(self, kind: str) -> bool:
+        """Whether a list of changes leaves the kind as a whole list would."""
+        is_whole = kind in self.listed_at and kind in self.seen_since and kind not in self.partial
+        return is_whole and kind in self.listing and kind not in self.diverged and kind not in self.broken_lists
 
     def resume(self, which: str, time: int) -> None:
         for kind in sorted(self.blanketed) if which == EVERY_KIND else (which,):
@@ -133,6 +145,7 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
         self.partial.discard(kind)
         if kind not in self.unread:
             self.lossy.discard(kind)
+            self.diverged.discard(kind)
         if kind == "Pod":
             self.born_in_view.clear()
         self.regain(kind, time)

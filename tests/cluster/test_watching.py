@@ -10,6 +10,7 @@ from aiohttp import web
 
 from pipeline.doctor.kueue import check_kueue
 from pipeline.errors import UserError
+from pipeline.sources import relists
 from pipeline.sources.cluster import ClusterSource, listing, metrics, sequencer
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.resources import resource_of
@@ -114,6 +115,34 @@ async def test_waits_as_told_and_lists_again_after_a_410_or_a_garbled_line(plane
     ]:
         assert [payload(gap)["reason"] for gap in seen.find(GAP, kind)] == [reason]
         assert len(seen.find(LIST_END, kind)) == lists
+
+
+async def test_a_large_list_after_a_gap_has_only_the_changes_and_a_regular_one_is_whole(plane, relay, monkeypatch):
+    monkeypatch.setattr(relists, "MANY_OBJECTS", 2)
+    for name in ("stays", "goes"):
+        plane.create(manifests.pod(name, **IDLE))
+    gone = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}}
+
+    def expire(request):
+        if "watch" not in request.query:
+            return None
+        del relay.answers[PODS]
+        plane.delete("/api/v1/namespaces/default/pods/goes")
+        plane.create(manifests.pod("comes", **IDLE))
+        return web.json_response(gone, dumps=lambda value: json.dumps(value) + "\n")
+
+    relay.answers[PODS] = expire
+    async with recording(relay.kubeconfig, relist_seconds=4) as seen:
+        await seen.until(lambda: seen.find(RESUMED, "Pod"))
+        assert [len(seen.find(LISTED, "Pod", name)) for name in ("stays", "comes")] == [1, 1]
+        context = fold(seen.events).context
+        assert context.state.pods.keys() & {"default/stays", "default/goes", "default/comes"} == {
+            "default/stays",
+            "default/comes",
+        }
+        assert "Pod" not in context.visibility.lossy
+        await seen.until(lambda: len(seen.find(LIST_END, "Pod")) == 2)
+        assert len(seen.find(LISTED, "Pod", "stays")) == 2
 
 
 async def test_a_forbidden_kind_is_blind_until_granted_and_an_unserved_one_is_empty(account):

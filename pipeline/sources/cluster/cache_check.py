@@ -20,7 +20,7 @@ from pipeline.sources.cluster.failures import THROTTLED, ApiFailure
 from pipeline.sources.cluster.liveness import Liveness, Pace
 from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.stream import version_of
-from streams.events import DELETED, LIST_BEGIN, OBJECT_TYPES, Event
+from streams.events import DELETED, LIST_BEGIN, OBJECT_TYPES, Event, has_changes_only
 
 CACHE_WAIT_SECONDS = 2.8
 _PODS_A_CHECK = 4
@@ -41,7 +41,7 @@ class CacheCheck:
 
     def see(self, event: Event) -> None:
         """Keeps the rejected pods, since a binding that goes unseen looks like a requeue miss."""
-        if event.type == LIST_BEGIN:
+        if event.type == LIST_BEGIN and not has_changes_only(event):
             self._rejected.clear()
         elif self._is_pods and event.type in OBJECT_TYPES:
             if event.type != DELETED and b'"Unschedulable"' in bytes(event.object):

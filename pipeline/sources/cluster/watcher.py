@@ -28,7 +28,20 @@ from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.sequencer import Sequencer
 from pipeline.sources.cluster.stream import Round, WatchLine, version_of
 from pipeline.sources.objects import ANY_LEASE, object_event
-from streams.events import ADDED, DELETED, GAP, LIST_BEGIN, LIST_END, LISTED, MODIFIED, RESUMED, Event, Gap
+from pipeline.sources.relists import ListShortener
+from streams.events import (
+    ADDED,
+    DELETED,
+    GAP,
+    LIST_BEGIN,
+    LIST_END,
+    LISTED,
+    MODIFIED,
+    RESUMED,
+    Event,
+    Gap,
+    with_payload,
+)
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +71,7 @@ class Watcher:
         self._marker: Marker | None = None
         self._cache_check = CacheCheck(resource, api, self.liveness, pace)
         self._backoff = Backoff()
+        self._shortener = ListShortener()
         self._lists = 0
         self._changed: dict[object, set[str]] = {}
 
@@ -96,7 +110,7 @@ class Watcher:
         lost = self.listed and self._version is None
         if not self.gap or (self.gap.reason, self.gap.lost) != (failure.reason, lost):
             self.gap = Gap(failure.reason, failure.message, lost)
-            self._out.mark(GAP, self.resource.kind.name, self.gap)
+            self._mark_gap(self.gap)
 
     async def _list(self) -> None:
         asked_at = time.monotonic()
@@ -172,19 +186,24 @@ class Watcher:
         self._mark(LIST_END)
         if problem:
             log.warning("%s: a listed object is malformed, and is left out", self.resource.kind.name)
-            self._out.mark(GAP, self.resource.kind.name, problem)
+            self._mark_gap(problem)
             self._mark(RESUMED)
 
     def _mark(self, type: str) -> None:
         self._put(Event(0, type, self.resource.kind.name))
 
+    def _mark_gap(self, gap: Gap) -> None:
+        self._put(with_payload(0, GAP, gap, self.resource.kind.name))
+
     def _event(self, type: str, raw: msgspec.Raw) -> Event | None:
-        return object_event(0, type, raw, self.resource.kind.name, lease=ANY_LEASE)
+        skip = self._shortener.is_unchanged if type == LISTED else None
+        return object_event(0, type, raw, self.resource.kind.name, lease=ANY_LEASE, skip=skip)
 
     def _put(self, event: Event) -> None:
-        self._out.put(event)
-        self._seen(event)
-        self._cache_check.see(event)
+        for each in self._shortener.take(event):
+            self._out.put(each)
+            self._seen(each)
+            self._cache_check.see(each)
 
     async def _follow(self, api_version: str, version: int) -> None:
         if self.gap and (await self._set_marker(api_version)).version < version:
@@ -243,7 +262,7 @@ class Watcher:
         if self.listing:
             return
         if self.gap:
-            self._out.mark(GAP, self.resource.kind.name, self.gap)
+            self._mark_gap(self.gap)
         elif self.listed and self.api_version is None:
             self._mark(LIST_BEGIN)
             self._end_list(None)
@@ -254,6 +273,7 @@ class Watcher:
     async def _list_beside(self, base: int, changed: set[str]) -> None:
         """The watch brings whatever has changed since `base`, and the list brings the rest."""
         lists = self._lists
+        self._shortener.keep_whole(self.resource.kind.name)  # a history can be rebuilt from this one
         self._mark(LIST_BEGIN)
 
         def wanted(event: Event) -> bool:

@@ -8,6 +8,7 @@ from pipeline.sources.files.audit.replay import AuditReplay
 from pipeline.sources.files.audit.writes import AuditLog, Write
 from pipeline.sources.files.overlap import Overlap
 from pipeline.sources.files.report import ReadReport
+from pipeline.sources.relists import with_whole_lists
 from streams.events import Event
 
 _PROGRESS_STEP = 1024
@@ -29,7 +30,9 @@ def _merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: R
         if isinstance(stream, AuditLog)
     }
     tagged = [
-        _tagged(stream, source, report.task("Replaying", len(stream)) if isinstance(stream, AuditLog) else None)
+        _tagged(stream, source, report.task("Replaying", len(stream)))
+        if isinstance(stream, AuditLog)
+        else _tagged(with_whole_lists(stream), source, None)
         for source, stream in enumerate(streams)
     ]
     for time, source, item in heapq.merge(*tagged, key=itemgetter(0)):

@@ -13,7 +13,8 @@ from pipeline.sources.files.holes import Hole
 from pipeline.sources.files.marks import Damage, damage, time_passed
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import read_time
-from pipeline.sources.objects import Split, fields_event, parts_of, text_of
+from pipeline.sources.objects import Skip, Split, fields_event, parts_of, text_of
+from pipeline.sources.relists import ListShortener
 from streams.events import ADDED, DELETED, METRIC, METRICS, MODIFIED, Event, Gap, MetricSample, with_payload
 from streams.kinds.registry import WATCHED_KINDS
 
@@ -62,6 +63,17 @@ def read_recording(
     records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines, lease: str
 ) -> Iterator[Event | Damage]:
     """The records are in order of time."""
+    shortener = ListShortener()
+    for item in _with_list_marks(records, holes, bad_lines, lease, shortener.is_unchanged):
+        if isinstance(item, Damage):
+            yield Damage(msgspec.structs.replace(item.gap, at_source=item.gap.lost), item.kinds)
+        else:
+            yield from shortener.take(item)
+
+
+def _with_list_marks(
+    records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines, lease: str, skip: Skip
+) -> Iterator[Event | Damage]:
     holes_ahead = sorted(holes, reverse=True)
     bursts: ListFinder | None = None
     unsettled = True
@@ -79,7 +91,7 @@ def read_recording(
                     yield event
                 continue
             bursts = bursts or ListFinder(time)
-            _take(bursts, time, line, lease)
+            _take(bursts, time, line, lease, skip)
         except UNREADABLE as error:
             if not bad_lines.note(record, error):
                 continue
@@ -140,10 +152,11 @@ def _created(line: _RecordedLine) -> int:
     return read_time(created) if created else 0
 
 
-def _take(bursts: ListFinder, time: int, line: _RecordedLine, lease: str) -> None:
+def _take(bursts: ListFinder, time: int, line: _RecordedLine, lease: str, skip: Skip) -> None:
     kind = text_of(line.object.get("kind")) or line.kind or ""
     if line.type == ADDED:
-        bursts.added(time, kind, _created(line), fields_event(time, ADDED, line.object, kind, lease=lease))
+        created = _created(line)
+        bursts.added(time, kind, created, fields_event(time, ADDED, line.object, kind, lease=lease, skip=skip))
     elif line.type in CHANGES:
         bursts.changed(time, kind, False, fields_event(time, line.type, line.object, kind, lease=lease))
     elif line.type == "BOOKMARK":
