@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -296,8 +297,9 @@ class Processor:
 
     def _sample(self, event: Event) -> None:
         context, name = self.context, event.name
-        values = msgspec.json.decode(event.object, type=MetricSample).values
-        check_values(values.values())
+        written = msgspec.json.decode(event.object, type=MetricSample).values
+        check_values(written.values())
+        values = dict(zip(map(intern, written), written.values(), strict=True))  # dozens of samples are kept
         old, new = self.state.metrics.get(name), Metric(name, "", values, context.now)
         # A decision can be much older than the binding that shows it.
         context.history.note_sample(new, 3 * context.setup.grace)

@@ -1,16 +1,18 @@
 """The fold's whole state as bytes, so that it can resume without its past.
 
 A snapshot of another projection is normally dropped and its events folded again. Where retention has removed those, it
-is all that remembers the open findings. So a field is added last and with a default, and an older snapshot decodes.
+is all that remembers the open findings. So a new field has a default, and a record's goes last, so that an older snapshot decodes.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from operator import attrgetter
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from streams import projection
 from streams.detection.change_log import ChangeLog
@@ -22,11 +24,11 @@ from streams.detection.refusals import Refusals
 from streams.detection.scheduler_queues import SchedulerQueues
 from streams.detectors import DETECTORS
 from streams.kinds.shared import Shared
+from streams.packing import PackedPods, PackedSample, pack_pods, pack_samples, unpack_samples
 from streams.policy.history import PolicyHistory
 from streams.settings import Config
 from streams.state import Change, ClusterState
 from streams.state.cluster import AnyRecord
-from streams.state.packed_pods import PackedPods, pack
 from streams.state.repeats import Repeats
 from streams.state.setup import Setup
 from streams.state.visibility import Visibility
@@ -55,56 +57,59 @@ class _Envelope(Struct):
     projection: int = 1
 
 
-class _Body(Struct, rename={"findings": "ledger", "visibility": "sight"}):
+class _Body(Struct, kw_only=True, rename={"findings": "ledger", "visibility": "sight"}):
+    """The large parts that change least come first, so that they lie where they did in the last snapshot."""
+
+    packed: PackedPods = msgspec.field(default_factory=PackedPods)  # the pods that are not in `tables`
+    tables: dict[str, list[AnyRecord]]
+    versions: dict[str, list[str]]  # in the order of `tables` and then `packed`, which saves repeating every key
+    memories: dict[str, Raw]
     now: int
     errors: int
     config: Config
-    tables: dict[str, list[AnyRecord]]
     recent: list[Change]
     timers: list[Timer]
     findings: OpenFindings
     visibility: Visibility
     repeats: Repeats
-    versions: dict[str, list[str]]  # in the order of `tables` and then `packed`, which saves repeating every key
     history: PolicyHistory
+    samples: dict[str, list[PackedSample]] = {}  # in the place of the history's
     journal: Journal
     leadership: Leadership
     failed: set[str]
     progress: Progress
-    memories: dict[str, Raw]
     change_log: ChangeLog = msgspec.field(default_factory=ChangeLog)
     refusals: Refusals = msgspec.field(default_factory=Refusals)
     queues: SchedulerQueues = msgspec.field(default_factory=SchedulerQueues)
-    packed: PackedPods = msgspec.field(default_factory=PackedPods)  # the pods that are not in `tables`
 
 
 def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -> bytes:
-    positions: dict[Shared, int] = {}
-    encode = msgspec.msgpack.Encoder(enc_hook=lambda shared: positions.setdefault(shared, len(positions))).encode
-    repeats, (packed, other_pods) = context.repeats, pack(context.state)
-    tables = {kind: other_pods if kind == "Pod" else [*table.values()] for kind, table in context.state.tables.items()}
-    keys: dict[str, Iterable[str]] = {**context.state.tables, "Pod": chain(map(_key_of, other_pods), packed.keys())}
+    positions: dict[Shared, int] = defaultdict(count().__next__)
+    encode = msgspec.msgpack.Encoder(enc_hook=positions.__getitem__).encode
+    tables, repeats, (packed, other_pods) = context.state.tables, context.repeats, pack_pods(context.state)
+    keys: dict[str, Iterable[str]] = {**tables, "Pod": chain(map(_key_of, other_pods), packed.keys())}
     body = _Body(
-        context.now,
-        context.errors,
-        context.setup.config,
-        tables,
-        list(context.state.recent),
-        context.deadlines.timers(),
-        msgspec.structs.replace(context.findings, changes=[]),
-        context.visibility,
-        msgspec.structs.replace(repeats, versions={}),
-        {kind: [*map(versions.get, keys[kind], repeat(""))] for kind, versions in repeats.versions.items()},
-        context.history,
-        context.journal,
-        context.leadership,
-        context.failed,
-        progress,
-        {name: Raw(encode(memory)) for name, memory in memories.items()},
-        context.change_log,
-        context.refusals,
-        context.queues,
-        packed,
+        packed=packed,
+        tables={kind: other_pods if kind == "Pod" else [*table.values()] for kind, table in tables.items()},
+        versions={kind: [*map(versions.get, keys[kind], repeat(""))] for kind, versions in repeats.versions.items()},
+        memories={name: Raw(encode(memory)) for name, memory in memories.items()},
+        now=context.now,
+        errors=context.errors,
+        config=context.setup.config,
+        recent=list(context.state.recent),
+        timers=context.deadlines.timers(),
+        findings=replace(context.findings, changes=[]),
+        visibility=context.visibility,
+        repeats=replace(repeats, versions={}),
+        history=replace(context.history, samples={}),
+        samples={name: pack_samples(samples) for name, samples in context.history.samples.items()},
+        journal=context.journal,
+        leadership=context.leadership,
+        failed=context.failed,
+        progress=progress,
+        change_log=context.change_log,
+        refusals=context.refusals,
+        queues=context.queues,
     )
     encoded = Raw(encode(body))
     return encode(_Envelope(FORMAT, [shared.source for shared in positions], encoded, projection.VERSION))
@@ -129,6 +134,7 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
             for record in list(table.values()):
                 state.put(kind, record.key, reread(kind, record))
     state.recent.extend(body.recent)
+    body.history.samples |= {name: unpack_samples(name, samples) for name, samples in body.samples.items()}
     body.repeats.versions = {
         kind: dict(zip(state.tables[kind], each, strict=True)) for kind, each in body.versions.items()
     }

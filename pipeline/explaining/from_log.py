@@ -1,6 +1,6 @@
 """Answers `why` for a pod of which the history has only the scheduler's log lines."""
 
-from pipeline.sources.files.scheduler_log.logged_pods import DUMP_NEEDED, LoggedPod
+from pipeline.sources.logged_pods import DUMP_NEEDED, LoggedPod
 from streams.timestamps import format_time
 from streams.verdicts import UNKNOWN, Explanation
 

@@ -12,7 +12,7 @@ import os
 import threading
 import time
 from pathlib import Path
-from typing import Final
+from typing import ClassVar, Final
 
 from pipeline.errors import UserError
 from pipeline.store import catalog, disk, engine
@@ -31,13 +31,14 @@ _REST_PER_WORK = 20  # a worker with many clusters spends at most about a twenti
 
 
 class Publisher:
+    _first_build: ClassVar[bytes | None] = None  # binding every view is most of a build, so the others start from this
+
     def __init__(self, store: Path) -> None:
         self._store = store
         self._behind = False
         self._not_before = 0.0
         self._known: dict[str, tuple[tuple[int, int] | None, ClusterFiles]] = {}
         self._publishing = threading.Lock()
-        self._last_build: bytes | None = None  # binding every view is most of a build, so the next starts from this
 
     def changed(self, *, urgent: bool) -> None:
         self._behind = True
@@ -118,8 +119,8 @@ class Publisher:
         for path in leftovers:
             path.unlink(missing_ok=True)
         statements = sources
-        if self._last_build:
-            draft.write_bytes(self._last_build)
+        if self._first_build:
+            draft.write_bytes(self._first_build)
         else:
             statements = catalog.all_statements(sources)
         name = f"draft_{os.urandom(4).hex()}"
@@ -133,7 +134,7 @@ class Publisher:
                         cursor.close()
                         other.execute(f"DETACH DATABASE IF EXISTS {name}")
             disk.sync(draft)
-            self._last_build = self._last_build or draft.read_bytes()
+            Publisher._first_build = self._first_build or draft.read_bytes()
             os.replace(draft, self._store / DATABASE)
         finally:
             for path in leftovers:

@@ -18,7 +18,7 @@ from pipeline.store.manifest import Segment, StoredFile
 from streams.events import EVERY_KIND, GAP, Event, Gap, with_payload
 
 # Of JSON, before compression. It bounds the memory and the time of every write, merge and read.
-SEGMENT_BYTES: Final = 24 << 20
+SEGMENT_BYTES: Final = 16 << 20
 DAMAGED: Final = "damaged"  # the reason of the gap that stands for a damaged file's events
 _LEAST_LINE_BYTES = 1 << 20
 

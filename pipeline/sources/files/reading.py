@@ -25,9 +25,9 @@ from pipeline.sources.files.options import ReadOptions
 from pipeline.sources.files.recording import line_time, read_recording
 from pipeline.sources.files.report import BadLines, ReadReport
 from pipeline.sources.files.scheduler_log.log import SchedulerLog
-from pipeline.sources.files.scheduler_log.logged_pods import DUMP_NEEDED, logged_pods
 from pipeline.sources.files.scratch import ScratchFile
 from pipeline.sources.files.time_order import TimeOrder
+from pipeline.sources.logged_pods import DUMP_NEEDED, logged_pods
 from pipeline.sources.objects import is_scheduler_lease
 from pipeline.wording import counted
 from streams.events import Event

@@ -1,7 +1,4 @@
-"""Bound pods as a snapshot holds them: by node, with what replicas have alike written once.
-
-That halves their size, and the time to save and restore them.
-"""
+"""The bulk of a snapshot, with what many records have alike written once: bound pods, and the samples of metrics."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streams.kinds.pod import Pod
+from streams.kinds.policy import Metric
 from streams.state.cluster import ClusterState
 
 _OWN_FIELDS = ("key", "uid", "started")
@@ -49,7 +47,7 @@ class PackedPods(Struct):
             state.fill_node(load.node, load.pods(self.patterns), load.requested)
 
 
-def pack(state: ClusterState) -> tuple[PackedPods, list[Pod]]:
+def pack_pods(state: ClusterState) -> tuple[PackedPods, list[Pod]]:
     """Also returns the pods that were left out, since they are in indexes that `fill_node` does not keep."""
     others = {
         key: pod
@@ -67,3 +65,27 @@ def pack(state: ClusterState) -> tuple[PackedPods, list[Pod]]:
         loads.append(_PackedLoad(node, load.requested, keys, uids, started, patterns))
     blanked = [replace(pod, key="", uid="", node="", started=0) for pod in examples.values()]
     return PackedPods(blanked, loads), list(others.values())
+
+
+class PackedSample(Struct, array_like=True, gc=False):
+    time: int
+    nodes: list[str] | None  # None for those of the sample before
+    values: list[str]
+
+
+def pack_samples(samples: list[Metric]) -> list[PackedSample]:
+    packed, last_nodes = [], None
+    for sample in samples:
+        nodes = list(sample.values)
+        packed.append(PackedSample(sample.time, None if nodes == last_nodes else nodes, list(sample.values.values())))
+        last_nodes = nodes
+    return packed
+
+
+def unpack_samples(metric: str, packed: list[PackedSample]) -> list[Metric]:
+    nodes: list[str] = []
+    samples = []
+    for sample in packed:
+        nodes = nodes if sample.nodes is None else sample.nodes
+        samples.append(Metric(metric, "", dict(zip(nodes, sample.values, strict=True)), sample.time))
+    return samples
