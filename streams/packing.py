@@ -1,7 +1,6 @@
 """The bulk of a snapshot, with what many records have alike written once: bound pods, and the samples of metrics."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import count
 from operator import attrgetter
 
@@ -12,59 +11,50 @@ from streams.kinds.pod import Pod
 from streams.kinds.policy import Metric
 from streams.state.cluster import ClusterState
 
-_OWN_FIELDS = ("key", "uid", "started")
-_OWN_PARTS = [attrgetter(name) for name in _OWN_FIELDS]
-_common_part = attrgetter(*(name for name in Pod.__struct_fields__ if name not in (*_OWN_FIELDS, "node")))
-
-
-class _PackedLoad(Struct, array_like=True, gc=False):
-    node: str
-    requested: dict[str, int]
-    keys: list[str]
-    uids: list[str]
-    started: list[int]
-    patterns: list[int]  # positions in `PackedPods.patterns`
-
-    def pods(self, patterns: list[Pod]) -> dict[str, Pod]:
-        node = self.node
-        return {
-            key: replace(patterns[pattern], key=key, uid=uid, node=node, started=started)
-            for key, uid, started, pattern in zip(self.keys, self.uids, self.started, self.patterns, strict=True)
-        }
+_OWN_FIELDS = ("key", "uid", "node", "started")
+_common_part = attrgetter(*(name for name in Pod.__struct_fields__ if name not in _OWN_FIELDS))
 
 
 class PackedPods(Struct):
-    patterns: list[Pod] = []  # with the fields blank in which replicas differ
-    loads: list[_PackedLoad] = []
+    """A column for each field in which replicas differ."""
 
-    def keys(self) -> Iterator[str]:
-        for load in self.loads:
-            yield from load.keys
+    keys: list[str] = []
+    uids: list[str] = []
+    started: list[int] = []
+    nodes: list[int] = []  # positions in `requested`
+    patterns: list[int] = []  # positions in `examples`
+    examples: list[Pod] = []
+    requested: dict[str, dict[str, int]] = {}  # by node
 
     def unpack_into(self, state: ClusterState) -> None:
         """The state must hold all other pods."""
-        for load in self.loads:
-            state.fill_node(load.node, load.pods(self.patterns), load.requested)
+        examples, names = self.examples, list(self.requested)
+        columns = zip(self.keys, self.uids, self.started, self.nodes, self.patterns, strict=True)
+        pods = [
+            replace(examples[pattern], key=key, uid=uid, node=names[node], started=started)
+            for key, uid, started, node, pattern in columns
+        ]
+        state.fill(pods, self.requested)
 
 
 def pack_pods(state: ClusterState) -> tuple[PackedPods, list[Pod]]:
-    """Also returns the pods that were left out, since they are in indexes that `fill_node` does not keep."""
-    others = {
-        key: pod
-        for key, pod in state.pods.items()
-        if not pod.node or pod.finished or pod.claims or pod.footprint.unknown_field
-    }
-    positions: dict[tuple[object, ...], int] = defaultdict(count().__next__)
-    examples: dict[int, Pod] = {}
-    loads = []
-    for node, load in state.loads.items():
-        pods = [pod for key, pod in load.pods.items() if key not in others]
-        patterns = list(map(positions.__getitem__, map(_common_part, pods)))
-        examples.update(zip(patterns, pods, strict=True))
-        keys, uids, started = ([*map(field, pods)] for field in _OWN_PARTS)
-        loads.append(_PackedLoad(node, load.requested, keys, uids, started, patterns))
-    blanked = [replace(pod, key="", uid="", node="", started=0) for pod in examples.values()]
-    return PackedPods(blanked, loads), list(others.values())
+    """Also returns the pods that were left out, since they are in indexes that `ClusterState.fill` does not keep."""
+    packed, others = PackedPods(requested={node: load.requested for node, load in state.loads.items()}), []
+    nodes = {node: position for position, node in enumerate(state.loads)}
+    patterns: dict[tuple[object, ...], int] = defaultdict(count().__next__)
+    for pod in state.pods.values():
+        if not pod.node or pod.finished or pod.claims or pod.footprint.unknown_field:
+            others.append(pod)
+            continue
+        pattern = patterns[_common_part(pod)]
+        if pattern == len(packed.examples):
+            packed.examples.append(replace(pod, key="", uid="", node="", started=0))
+        packed.keys.append(pod.key)
+        packed.uids.append(pod.uid)
+        packed.started.append(pod.started)
+        packed.nodes.append(nodes[pod.node])
+        packed.patterns.append(pattern)
+    return packed, others
 
 
 class PackedSample(Struct, array_like=True, gc=False):

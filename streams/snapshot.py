@@ -1,7 +1,8 @@
 """The fold's whole state as bytes, so that it can resume without its past.
 
 A snapshot of another projection is normally dropped and its events folded again. Where retention has removed those, it
-is all that remembers the open findings. So a new field has a default, and a record's goes last, so that an older snapshot decodes.
+is all that remembers the open findings. So a new field has a default, and a record's goes last, so that an older
+snapshot decodes.
 """
 
 from collections import defaultdict
@@ -87,7 +88,7 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
     positions: dict[Shared, int] = defaultdict(count().__next__)
     encode = msgspec.msgpack.Encoder(enc_hook=positions.__getitem__).encode
     tables, repeats, (packed, other_pods) = context.state.tables, context.repeats, pack_pods(context.state)
-    keys: dict[str, Iterable[str]] = {**tables, "Pod": chain(map(_key_of, other_pods), packed.keys())}
+    keys: dict[str, Iterable[str]] = {**tables, "Pod": chain(map(_key_of, other_pods), packed.keys)}
     body = _Body(
         packed=packed,
         tables={kind: other_pods if kind == "Pod" else [*table.values()] for kind, table in tables.items()},

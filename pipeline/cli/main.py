@@ -84,7 +84,7 @@ def main() -> int:
     logging.basicConfig(level=logging.WARNING, format="%(message)s", stream=sys.stderr)
     logging.getLogger("pipeline").setLevel(logging.INFO)
     # The state is millions of long-lived objects, which the default threshold would scan again and again.
-    gc.set_threshold(100_000, 50, 100)
+    gc.set_threshold(500_000, 10, 100)
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()

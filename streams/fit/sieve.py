@@ -23,28 +23,32 @@ class Sieve:
         self._state = subject.state
         self._others = [each for each in filters if not each.static]
         self._needs = next((each.needs for each in filters if isinstance(each, NodeResourcesFit)), ())
-        self.eligible = _eligible(subject, [each for each in filters if each.static], among)
+        self.eligible, self._scope = _eligible(subject, [each for each in filters if each.static], among)
 
     def fitting(self, order: Iterable[str] | None = None) -> Iterator[Node]:
         """The nodes to which no filter objects, in this order or by name."""
-        hopeful = set() if any(each.objects_everywhere for each in self._others) else self.eligible
+        is_hopeless = self._are_all_full() or any(each.objects_everywhere for each in self._others)
+        hopeful = set() if is_hopeless else self.eligible
         for each in self._others:
             hopeful = each.may_pass(hopeful) if hopeful else hopeful
-        if hopeful and order is not None:
-            names: Iterable[str] = self.with_room(filter(hopeful.__contains__, order))
-        else:
-            names = sorted(self.with_room(hopeful))
-        return (node for node in map(self._state.nodes.__getitem__, names) if not first_objector(self._others, node))
+        names = filter(hopeful.__contains__, order) if hopeful and order is not None else sorted(hopeful)
+        return (node for node in self.with_room(names) if not first_objector(self._others, node))
 
-    def with_room(self, names: Iterable[str]) -> Iterable[str]:
-        """A quick necessary condition, which leaves out nominated pods and the count of pods."""
+    def with_room(self, names: Iterable[str]) -> Iterator[Node]:
+        """Of these eligible nodes. A quick test, which leaves out nominated pods and the count of pods."""
+        names = () if self._are_all_full() else names
         for resource, amount in self._needs:
             names = self._state.free_room.having(names, resource, amount)
-        return names
+        return map(self._state.nodes.__getitem__, names)
+
+    def _are_all_full(self) -> bool:
+        """Hundreds of shapes wait for room on the same nodes, and one look at those serves them all."""
+        ceiling, scope = self._state.free_room.ceiling, self._scope
+        return scope is not None and any(amount > ceiling(scope, self.eligible, name) for name, amount in self._needs)
 
 
-def _eligible(subject: Subject, static: Filters, among: set[str] | None) -> set[str]:
-    """The nodes that pass the static filters."""
+def _eligible(subject: Subject, static: Filters, among: set[str] | None) -> tuple[set[str], Hashable | None]:
+    """The nodes that pass the static filters, and the scope under which the state keeps them, unless they are few."""
     nodes, affinity = subject.state.nodes, subject.pod.rules.node_affinity
 
     def admits(node: Node) -> bool:
@@ -53,6 +57,6 @@ def _eligible(subject: Subject, static: Filters, among: set[str] | None) -> set[
     checks_affinity = any(isinstance(each, NodeAffinity) for each in static)
     named = affinity.named_nodes() if affinity and checks_affinity else None
     if (few := named if among is None else among) is not None:
-        return {name for name in few if name in nodes and admits(nodes[name])}
+        return {name for name in few if name in nodes and admits(nodes[name])}, None
     scope = (subject.setup, subject.pod.node, static_rules(subject.pod), *(each.name for each in static))
-    return subject.state.node_sets.of(scope, admits)
+    return subject.state.node_sets.of(scope, admits), scope

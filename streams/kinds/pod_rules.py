@@ -203,7 +203,7 @@ def _pod_term(term: _AffinityTerm, namespace: str) -> PodTerm:
 
 
 def _required_terms(rules: _PodAffinity | None, namespace: str) -> tuple[PodTerm, ...]:
-    return tuple(_pod_term(term, namespace) for term in (rules.required if rules else None) or ())
+    return tuple([_pod_term(term, namespace) for term in rules.required]) if rules and rules.required else ()
 
 
 def _preferred_terms(affinity: _Affinity, namespace: str) -> tuple[tuple[PodTerm, int], ...]:
@@ -260,24 +260,24 @@ class Rules(Shared):
         self.node_selector = from_labels(rules.node_selector)
         self.node_affinity = affinity.node_affinity.required if affinity.node_affinity else None
         self.tolerations = rules.tolerations or ()
+        self.preferred_nodes = (affinity.node_affinity.preferred if affinity.node_affinity else None) or ()
+        self.may_preempt = rules.preemption_policy != "Never"
+        self.gates = tuple([gate.name for gate in rules.scheduling_gates]) if rules.scheduling_gates else ()
+        self.node_features = _node_features(rules) if rules.restart_actions or rules.host_network else ()
+        # Most have none of the rest, and a large snapshot has thousands of rules to restore.
+        has_terms, constraints = affinity.pod_affinity or affinity.pod_anti_affinity, rules.topology_spread_constraints
         self.affinity = _required_terms(affinity.pod_affinity, rules.namespace)
         self.anti_affinity = _required_terms(affinity.pod_anti_affinity, rules.namespace)
-        self.spread = _spread(rules.topology_spread_constraints, "DoNotSchedule")
-        self.soft_spread = _spread(rules.topology_spread_constraints, "ScheduleAnyway")
-        self.preferred_nodes = (affinity.node_affinity.preferred if affinity.node_affinity else None) or ()
-        self.preferred_pods = _preferred_terms(affinity, rules.namespace)
-        self.may_preempt = rules.preemption_policy != "Never"
-        self.gates = tuple(gate.name for gate in rules.scheduling_gates or ())
-        self.label_key_uses = rules.label_key_uses()
-        self.node_features = _node_features(rules)
+        self.preferred_pods = _preferred_terms(affinity, rules.namespace) if has_terms else ()
+        self.spread = _spread(constraints, "DoNotSchedule") if constraints else ()
+        self.soft_spread = _spread(constraints, "ScheduleAnyway") if constraints else ()
+        self.label_key_uses = rules.label_key_uses() if has_terms or constraints else ()
         operators = [each.operator for each in self.tolerations if each.operator not in _TOLERATION_OPERATORS]
         if self.node_affinity:
             operators += [each.operator for each in self.node_affinity.requirements() if not each.is_known]
         # Any of these might decide where the pod can run.
-        self.unmodelled = (
-            *(f"the field {path}" for path in rules.unknown_fields),
-            *(f"the operator {operator}" for operator in operators),
-        )
+        unknown = [f"the field {path}" for path in rules.unknown_fields]
+        self.unmodelled = (*unknown, *[f"the operator {operator}" for operator in operators])
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)

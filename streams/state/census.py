@@ -105,13 +105,11 @@ class Census:
         namespace = self._namespaces.get(identity.namespace) if term.namespace_selector else None
         return term.matches(identity.namespace, namespace.labels if namespace else {}, identity.labels)
 
-    def add(self, pods: Iterable[Pod], node: str) -> None:
-        groups = self._groups
-        for pod in pods:
-            group = groups.get(pod.identity) or self._new_group(pod.identity)
-            (group.terminating if pod.terminating else group.running)[pod.key] = node
-            if group.tallies or pod.rules.anti_affinity:
-                self._count(group, pod, node, 1)
+    def add(self, pod: Pod, node: str) -> None:
+        group = self._groups.get(pod.identity) or self._new_group(pod.identity)
+        (group.terminating if pod.terminating else group.running)[pod.key] = node
+        if group.tallies or pod.rules.anti_affinity:
+            self._count(group, pod, node, 1)
 
     def remove(self, pod: Pod, node: str) -> None:
         group = self._groups[pod.identity]

@@ -1,7 +1,7 @@
 """Every projected object, what each node holds, and the last few seconds of changes, which can be stepped back."""
 
 from collections import ChainMap, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial, reduce
 from itertools import takewhile
@@ -147,16 +147,17 @@ class ClusterState:
         """A kind's records by key."""
         return self.tables[kind.name]
 
-    def fill_node(self, node: str, pods: dict[str, Pod], requested: dict[str, int]) -> None:
+    def fill(self, pods: Sequence[Pod], requested: Mapping[str, dict[str, int]]) -> None:
         """Restores bound pods that have no claim, at a fraction of what `put` would take.
 
-        `requested` includes the node's other pods, which must be in the state.
+        `requested` has each node's total, with that of the other pods, which must be in the state.
         """
-        load = self.loads.get(node) or self.loads.setdefault(node, Load())
-        load.requested = requested
-        load.pods.update(pods)
-        self.pods.update(pods)
-        self.census.add(pods.values(), node)
+        for node, amounts in requested.items():
+            self.loads.setdefault(node, Load()).requested = amounts
+        table, loads, add = self.pods, self.loads, self.census.add
+        for pod in pods:
+            table[pod.key] = loads[pod.node].pods[pod.key] = pod
+            add(pod, pod.node)
 
     def apply(self, change: Change, *, remember: bool = True) -> None:
         self.put(change.kind, change.key, change.new)
@@ -274,7 +275,7 @@ class ClusterState:
             requested[resource] = requested.get(resource, 0) + by * amount
         if by > 0:
             load.pods[pod.key] = pod
-            self.census.add((pod,), node)
+            self.census.add(pod, node)
         else:
             self.census.remove(pod, node)
             del load.pods[pod.key]
@@ -283,7 +284,7 @@ class ClusterState:
         if pod.footprint.unknown_field:
             self.undercounted.count(node, pod.key, by)
         if self.free_room.by_resource:
-            self.free_room.update(node)
+            self.free_room.update(node, may_have_grown=by < 0)
         if self._score_index:
             self._score_index.count((pod,), node, by)
 

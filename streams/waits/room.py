@@ -125,6 +125,11 @@ class Room:
                 changed.append(group)
         return changed
 
+    def close(self) -> None:
+        """The groups refer to each other, so their large sets would stay until a full garbage collection."""
+        for group in self._groups.values():
+            group.overlapping = {}
+
     def nodes_lacking(self, group: NodeGroup, resource: str, amount: int) -> int:
         if resource not in group.free_ascending:
             group.free_ascending[resource] = sorted(self._supply.free(resource, group.nodes))

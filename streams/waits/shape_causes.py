@@ -58,6 +58,7 @@ class ShapeCauses:
         shapes = self.tracker.take_touched()
         self._supply.update(nodes, nodes_changed="Node" in kinds)
         if self._is_new or "Node" in kinds or "DeviceClass" in kinds:
+            self._room.close()
             self._room = Room(self._supply)
             shapes.update(dict.fromkeys(self.tracker.shapes))
         if self._is_new or "DeviceClass" in kinds:  # it decides which resources a pod needs of a node

@@ -16,6 +16,7 @@ class BriefDiagnoser:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._names = sorted(context.state.nodes)
         self._by_shape: dict[Hashable, tuple[Verdict, str]] = {}
 
     def diagnose(self, pod: Pod) -> tuple[Verdict, str]:
@@ -38,8 +39,8 @@ class BriefDiagnoser:
         sieve = Sieve(subject, filters)
         if not sieve.eligible:
             return "selectors, taints or cordons keep it off every node"
-        roomy, nodes = min(sieve.with_room(sieve.eligible), default=None), subject.state.nodes
-        node = nodes[roomy or min(sieve.eligible)]
+        roomy = next(sieve.with_room(filter(sieve.eligible.__contains__, self._names)), None)
+        node = roomy or subject.state.nodes[next(filter(sieve.eligible.__contains__, self._names))]
         reason = next(reason for each in filters for reason in each.reasons(node))
         rest = "even those with room are ruled out" if roomy else "none has room"
-        return f"it may use {len(sieve.eligible):,} of {len(nodes):,}, and {rest} ({node.key}: {reason.message})"
+        return f"it may use {len(sieve.eligible):,} of {len(self._names):,}, and {rest} ({node.key}: {reason.message})"

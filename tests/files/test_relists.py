@@ -67,7 +67,8 @@ def test_only_the_changes_are_passed_on(save, shortened):
     ]
     context = fold(events).context
     assert sorted(context.state.pods) == [f"default/{name}" for name in ("edited", "new", "replaced", "same")]
-    assert not (context.visibility.why_blind("Pod") or context.visibility.lossy or context.visibility.listing)
+    visibility = context.visibility
+    assert (visibility.why_blind("Pod"), visibility.lossy, visibility.listing) == (None, set(), {})
 
 
 def test_a_loss_that_the_source_does_not_know_of_is_not_mended(save, shortened):
