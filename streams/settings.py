@@ -34,7 +34,7 @@ class Preemption(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=Tru
     min_candidates_percentage: int = 10
 
 
-class Profile(msgspec.Struct, frozen=True, omit_defaults=True):
+class Profile(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True):
     scheduler_name: str
     disabled_filters: tuple[str, ...] = ()
     unknown_filters: tuple[str, ...] = ()  # enabled plugins that may reject a pod and are not modelled

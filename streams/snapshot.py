@@ -91,7 +91,7 @@ def dump(context: Context, memories: Mapping[str, Struct], progress: Progress) -
     keys: dict[str, Iterable[str]] = {**tables, "Pod": chain(map(_key_of, other_pods), packed.keys)}
     body = _Body(
         packed=packed,
-        tables={kind: other_pods if kind == "Pod" else [*table.values()] for kind, table in tables.items()},
+        tables={kind: [*(other_pods if kind == "Pod" else table.values())] for kind, table in tables.items()},
         versions={kind: [*map(versions.get, keys[kind], repeat(""))] for kind, versions in repeats.versions.items()},
         memories={name: Raw(encode(memory)) for name, memory in memories.items()},
         now=context.now,

@@ -10,7 +10,6 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.last_change import last_change
-from pipeline.sources.files.manifest import read_manifests
 from pipeline.wording import counted
 from streams.detection.causes import cause_of
 from streams.kinds.node import Node
@@ -116,6 +115,8 @@ class WhatIf:
         return f"Added {counted(int(match[2] or 1), 'node')} like {match[1]}."
 
     def _apply(self, experiment: Experiment, path: Path) -> str:
+        from pipeline.sources.files.manifest import read_manifests  # it brings in every reader of files
+
         manifests = read_manifests(path)
         if not any(each["kind"] in ("Pod", *WORKLOAD_KINDS, *READERS) for each in manifests):
             raise UserError(f"{path} holds no pod, workload or other object that bears on scheduling")

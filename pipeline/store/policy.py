@@ -16,8 +16,8 @@ SNAPSHOT_CHANGES = 10_000
 INERT_WORK: Final = 0.1  # recovery refolds inert events too, at about this fraction of a change's cost
 
 _LAST_SNAPSHOT_CHANGES = 2_000  # `why` asks about the end most often, and below this a refold is as quick
-# A large state costs more to save, so it is saved less often: when a refold would take half as long as a restore.
-_STATE_BYTES_PER_CHANGE = 1800
+# A large state costs more to save, so it is saved less often: about when a refold would take as long as a restore.
+_STATE_BYTES_PER_CHANGE = 1600
 _PATIENCE_IN_LIST = 40  # the state in the middle of a list is seldom asked about, so its snapshot waits for the end
 _EMPTY_SEGMENT_BYTES, _COMPRESSION = 6_000, 16
 

@@ -46,15 +46,15 @@ def compress(state: bytes, base_state: bytes) -> bytes:
     return b"".join(_frame(state[start : start + _PIECE], _stretch(base_state, start)) for start in starts)
 
 
-def _frame(data: bytes, dictionary: bytes) -> bytes:
+def _frame(data: bytes, dictionary: bytes | memoryview) -> bytes:
     # The hash table must be large enough to remember the whole dictionary.
     tuning = {"window_log": _WINDOW_LOG, "hash_log": max(len(dictionary).bit_length() - 3, 14)} if dictionary else {}
     parameters = zstandard.ZstdCompressionParameters.from_level(1, write_checksum=True, **tuning)
     return zstandard.ZstdCompressor(dict_data=_dictionary(dictionary), compression_params=parameters).compress(data)
 
 
-def _stretch(base_state: bytes, start: int) -> bytes:
-    return base_state[max(start - _MARGIN, 0) : start + _PIECE + _MARGIN]
+def _stretch(base_state: bytes, start: int) -> memoryview:
+    return memoryview(base_state)[max(start - _MARGIN, 0) : start + _PIECE + _MARGIN]
 
 
 def read_state(folder: Path, snapshot: Snapshot) -> bytes:
@@ -95,5 +95,5 @@ def _pieces(data: bytes, base_state: bytes) -> Iterator[bytes]:
         data, start = reader.unused_data, start + _PIECE
 
 
-def _dictionary(state: bytes) -> zstandard.ZstdCompressionDict | None:
+def _dictionary(state: bytes | memoryview) -> zstandard.ZstdCompressionDict | None:
     return zstandard.ZstdCompressionDict(state, dict_type=zstandard.DICT_TYPE_RAWCONTENT) if state else None

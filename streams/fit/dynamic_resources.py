@@ -28,7 +28,8 @@ _SHORTAGE: Final = "cannot allocate all claims"
 
 def device_complaint(pod: Pod) -> str:
     """The words in the scheduler's last message that this filter goes by, if it has any."""
-    return next((words for words in (_FAILED_ATTEMPT, _SHORTAGE) if words in (pod.rejection or "")), "")
+    message = pod.rejection or ""
+    return _FAILED_ATTEMPT if _FAILED_ATTEMPT in message else _SHORTAGE if _SHORTAGE in message else ""
 
 
 class DynamicResources(Filter[Reason | Shortage]):

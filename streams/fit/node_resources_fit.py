@@ -85,8 +85,8 @@ class NodeResourcesFit(Filter[str]):
             has = f"the node has only {format_amount(obstacle, total)}" if total else "the node has none"
             return Reason(self.name, f"{wanted}, {has}", f"request at most {left} {obstacle}", shortfall)
         message = f"{wanted}, {left} free"
-        waiting = self.subject.nominees(node.key)
-        if nominees := waiting and [other.key for other in waiting if other.footprint.requests.get(obstacle)]:
+        nominees = [other.key for other in self.subject.nominees(node.key) if other.footprint.requests.get(obstacle)]
+        if nominees:
             message += f" after room held for {name_some(nominees)}"
         return Reason(self.name, message, f"free {format_amount(obstacle, need - free)} {obstacle}", shortfall)
 

@@ -252,7 +252,7 @@ def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
 
 
 def _is_as_desired(outline: _Outline) -> bool:
-    """Whether no resize is under way."""
+    """Whether no resize is under way, so that all releases count alike."""
     if outline.resize_is_infeasible or outline.pod_actual:
         return False
     for container in (*(outline.containers or ()), *(outline.init_containers or ())):
@@ -268,8 +268,8 @@ def _is_as_desired(outline: _Outline) -> bool:
 def footprint_of(outline_json: bytes) -> Footprint:
     """Counted as the newest release does."""
     outline = msgspec.json.decode(outline_json, type=_Outline)
-    parts = _parts_of(outline, by_pod=True)
-    older = parts if _is_as_desired(outline) else _parts_of(outline, by_pod=False)
+    older = _parts_of(outline, by_pod=False)
+    parts = older if _is_as_desired(outline) else _parts_of(outline, by_pod=True)
     return Footprint.of(
         msgspec.json.encode(parts if older == parts else replace(parts, alternative=replace(older, by_pod=False)))
     )

@@ -3,17 +3,23 @@
 import re
 from typing import Final
 
+_PREFIX: Final = b'"name":"kube-api-access-'
 # The API server draws the suffix from these characters, so it never spells a word.
-_NAME: Final = re.compile(rb'"name":"kube-api-access-[b-df-hj-np-tv-xz24-9]{5}"')
-COMMON_NAME: Final = b'"name":"kube-api-access-00000"'
+_SUFFIX: Final = re.compile(rb'[b-df-hj-np-tv-xz24-9]{5}"')
+_COMMON_SUFFIX: Final = b'00000"'
+COMMON_NAME: Final = _PREFIX + _COMMON_SUFFIX
 
 
 def with_common_name(text: bytes) -> tuple[bytes, bytes]:
     """JSON that replicas have alike, and what stood in the place of COMMON_NAME. That is empty if nothing did."""
-    found = _NAME.match(text, text.find(b"kube-api-access-") - len(b'"name":"'))  # several times quicker than a search
-    if found is None or COMMON_NAME in text:
+    pieces = text.split(_PREFIX)  # the only pass over the text
+    if len(pieces) == 1 or not (found := _SUFFIX.match(pieces[1])):
         return text, b""
-    name = found[0]
-    for follower in (b',"projected"', b',"readOnly"'):  # in the volume and in its mounts, and nowhere else
-        text = text.replace(name + follower, COMMON_NAME + follower)
-    return text, name
+    suffix = found[0]
+    uses = (suffix + b',"projected"', suffix + b',"readOnly"')  # in the volume and in its mounts, and nowhere else
+    for position in range(1, len(pieces)):
+        if pieces[position].startswith(uses):
+            pieces[position] = _COMMON_SUFFIX + pieces[position][len(suffix) :]
+        elif pieces[position].startswith(_COMMON_SUFFIX):
+            return text, b""
+    return _PREFIX.join(pieces), _PREFIX + suffix

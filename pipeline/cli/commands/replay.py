@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -59,6 +60,7 @@ def command(
         raise UserError(f"--speed takes a number from 0.001 on, such as 10, not {speed:g}")
     if speed is not None and (html or output != Format.TABLE):
         raise UserError("--speed plays the timeline in the terminal, so it goes with neither --html nor -o")
+    gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
     history = History(store)
     timeline = build_timeline(history, choose_scope(history, cluster, subject, namespace, node, start, end))
     if html:

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,7 @@ def command(
         raise UserError("what-if needs a change: --drain, --lose, --add, --apply or --undo")
     proposal = Proposal(undo or (), add or (), lose or (), drain or (), apply or (), namespace)
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
+    gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
     history = History(store)
     outcome = WhatIf(Inquiry(history, history.choose_cluster(cluster), time, config), proposal).outcome()
     print_outcome(outcome, output)

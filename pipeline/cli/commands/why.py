@@ -1,3 +1,4 @@
+import gc
 from typing import Annotated
 
 from typer import Argument, Option
@@ -30,6 +31,7 @@ def command(
     if every_pod == (pod is not None):
         raise UserError("why takes either one pod, as NAMESPACE/NAME, a workload, as KIND/NAMESPACE/NAME, or --all")
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
+    gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
     history = History(store)
     inquiry = Inquiry(history, history.choose_cluster(cluster), time, config)
     if pod is None:
