@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from collections import deque
 from itertools import islice
 from pathlib import Path
 
@@ -28,19 +29,29 @@ def msgspec_seconds(path: Path) -> float:
     return time.process_time() - start
 
 
+def reading_seconds(path: Path) -> float:
+    """Turning the file into redacted events, as `audit` does before it folds or stores anything."""
+    from pipeline.sources.files import read_files
+
+    start = time.process_time()
+    deque(read_files([str(path)]), maxlen=0)
+    return time.process_time() - start
+
+
 async def watch_seconds(path: Path, stride: int) -> float:
     """What `Watch` spends on one line in `stride`, scaled up. Reading the file and metric polls are free to it."""
+    from kubernetes_asyncio import client
     from kubernetes_asyncio.watch import Watch
 
     peek = msgspec.json.Decoder(_Line).decode
-    models = {"Event": "CoreV1Event", "TASPolicy": "object"}
     spent = 0.0
     async with Watch() as watch:
         with path.open("rb") as lines:
             for line in islice(lines, stride // 2, None, stride):
                 head = peek(line)
-                if head.type != "POLLED":
-                    model = models.get(head.object.kind, f"V1{head.object.kind}")
+                if head.type in ("ADDED", "MODIFIED", "DELETED"):
+                    names = (f"{prefix}{head.object.kind}" for prefix in ("V1", "CoreV1", "ResourceV1"))
+                    model = next((name for name in names if hasattr(client, name)), "object")
                     start = time.process_time()
                     watch.unmarshal_event(line, model)
                     spent += time.process_time() - start
@@ -49,5 +60,5 @@ async def watch_seconds(path: Path, stride: int) -> float:
 
 if __name__ == "__main__":
     recording = Path(sys.argv[1])
-    bare = msgspec_seconds(recording)
-    print(msgspec.json.encode([asyncio.run(watch_seconds(recording, int(sys.argv[2]))), bare]).decode())
+    bare, reading = msgspec_seconds(recording), reading_seconds(recording)
+    print(msgspec.json.encode([asyncio.run(watch_seconds(recording, int(sys.argv[2]))), bare, reading]).decode())

@@ -32,6 +32,7 @@ class Audit(Struct, frozen=True):
     list_cost: Cost
     watch_cpu: float
     msgspec_cpu: float
+    reading_cpu: float
 
     @property
     def cpu_per_event(self) -> float:
@@ -80,6 +81,7 @@ class Lateness(Struct, frozen=True):
 class Startup(Struct, frozen=True):
     help: Cost
     findings: Cost
+    why: Cost
 
 
 class Live(Struct, frozen=True):

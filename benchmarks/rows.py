@@ -76,7 +76,7 @@ class Bench:
             whole = self._audit(Workload(nodes, self._plan.seconds, seed=self._plan.seed))
             listed = self._audit(Workload(nodes, 0, seed=self._plan.seed))
             recording, truth = whole.recording, whole.recording.truth
-            watch_cpu, msgspec_cpu = self._baselines(recording.path, truth.lines)
+            watch_cpu, msgspec_cpu, reading_cpu = self._baselines(recording.path, truth.lines)
             self._figures.audits[nodes] = Audit(
                 pods=truth.pods,
                 pending=truth.pending,
@@ -91,6 +91,7 @@ class Bench:
                 list_cost=listed.cost,
                 watch_cpu=watch_cpu,
                 msgspec_cpu=msgspec_cpu,
+                reading_cpu=reading_cpu,
             )
 
     def queries(self) -> None:
@@ -126,6 +127,8 @@ class Bench:
             costs[name], outcome = schedaudit("what-if", *flags, "--store", store, "-o", "json")
             if not msgspec.json.decode(outcome)["placed"]:
                 raise BenchmarkError(f"what-if {name} placed no pod")
+            if name == "--drain":
+                costs[name] = quickest(self._plan.tries, "what-if", *flags, "--store", store)
         self._figures.what_ifs = Queries(self._largest.nodes, costs)
 
     def real(self) -> None:
@@ -190,19 +193,24 @@ class Bench:
         self._figures.lateness = Lateness(self._largest.nodes, truth.pending, len(join), max(join), max(gap))
 
     def startup(self) -> None:
-        store, tries = self._audit(Workload(SMALLEST, SHORTEST_SECONDS)).store, 3 * self._plan.tries
-        self._figures.startup = Startup(quickest(tries, "--help"), quickest(tries, "findings", "--store", store))
+        audited, tries = self._audit(Workload(SMALLEST, SHORTEST_SECONDS)), 3 * self._plan.tries
+        miss = next(finding for finding in audited.findings if finding.severity != "info")
+        self._figures.startup = Startup(
+            quickest(tries, "--help"),
+            quickest(tries, "findings", "--store", audited.store),
+            quickest(tries, "why", miss.pod, "--at", miss.detected_at, "--store", audited.store),
+        )
 
     def run(self) -> None:
         from benchmarks.live import measure_run  # late, since this process's memory counts toward its children's peaks
 
         self._figures.live = measure_run(self._folder(), self._plan.live_seconds, self._plan.live_seconds)
 
-    def _baselines(self, recording: Path, lines: int) -> tuple[float, float]:
-        """The CPU time of `Watch`, and of bare msgspec."""
+    def _baselines(self, recording: Path, lines: int) -> tuple[float, float, float]:
+        """The CPU time of `Watch`, of bare msgspec, and of reading and redacting."""
         stride = max(1, lines // self._plan.watch_sample)
         _, output = measure(sys.executable, "-m", "benchmarks.baselines", recording, stride)
-        return msgspec.json.decode(output, type=tuple[float, float])
+        return msgspec.json.decode(output, type=tuple[float, float, float])
 
     def _folder(self) -> Path:
         return Path(mkdtemp(dir=self._scratch))

@@ -89,6 +89,7 @@ def _targets(figures: Figures) -> Iterator[Target]:
     if start := figures.startup:
         yield "`--help`", "under 0.3 s", _times(start.help), start.help.wall < 0.3
         yield "`findings` on a small store", "under 0.7 s", _times(start.findings), start.findings.wall < 0.7
+        yield "`why --at`, 50 nodes", "", _times(start.why), None
     if live := figures.live:
         what = f"`run` on an idle cluster, over {live.idle_seconds} s"
         yield what, "under 2% of a core", f"{live.idle_cores:.1%}", live.idle_cores < 0.02
@@ -113,6 +114,7 @@ def _size_column(audit: Audit) -> dict[str, str]:
         "`audit`: CPU for the first list alone": f"{audit.list_cost.cpu:.1f} s",
         "`audit`: peak memory": amount(audit.cost.peak_memory),
         "`audit`: events per CPU second": f"{audit.events / audit.cost.cpu:,.0f}",
+        "Its reading and redacting alone: events per CPU second": f"{audit.events / audit.reading_cpu:,.0f}",
         "`Watch`: events per CPU second": f"{audit.events / audit.watch_cpu:,.0f}",
         "Bare msgspec: events per CPU second": f"{audit.events / audit.msgspec_cpu:,.0f}",
     }

@@ -196,9 +196,9 @@ class ListFinder:
             burst.begun[kind] = time
 
     def _advance(self, time: int) -> None:
-        if burst := self._burst:
+        if (burst := self._burst) and time - burst.last > _PAUSE:
             awaited = burst.kinds - burst.over - burst.begun.keys()
-            if time - burst.last > (_SLOW_LIST if awaited else _PAUSE):
+            if not awaited or time - burst.last > _SLOW_LIST:
                 self._close(burst)
 
     def _close(self, burst: _Burst) -> None:

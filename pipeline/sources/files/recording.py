@@ -135,7 +135,10 @@ def gap_of(status: Mapping[str, Raw | Split]) -> Gap:
 
 
 def _last_time(items: list[Event | Damage], otherwise: int) -> int:
-    return next((item.time for item in reversed(items) if isinstance(item, Event)), otherwise)
+    for item in reversed(items):
+        if isinstance(item, Event):
+            return item.time
+    return otherwise
 
 
 def _cross(bursts: ListFinder, hole: Hole, line: _RecordedLine, told: int) -> None:
