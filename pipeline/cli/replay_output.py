@@ -39,7 +39,7 @@ def print_recheck(result: Recheck, format: Format) -> None:
         print_rows(columns, map(_row, result.differences), format)
     tally = Counter(difference.change for difference in result.differences)
     summary = (
-        f"Folded {counted(result.events, 'event')} again. Findings that appear: {tally['appears']}, "
+        f"Judged {counted(result.events, 'event')} again. Findings that appear: {tally['appears']}, "
         f"change: {tally['changes']}, go: {tally['goes']}, stay the same: {result.unchanged}."
     )
     if format == Format.TABLE:

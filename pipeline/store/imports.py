@@ -41,7 +41,7 @@ def import_files(
         stored = writer.committed or Manifest(cluster=cluster, origin="files")
         if stored.cut:
             raise UserError(
-                f"retention has dropped the start of cluster {cluster!r}, so it cannot be folded again with more "
+                f"retention has dropped the start of cluster {cluster!r}, so it cannot be audited again with more "
                 "files; choose another name with --cluster"
             )
         writer.pin(stored.cluster_uid)

@@ -136,7 +136,7 @@ class ClusterLog:
         try:
             return Processor.restore(snapshots.read_state(self._folder, snapshot), reread)
         except Damaged as damage:
-            logger.warning("%s. The events are folded in its place", damage)
+            logger.warning("%s. The state is worked out from the events instead", damage)
         except ValueError as error:
             logger.debug("skipping the snapshot %s: %s", snapshot.name, error)
         return None

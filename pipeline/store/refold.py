@@ -58,7 +58,7 @@ def refold(
 
     if (count := stored.stop - (stored.cut.stop if stored.cut else 0)) >= _EVENTS_WORTH_A_WORD:
         events = counted(count, "event")
-        logger.info("another release stored cluster %s, so its %s are folded again, once", stored.cluster, events)
+        logger.info("another release stored cluster %s, so its %s are converted, once", stored.cluster, events)
     draft, snapshots = replace(stored.copy(), segments=[], snapshots=[], tail=""), SnapshotWriter(target)
     processor = ClusterLog(source, stored, on_damage).first_processor()
 

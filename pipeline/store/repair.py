@@ -165,7 +165,7 @@ class _ClusterRepair:
         for snapshot in [*draft.snapshots]:
             if any(file.name in damaged for file in (*snapshot.bases, snapshot)):
                 draft.snapshots.remove(snapshot)
-                self._note(snapshot.name, "set aside; the state is folded from the events")
+                self._note(snapshot.name, "set aside; the state is worked out from the events")
 
     def _repair_findings(self, draft: Manifest, damaged: set[str]) -> None:
         """What was reported stands, as far as it can be read. The events tell the rest."""
@@ -182,7 +182,7 @@ class _ClusterRepair:
         lost = f"; those that ended before {format_time(draft.cut.time)} may be lost" if draft.cut else ""
         for file in draft.findings:
             if file.name in damaged:
-                self._note(file.name, f"its findings are folded again from the events{lost}")
+                self._note(file.name, f"its findings are worked out again from the events{lost}")
         draft.findings = [write_findings(self._folder, findings.values())] if findings else []
 
     def _folded_findings(self, draft: Manifest) -> dict[str, Finding]:

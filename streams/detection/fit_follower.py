@@ -10,6 +10,7 @@ from streams.events import METRIC
 from streams.fit.beginnings import beginnings
 from streams.fit.shape import Shape
 from streams.fit.tracker import FitTracker
+from streams.simulation.placing import is_queued
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION, LOOK_BACK
 from streams.state.visibility import metric_kind
@@ -132,9 +133,7 @@ class FitFollower:
 
     def _is_followed(self, key: str) -> bool:
         pod = self._state.pending.get(key)
-        if pod is None or pod.terminating or pod.rules.gates or key in self._state.assumptions:
-            return False
-        return self._context.setup.judges(pod.rules.scheduler)
+        return pod is not None and is_queued(pod, self._state, self._context.setup)
 
     def _track(self, tracker: FitTracker, key: str) -> None:
         if not self._is_followed(key):

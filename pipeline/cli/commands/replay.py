@@ -21,7 +21,7 @@ def command(
     html: Annotated[Path | None, Option("--html", metavar="FILE", help="Write the timeline as one page.")] = None,
     speed: Annotated[float | None, Option("--speed", metavar="N", help="Play it, N times as fast as it was.")] = None,
     recheck: Annotated[
-        bool, Option("--recheck", help="Fold the history again, and show which findings would appear, change or go.")
+        bool, Option("--recheck", help="Judge the history again, and show which findings would appear, change or go.")
     ] = False,
     fold: options.FoldOptions,
     namespace: options.Namespace = None,
