@@ -104,7 +104,7 @@ def round_figures():
 
     def audit(nodes):
         cost, free = Cost(nodes / 1000, 1, 100_000_000 + 200_000 * nodes), Cost(0, 0, 0)
-        return Audit(30 * nodes, nodes, 100, 4, 50 * nodes, 10**9, 1000 * nodes, cost, 0, 0, free, 100.0, 1.0)
+        return Audit(30 * nodes, nodes, 100, 4, 50 * nodes, 10**9, 1000 * nodes, cost, 0, 0, free, 100.0, 1.0, 2.0)
 
     same = Cost(1, 1, 1)
     kafka = Kafka(5000, 1, same, same, same, topic_bytes=5_000_000, list_topic_bytes=0, seconds=100)

@@ -221,7 +221,12 @@ async def test_relist_records_a_gap_before_anything_else(plane):
         seen.source.relist("overflow", "the broker is away")
         await seen.sees_all()
     assert (seen.events[0].type, seen.events[0].kind) == (GAP, "*")
-    assert payload(seen.events[0]) == {"reason": "overflow", "message": "the broker is away", "lost": True}
+    assert payload(seen.events[0]) == {
+        "reason": "overflow",
+        "message": "the broker is away",
+        "lost": True,
+        "at_source": False,
+    }
     assert seen.events[1].type == CONFIG
     assert sorted(e.kind for e in seen.events if e.type == LIST_END) == sorted(WATCHED_KINDS)
 
