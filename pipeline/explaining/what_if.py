@@ -68,8 +68,7 @@ class WhatIf:
             notes = [self._undo(experiment, name) for name in proposal.undo]
             notes += [self._add(experiment, text) for text in proposal.add]
             for nodes in lost.values():
-                for node in nodes:
-                    experiment.lose(node)
+                experiment.lose(nodes)
                 notes.append(f"Lost {counted(len(nodes), 'node')}: {abridged([node.key for node in nodes])}.")
             for node in drained:
                 if node.key in self._state.nodes:

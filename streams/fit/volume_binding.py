@@ -1,6 +1,7 @@
 """Every claim must be bound to a volume that the node can reach, or be able to get one there."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from streams.fit.filter import Filter, Subject
 from streams.fit.scorer import Scorer, on_curve, rounded
@@ -106,6 +107,12 @@ class VolumeBinding(Filter[Reason]):
 
     def describe(self, obstacle: Reason, node: Node) -> Reason:
         return obstacle
+
+    def may_pass(self, names: set[str]) -> set[str]:
+        for volume in self._bound if len(names) > 1 else ():
+            if volume.node_affinity:  # the volumes of a zone have the same
+                names = names & self.state.node_sets.of(volume.node_affinity, partial(_reaches, volume))
+        return names
 
     def concerns(self, change: Change) -> bool:
         if change.kind == "PersistentVolumeClaim":

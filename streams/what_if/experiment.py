@@ -50,14 +50,16 @@ class Experiment:
         self._drained.add(node.key)
         self._to_evict += [pod.key for pod in pods_on(self._state, node.key) if not belongs_to_its_node(pod)]
 
-    def lose(self, node: Node) -> None:
-        for pod in pods_on(self._state, node.key):
-            self._displace(pod, "")
+    def lose(self, nodes: Sequence[Node]) -> None:
+        names = {node.key for node in nodes}
         for pod in list(self._state.pending.values()):
-            affinity = pod.rules.node_affinity
-            if belongs_to_its_node(pod) and affinity and affinity.named_nodes() == frozenset([node.key]):
+            named = pod.rules.node_affinity.named_nodes() if pod.rules.node_affinity else None
+            if belongs_to_its_node(pod) and named and named <= names:
                 self._simulation.remove_pod(pod.key)
-        self._simulation.put("Node", node.key, None)
+        for node in nodes:
+            for pod in pods_on(self._state, node.key):
+                self._displace(pod, "")
+            self._simulation.put("Node", node.key, None)
 
     def add(self, model: Node, count: int) -> None:
         for _ in range(count):
@@ -68,7 +70,7 @@ class Experiment:
 
     def undo(self, change: Change) -> None:
         if isinstance(change.new, Node) and change.old is None:
-            self.lose(change.new)
+            self.lose([change.new])
         else:
             undo(self._simulation, change)
 
