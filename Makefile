@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+# Modules are compiled when they are first used, and hundreds of processes then share that.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format broker differential soak bench lock
 
 demo: .venv/installed
 	@$(BIN)/schedaudit demo
 
-# Most tests wait on a real server, so more workers than cores is quicker.
+# Many tests wait on a real server, so more workers than cores is quicker. The files keep their order, since xdist
+# would leave those with a few long tests to the end.
 test: .venv/installed-dev
 	@tests/install-tools
-	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -47,5 +50,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-compile --editable '.[dev]'
 	@touch $@ .venv/installed

@@ -5,14 +5,15 @@ import json
 import pytest
 
 from streams.timestamps import SECOND, parse_time
-from tests.support.command import RECORDINGS, schedaudit_json
+from tests.support.command import RECORDINGS
+from tests.support.history import audited_findings
 
 INCIDENTS = sorted(path for path in RECORDINGS.iterdir() if path.is_dir())
 
 
 @pytest.mark.parametrize("incident", INCIDENTS, ids=lambda path: path.name)
 def test_a_watch_recording_gives_exactly_its_findings(incident, tmp_path):
-    printed = schedaudit_json("audit", incident / "watch.jsonl.gz", "--store", tmp_path)
+    printed = audited_findings(incident / "watch.jsonl.gz", tmp_path)
     found = {(each["kind"], each["pod"]): each for each in printed if each["severity"] != "info"}
     assert len(found) == sum(each["severity"] != "info" for each in printed)
     for wanted in json.loads((incident / "expected.json").read_text())["findings"]:

@@ -13,6 +13,7 @@ from pipeline.export.anonymize import anonymized
 from pipeline.export.incident import extract
 from pipeline.export.judge import findings_of, substance
 from tests.support.command import RECORDINGS, schedaudit, schedaudit_json
+from tests.support.history import audited_findings
 
 CASE_OF_KIND = {
     "requeue-miss": "miss-blocker-deleted",
@@ -42,7 +43,7 @@ def exported_and_audited(history, finding, folder, *flags):
     done = schedaudit("export", finding.id[:8], "--store", history.store, "-f", file, *flags)
     assert done.stdout == ""
     (promised,) = re.findall(r"gives finding (\w+)", done.stderr)
-    found = schedaudit_json("audit", file, "--store", folder / "empty")
+    found = audited_findings(file, folder / "empty")
     return next(each for each in found if each["id"] == promised), gzip.decompress(file.read_bytes()).decode()
 
 

@@ -2,12 +2,15 @@
 
 import msgspec
 
+from pipeline.sources.files import read_files
 from pipeline.sources.objects import object_event
+from pipeline.store.imports import import_files
 from pipeline.store.query import run_query
 from pipeline.store.writer import ClusterWriter
 from streams import events
 from streams.events import Event, Gap, Tick, with_payload
 from streams.kinds.registry import WATCHED_KINDS
+from streams.settings import Config
 from streams.timestamps import SECOND, format_time, parse_time
 
 START = parse_time("2026-03-01T12:00:00Z")
@@ -142,3 +145,11 @@ def rows(store, sql):
 def contents(folder):
     """Every file's bytes, and every folder."""
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def audited_findings(path, store):
+    """What `audit -o json` prints, without the second that a process takes to start."""
+    files = read_files([path])
+    return msgspec.json.decode(
+        msgspec.json.encode(import_files(store, files.cluster or "default", files, Config()).findings)
+    )
