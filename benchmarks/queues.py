@@ -12,6 +12,7 @@ from benchmarks.workload.templates import pod_rule
 NODES: Final = 200
 _NO_CPU = "Insufficient cpu"
 _NOT_APART = "node(s) didn't match pod anti-affinity rules"
+_RETRY_SECONDS = 0.003  # what the detector allows for one pod among this many nodes
 
 
 class _QueueCluster:
@@ -113,7 +114,8 @@ def _burst(cluster: _QueueCluster, length: int) -> list[Miss]:
     cluster.wait(5)
     node = cluster.add_node("large", cores=3 * length, pods=length)
     misses = [Miss(pod.key, f"Node/{node.name}", cluster.tape.now) for pod in queue]
-    cluster.wait(MISSED_SECONDS)
+    # A retry can leave no trace, so silence proves a miss only once there has been time to retry the whole queue.
+    cluster.wait(MISSED_SECONDS + _RETRY_SECONDS * length)
     for pod in queue:
         cluster.bind(pod, node.name)
     return misses
