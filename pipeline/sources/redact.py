@@ -104,8 +104,12 @@ def redact_object(kind: str, fields: dict[str, Any]) -> None:
 
 def _redacted_parts(name: str, parts: dict[str, Raw]) -> dict[str, Raw]:
     """One by one, since most stay as they were, as a workload's template does when it is scaled."""
-    dropped = _DROPPED.get(name, ()) + _DROPPED_ANYWHERE
+    dropped = _dropped_under(name)
     return {field: _redacted(field, bytes(part)) for field, part in parts.items() if field not in dropped}
+
+
+def _dropped_under(name: str) -> tuple[str, ...]:
+    return _DROPPED.get(name, ()) + _DROPPED_ANYWHERE
 
 
 def _text(value: Any) -> bytes:
@@ -198,7 +202,7 @@ def _redact(name: str, value: Any) -> Any:
         return [_redact(name, item) for item in value]
     if not isinstance(value, dict) or name in _USER_MAPS:
         return value
-    dropped = _DROPPED.get(name, ()) + _DROPPED_ANYWHERE
+    dropped = _dropped_under(name)
     return {field: _redact(field, inner) for field, inner in value.items() if field not in dropped}
 
 

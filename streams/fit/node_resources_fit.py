@@ -62,7 +62,7 @@ class NodeResourcesFit(Filter[str]):
         requested, count = self._taken(node)
         allocatable = node.allocatable
         short = []
-        for name, amount in self._needs_on(node) if self._devices else self._asked:
+        for name, amount in self._needs_on(node):
             if amount > allocatable.get(name, 0) - requested.get(name, 0):
                 short.append(name)
         if count >= allocatable.get(POD_SLOTS, 0):

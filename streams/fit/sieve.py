@@ -23,11 +23,15 @@ class Sieve:
         self._state = subject.state
         self._others = [each for each in filters if not each.static]
         self._needs = next((each.needs for each in filters if isinstance(each, NodeResourcesFit)), ())
-        self.eligible, self._scope = _eligible(subject, [each for each in filters if each.static], among)
+        self.eligible, scope = _eligible(subject, [each for each in filters if each.static], among)
+        # Hundreds of shapes wait for room on the same nodes, and one look at those serves them all.
+        self._are_all_full = scope is not None and any(
+            amount > self._state.free_room.ceiling(scope, self.eligible, resource) for resource, amount in self._needs
+        )
 
     def fitting(self, order: Iterable[str] | None = None) -> Iterator[Node]:
         """The nodes to which no filter objects, in this order or by name."""
-        is_hopeless = self._are_all_full() or any(each.objects_everywhere for each in self._others)
+        is_hopeless = self._are_all_full or any(each.objects_everywhere for each in self._others)
         hopeful = set() if is_hopeless else self.eligible
         for each in self._others:
             hopeful = each.may_pass(hopeful) if hopeful else hopeful
@@ -36,15 +40,10 @@ class Sieve:
 
     def with_room(self, names: Iterable[str]) -> Iterator[Node]:
         """Of these eligible nodes. A quick test, which leaves out nominated pods and the count of pods."""
-        names = () if self._are_all_full() else names
+        names = () if self._are_all_full else names
         for resource, amount in self._needs:
             names = self._state.free_room.having(names, resource, amount)
         return map(self._state.nodes.__getitem__, names)
-
-    def _are_all_full(self) -> bool:
-        """Hundreds of shapes wait for room on the same nodes, and one look at those serves them all."""
-        ceiling, scope = self._state.free_room.ceiling, self._scope
-        return scope is not None and any(amount > ceiling(scope, self.eligible, name) for name, amount in self._needs)
 
 
 def _eligible(subject: Subject, static: Filters, among: set[str] | None) -> tuple[set[str], Hashable | None]:

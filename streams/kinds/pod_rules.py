@@ -263,7 +263,7 @@ class Rules(Shared):
         self.preferred_nodes = (affinity.node_affinity.preferred if affinity.node_affinity else None) or ()
         self.may_preempt = rules.preemption_policy != "Never"
         self.gates = tuple([gate.name for gate in rules.scheduling_gates]) if rules.scheduling_gates else ()
-        self.node_features = _node_features(rules) if rules.restart_actions or rules.host_network else ()
+        self.node_features = _node_features(rules)
         # Most have none of the rest, and a large snapshot has thousands of rules to restore.
         has_terms, constraints = affinity.pod_affinity or affinity.pod_anti_affinity, rules.topology_spread_constraints
         self.affinity = _required_terms(affinity.pod_affinity, rules.namespace)

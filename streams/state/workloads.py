@@ -19,7 +19,7 @@ def owners_of(state: ClusterState, pod: Pod) -> list[str]:
         return []
     owners = chain_from(state, f"{kind}/{pod.namespace}/{name}")
     # A Deployment names its ReplicaSet after itself, so the name tells where the ReplicaSet is gone or unseen.
-    if kind == "ReplicaSet" and len(owners) == 1 and f"{pod.namespace}/{name}" not in state.tables[kind]:
+    if kind == "ReplicaSet" and f"{pod.namespace}/{name}" not in state.tables[kind]:
         suffix = f"-{pod.labels.get('pod-template-hash')}"
         if name.endswith(suffix):
             owners += chain_from(state, f"Deployment/{pod.namespace}/{name.removesuffix(suffix)}")

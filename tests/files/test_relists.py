@@ -14,9 +14,8 @@ from pipeline.store.imports import import_files
 from pipeline.store.segments import damage_gap
 from streams.events import DELETED, GAP, LISTED, NO_OBJECT, OBJECT_TYPES, has_changes_only
 from streams.settings import Config
-from tests.support.files import at, obj, read
+from tests.support.files import at, folded, obj, read
 from tests.support.history import rows
-from tests.support.recorder import fold
 
 WHOLE, SHORT = 10**9, 1
 QUERIES = (
@@ -65,7 +64,7 @@ def test_only_the_changes_are_passed_on(save, shortened):
         (LISTED, "new"),
         (DELETED, "gone"),
     ]
-    context = fold(events).context
+    context = folded(events).context
     assert sorted(context.state.pods) == [f"default/{name}" for name in ("edited", "new", "replaced", "same")]
     visibility = context.visibility
     assert (visibility.why_blind("Pod"), visibility.lossy, visibility.listing) == (None, set(), {})
@@ -75,19 +74,19 @@ def test_a_loss_that_the_source_does_not_know_of_is_not_mended(save, shortened):
     events = read(save(BEFORE + AFTER))
     gap = next(position for position, event in enumerate(events) if event.type == GAP)
     events.insert(gap, damage_gap("a segment", events[gap].time))
-    assert "Pod" in fold(events).context.visibility.lossy
+    assert "Pod" in folded(events).context.visibility.lossy
 
 
 def test_nor_is_an_object_that_could_not_be_read(save, shortened):
     broken = {"containers": 7}
     events = read(save([pod(0, "broken", spec=broken), *BEFORE, *AFTER, pod(40, "broken", spec=broken)]))
     assert any(map(has_changes_only, events))
-    assert "Pod" in fold(events).context.visibility.lossy
+    assert "Pod" in folded(events).context.visibility.lossy
 
 
 def test_a_list_that_breaks_off_deletes_nothing(save, shortened):
     events = read(save([*BEFORE, pod(40, "same"), expiry(41)]))
-    assert len(fold(events).state.pods) == 4
+    assert len(folded(events).state.pods) == 4
 
 
 def test_a_list_is_made_whole_again_for_a_merge(save, monkeypatch):
