@@ -3,4 +3,4 @@
 from typing import Final
 
 # Raise it once in each release that changes any of those. What another version derived is then folded again.
-VERSION: Final = 2
+VERSION: Final = 3
