@@ -1,16 +1,17 @@
 """Gives each pod set a flavor for each of the queue's resource groups."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from streams.admission.quotas import Quotas
-from streams.admission.verdict import ADMISSIBLE, AdmissionVerdict, FlavorMisfit, Shortage, blocked, unknown
+from streams.admission.verdict import ADMISSIBLE, AdmissionVerdict, FlavorMisfit, Shortage, unknown
 from streams.kinds.kueue.api import FlavorResource, ResourceGroup
 from streams.kinds.kueue.cluster_queue import ClusterQueue
 from streams.kinds.kueue.resource_flavor import ResourceFlavor
+from streams.kinds.node import Taint
 from streams.kinds.pod_rules import Rules
-from streams.selectors import Labels, describe
+from streams.selectors import describe
 from streams.verdicts import NO_FIT
 
 
@@ -23,21 +24,28 @@ class Demand(NamedTuple):
 
 
 class FlavorAssignment:
-    """One attempt for one Workload. `set_aside` is what others may claim first, by resource."""
+    """One attempt for one Workload.
+
+    `label_keys` has the flavors to try, each with the keys on which a selector is matched. `set_aside` is what others
+    may claim first, by resource.
+    """
 
     def __init__(
-        self, queue: ClusterQueue, flavors: Mapping[str, ResourceFlavor], quotas: Quotas, set_aside: Mapping[str, int]
+        self,
+        queue: ClusterQueue,
+        flavors: Mapping[str, ResourceFlavor],
+        label_keys: Mapping[str, Collection[str]],
+        quotas: Quotas,
+        set_aside: Mapping[str, int],
     ) -> None:
         self._queue, self._flavors, self._quotas, self._set_aside = queue, flavors, quotas, set_aside
+        self._label_keys = label_keys
         self._taken: Counter[FlavorResource] = Counter()
         self._had_choice = False
         self._borrows = False
 
     def attempt(self, demands: Iterable[Demand]) -> AdmissionVerdict:
-        covered = {resource for group in self._queue.groups for resource in group.resources}
         for demand in demands:
-            if lacking := sorted(name for name, amount in demand.requests.items() if amount and name not in covered):
-                return blocked(f"it requests {lacking[0]}, of which ClusterQueue {self._queue.key} has no quota")
             for group in self._queue.groups:
                 if failure := self._assign(demand, group):
                     return failure
@@ -49,10 +57,11 @@ class FlavorAssignment:
         requests = {name: demand.requests[name] for name in group.resources if name in demand.requests}
         if not requests:
             return None
-        misfits = {name: self._misfit(demand.rules, requests, name, self._taken) for name in group.flavors}
+        names = [name for name in group.flavors if name in self._label_keys]
+        misfits = {name: self._misfit(demand.rules, requests, name, self._taken) for name in names}
         fitting = [name for name, misfit in misfits.items() if misfit is None]
         if not fitting:
-            fits_alone = any(self._misfit(demand.rules, requests, name, Counter()) is None for name in group.flavors)
+            fits_alone = any(self._misfit(demand.rules, requests, name, Counter()) is None for name in names)
             if fits_alone and self._had_choice:
                 return unknown("whether all its pod sets fit depends on the flavors that Kueue tries for each")
             return AdmissionVerdict(NO_FIT, pod_set=demand.pod_set, misfits=tuple(filter(None, misfits.values())))
@@ -77,8 +86,6 @@ class FlavorAssignment:
         self, rules: Rules, requests: Mapping[str, int], name: str, taken: Counter[FlavorResource]
     ) -> FlavorMisfit | None:
         flavor, queue = self._flavors[name], self._queue.key
-        tolerations = (*rules.tolerations, *flavor.tolerations)
-        taints = tuple(taint for taint in flavor.taints if not any(each.tolerates(taint) for each in tolerations))
         shortages = []
         for resource, amount in requests.items():
             what = name, resource
@@ -87,15 +94,22 @@ class FlavorAssignment:
                 shortages.append(
                     Shortage(resource, taken[what] + amount, available, self._quotas.capacity(queue, what))
                 )
-        misfit = FlavorMisfit(name, taints, _unmatched(rules, flavor.node_labels), tuple(shortages))
+        unmatched = unmatched_labels(rules, flavor, self._label_keys[name])
+        misfit = FlavorMisfit(name, untolerated_taints(rules, flavor), unmatched, tuple(shortages))
         return None if misfit == FlavorMisfit(name) else misfit
 
 
-def _unmatched(rules: Rules, labels: Labels) -> str:
-    """Only the keys that the flavor has count, so a term with none of them matches."""
+def untolerated_taints(rules: Rules, flavor: ResourceFlavor) -> tuple[Taint, ...]:
+    """Return the flavor's taints that neither the template nor the flavor itself tolerates."""
+    tolerations = (*rules.tolerations, *flavor.tolerations)
+    return tuple(taint for taint in flavor.taints if not any(toleration.tolerates(taint) for toleration in tolerations))
+
+
+def unmatched_labels(rules: Rules, flavor: ResourceFlavor, keys: Collection[str]) -> str:
+    """Return what the template asks of the flavor's labels in vain. A term with none of the `keys` matches."""
     terms = (rules.node_affinity.terms if rules.node_affinity else None) or ()
     selector, *alternatives = (
-        tuple(each for each in requirements if each.key in labels and not each.matches(labels))
+        tuple(each for each in requirements if each.key in keys and not each.matches(flavor.node_labels))
         for requirements in (rules.node_selector, *(term.match_expressions or () for term in terms))
     )
     unmet = selector or min(alternatives, key=len, default=())

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from operator import attrgetter
 from typing import Final
 
@@ -14,10 +15,11 @@ from streams.admission.verdict import AdmissionVerdict, blocked, unknown
 from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE, ClusterQueue
 from streams.kinds.kueue.local_queue import LOCAL_QUEUE
 from streams.kinds.kueue.pod_set import PodSet
+from streams.kinds.kueue.refusals import Clause
 from streams.kinds.kueue.resource_flavor import RESOURCE_FLAVOR
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.limit_range import LIMIT_RANGE, LimitRange
-from streams.selectors import describe, matches
+from streams.selectors import Labels, describe, matches
 from streams.state import ClusterState
 from streams.state.indexes import MultiMap
 from streams.verdicts import FITS, NO_FIT
@@ -32,6 +34,7 @@ class AdmissionModel:
     def __init__(self, state: ClusterState, *, as_reported: bool = False) -> None:
         self._state = state
         self._workloads = state.table(KUEUE_WORKLOAD)
+        self.flavors = state.table(RESOURCE_FLAVOR)
         self.quotas = Quotas(state, as_reported=as_reported)
         self._by_shape: dict[Hashable, AdmissionVerdict] = {}
         self._lines: dict[str, list[KueueWorkload]] = {}
@@ -62,11 +65,40 @@ class AdmissionModel:
 
     def verdict(self, workload: KueueWorkload) -> AdmissionVerdict:
         """The Workload must have no quota yet."""
-        shape = workload.local_queue, workload.pod_sets, workload.unmodelled
+        shape = workload.local_queue, workload.pod_sets, workload.unmodelled, workload.clauses
         if shape not in self._by_shape:
             self._by_shape[shape] = self._closed_queue(workload) or self._fit(workload)
         verdict, queue = self._by_shape[shape], self.queue_of(workload)
         return (queue and verdict.verdict == FITS and self._out_of_turn(workload, queue)) or verdict
+
+    def fits_despite(self, workload: KueueWorkload, queue: ClusterQueue, clauses: Collection[Clause]) -> bool:
+        """Return whether an admissible Workload would still be so without the flavors that the clauses are about."""
+        closed = {clause.flavor for clause in clauses}
+        label_keys = {name: keys for name, keys in self._label_keys(workload, queue).items() if name not in closed}
+        return "" not in closed and self._assign(workload, queue, label_keys, {}).verdict == FITS
+
+    def older_release_objects(self, workload: KueueWorkload, queue: ClusterQueue) -> str | None:
+        """Return why an older Kueue would refuse an admissible Workload. No object tells which release runs."""
+        if any(amount == 0 for amount in self._uncovered(workload, queue).values()):
+            return "Kueue up to 0.15 refuses its request of zero for a resource that the queue does not cover"
+        matched = {clause.flavor for clause in workload.clauses if clause.objection == "quota"}
+        label_keys = {
+            name: keys if name in matched else self.group_label_keys(queue, name)
+            for name, keys in self._label_keys(workload, queue).items()
+        }
+        if self._assign(workload, queue, label_keys, {}).verdict != FITS:
+            return "Kueue before 0.17.6 matches its selector on the label keys of all flavors, and refuses it"
+        return None
+
+    def group_label_keys(self, queue: ClusterQueue, flavor: str) -> set[str]:
+        """Return the label keys of all flavors in this one's resource group."""
+        names = (name for group in queue.groups if flavor in group.flavors for name in group.flavors)
+        return {key for name in names if name in self.flavors for key in self.flavors[name].node_labels}
+
+    def refused_resources(self, workload: KueueWorkload, queue: ClusterQueue) -> list[str]:
+        """Return the resources that Kueue has called unavailable, and that the queue still does not cover."""
+        named = {clause.resource for clause in workload.clauses if clause.objection == "uncovered"}
+        return [name for name in self._uncovered(workload, queue) if name in named or "" in named]
 
     @cached_property
     def _local_queues(self) -> Mapping[str, list[str]]:
@@ -77,7 +109,7 @@ class AdmissionModel:
         return by_cluster_queue
 
     @cached_property
-    def _limit_ranges(self) -> Mapping[str, list[LimitRange]]:
+    def limit_ranges(self) -> Mapping[str, list[LimitRange]]:
         by_namespace = defaultdict(list)
         for _, each in sorted(self._state.table(LIMIT_RANGE).items()):
             by_namespace[each.namespace].append(each)
@@ -93,8 +125,7 @@ class AdmissionModel:
             return blocked(f"its LocalQueue {workload.local_queue} does not exist" if is_named else "it names no queue")
         if queue is None:
             return blocked(f"its LocalQueue {local.key} leads to ClusterQueue {local.cluster_queue}, which is missing")
-        flavors = self._state.table(RESOURCE_FLAVOR)
-        if missing := [name for group in queue.groups for name in group.flavors if name not in flavors]:
+        if missing := [name for group in queue.groups for name in group.flavors if name not in self.flavors]:
             return blocked(f"its ClusterQueue {queue.key} names the flavor {missing[0]}, which does not exist")
         if self.quotas.root(queue.key) is None:
             return blocked(f"the cohorts above its ClusterQueue {queue.key} form a cycle")
@@ -103,21 +134,24 @@ class AdmissionModel:
                 return blocked(f"its {kind} {each.key} {each.inactive}")
         if queue.namespaces and workload.namespace not in self._state.namespaces:
             return unknown(f"the labels of its namespace are not known, and ClusterQueue {queue.key} selects by them")
-        if not self._takes_namespace(queue, workload):
+        if not self.takes_namespace(queue, workload):
             return blocked(
                 f"its ClusterQueue {queue.key} takes only namespaces that match {describe(queue.namespaces)}"
             )
         return None
 
-    def _takes_namespace(self, queue: ClusterQueue, workload: KueueWorkload) -> bool:
+    def takes_namespace(self, queue: ClusterQueue, workload: KueueWorkload) -> bool:
+        return matches(queue.namespaces, self.namespace_labels(workload))
+
+    def namespace_labels(self, workload: KueueWorkload) -> Labels:
         namespace = self._state.namespaces.get(workload.namespace)
-        return matches(queue.namespaces, namespace.labels if namespace else {})
+        return namespace.labels if namespace else {}
 
     def _head(self, queue: ClusterQueue) -> KueueWorkload | None:
         """The Workload that Kueue tries again and again, and no other of the queue, until it is admitted."""
         if queue.key not in self._heads:
             index = self._state.kueue.queued if queue.is_strict else self._state.kueue.preempting
-            taken = (each for each in self._waiting(queue.key, index) if self._takes_namespace(queue, each))
+            taken = (each for each in self._waiting(queue.key, index) if self.takes_namespace(queue, each))
             self._heads[queue.key] = min(taken, key=_PLACE, default=None)
         return self._heads[queue.key]
 
@@ -141,7 +175,7 @@ class AdmissionModel:
         queue = self.queue_of(workload)
         assert queue
         for pod_set in workload.pod_sets:
-            template = self._defaulted(workload, pod_set)
+            template = self.defaulted(workload, pod_set)
             if template.is_ambiguous:
                 return unknown("the LimitRanges of its namespace differ in a default")
             if violation := template.violation():
@@ -152,15 +186,49 @@ class AdmissionModel:
                 return unknown(f"it has {pod_set.template.rules.unmodelled[0]}")
         if workload.unmodelled:
             return unknown(workload.unmodelled)
-        verdict = self._assign(workload, queue, {})
-        claims = self._rival_claims(queue) if verdict.verdict == FITS else None
-        if claims and self._assign(workload, queue, claims).verdict != FITS:
+        # Kueue may be set to let uncovered resources pass. Until it has spoken, its default is taken to hold.
+        uncovered = self._uncovered(workload, queue)
+        doubtful = [name for name, amount in uncovered.items() if amount and name not in self._state.kueue.uncharged]
+        if refused := self.refused_resources(workload, queue) if workload.clauses else doubtful:
+            return blocked(f"it requests {refused[0]}, of which ClusterQueue {queue.key} has no quota")
+        label_keys = self._label_keys(workload, queue)
+        verdict = self._assign(workload, queue, label_keys, {})
+        if verdict.verdict != FITS:
+            return verdict
+        if doubtful:
+            return unknown(f"ClusterQueue {queue.key} has no quota of {doubtful[0]}, which Kueue may be set to ignore")
+        claims = self._rival_claims(queue)
+        if claims and self._assign(workload, queue, label_keys, claims).verdict != FITS:
             return unknown("Kueue may keep the quota for the first Workload of another queue in its cohort")
         return verdict
 
-    def _assign(self, workload: KueueWorkload, queue: ClusterQueue, set_aside: Mapping[str, int]) -> AdmissionVerdict:
+    def _uncovered(self, workload: KueueWorkload, queue: ClusterQueue) -> dict[str, int]:
+        requests = self.total_requests(workload, queue)
+        covered = {resource for group in queue.groups for resource in group.resources}
+        return {name: requests[name] for name in sorted(requests.keys() - covered)}
+
+    def _label_keys(self, workload: KueueWorkload, queue: ClusterQueue) -> dict[str, Collection[str]]:
+        """Return the keys on which a selector is matched, for each flavor of the queue.
+
+        Those are the flavor's own, but before Kueue 0.17.6 they were its whole group's. So a mismatch that Kueue has
+        reported lasts while either rule gives it.
+        """
+        mismatched = {clause.flavor for clause in workload.clauses if clause.objection == "affinity"}
+        return {
+            name: self.group_label_keys(queue, name) if name in mismatched else self.flavors[name].node_labels
+            for group in queue.groups
+            for name in group.flavors
+        }
+
+    def _assign(
+        self,
+        workload: KueueWorkload,
+        queue: ClusterQueue,
+        label_keys: Mapping[str, Collection[str]],
+        set_aside: Mapping[str, int],
+    ) -> AdmissionVerdict:
         def attempt(*, is_partial: bool) -> AdmissionVerdict:
-            assignment = FlavorAssignment(queue, self._state.table(RESOURCE_FLAVOR), self.quotas, set_aside)
+            assignment = FlavorAssignment(queue, self.flavors, label_keys, self.quotas, set_aside)
             return assignment.attempt(self._demands(workload, queue, is_partial=is_partial))
 
         whole = attempt(is_partial=False)
@@ -172,19 +240,32 @@ class AdmissionModel:
         for name in self.quotas.queues_around(queue.key):
             rival = self._state.table(CLUSTER_QUEUE)[name]
             if name != queue.key and (head := self._head(rival)):
-                for demand in self._demands(head, rival, is_partial=False):
-                    claims.update(demand.requests)
+                claims.update(self.total_requests(head, rival))
         return claims
 
-    def _defaulted(self, workload: KueueWorkload, pod_set: PodSet) -> Defaulted:
-        return Defaulted(pod_set.template.spec, self._limit_ranges[workload.namespace])
+    def defaulted(self, workload: KueueWorkload, pod_set: PodSet) -> Defaulted:
+        return Defaulted(pod_set.template.spec, self.limit_ranges[workload.namespace])
+
+    def total_requests(self, workload: KueueWorkload, queue: ClusterQueue) -> Counter[str]:
+        requests: Counter[str] = Counter()
+        for demand in self._demands(workload, queue, is_partial=False):
+            requests.update(demand.requests)
+        return requests
+
+    def _pod_requests(self, workload: KueueWorkload, pod_set: PodSet) -> Mapping[str, int]:
+        """Return one pod's requests as Kueue counted them, if need be for another Workload with the same template.
+
+        From 0.18, Kueue sets the twins of a refused Workload aside without writing their status.
+        """
+        twins = islice(self._state.kueue.counted.get((workload.namespace, pod_set.template), ()), 1)
+        for other in (pod_set, *(other for key in twins for other in self._workloads[key].pod_sets)):
+            if other.template is pod_set.template and other.counted is not None and other.count:
+                return {name: amount // other.count for name, amount in other.counted}
+        return self.defaulted(workload, pod_set).pod_requests()
 
     def _demands(self, workload: KueueWorkload, queue: ClusterQueue, *, is_partial: bool) -> Iterator[Demand]:
         for pod_set in workload.pod_sets:
-            if pod_set.counted is None:
-                per_pod = self._defaulted(workload, pod_set).pod_requests()
-            else:
-                per_pod = {name: amount // max(1, pod_set.count) for name, amount in pod_set.counted}
+            per_pod = self._pod_requests(workload, pod_set)
             count = pod_set.min_count if is_partial else pod_set.count
             requests = {name: amount * count for name, amount in per_pod.items() if name != "pods"}
             if any("pods" in group.resources for group in queue.groups):

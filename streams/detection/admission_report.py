@@ -4,7 +4,9 @@ from typing import Final
 
 from msgspec import Struct
 
+from streams.admission.last_refusal import UnexplainedClause
 from streams.detection.causes import Cause
+from streams.detection.journal import Entry
 from streams.detection.open_findings import Draft
 from streams.kinds.kueue.cluster_queue import ClusterQueue
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
@@ -14,7 +16,7 @@ KIND: Final = "admission-miss"
 
 # By the kind of the cause.
 _KNOWN_BUGS = {
-    "ResourceFlavor": "Kueue 0.17 retries nothing when a flavor is edited; kubernetes-sigs/kueue#13647 begins the fix.",
+    "ResourceFlavor": "Kueue 0.17 retries nothing when a flavor is edited; 0.19.2 does (kubernetes-sigs/kueue#13647).",
     "LimitRange": "Kueue 0.17 retries nothing when a LimitRange is loosened or deleted (kubernetes-sigs/kueue#14965).",
 }
 
@@ -24,6 +26,7 @@ class RefusalTime(Struct):
 
     time: int
     is_listed: bool  # so it is older than that
+    unexplained: list[UnexplainedClause] | None = None  # None until it has been compared with the model
 
 
 class Opportunity(Struct):
@@ -32,7 +35,7 @@ class Opportunity(Struct):
     since: int
     quiet_since: int  # Kueue has had nothing to do before it since then
     cause: Cause | None
-    awaits_renewal: bool = False
+    awaits_activity: bool = False  # of Kueue's, which would show that it is running
 
 
 def draft_admission_miss(
@@ -41,9 +44,9 @@ def draft_admission_miss(
     refusal: RefusalTime,
     opportunity: Opportunity,
     now: int,
-    renewed: int | None,
+    activity: Entry | None,
 ) -> Draft:
-    """`renewed` is None where Kueue's Lease cannot be seen."""
+    """Return the finding. `activity` is the last sign since the change that Kueue is running."""
     cause, clock = opportunity.cause, format_clock(opportunity.since)
     when = f"{clock}, when {cause.clause}" if cause else f"{clock} or earlier"
     name = f"Workload {workload.key}"
@@ -53,11 +56,10 @@ def draft_admission_miss(
         *([(cause.time, cause.sentence)] if cause else []),
         (now, f"It is admissible in ClusterQueue {queue.key}, and the refusal stands."),
     ]
-    if renewed is None:
-        evidence.append((now, "Kueue's Lease cannot be seen, so an outage was not ruled out."))
-        advice += " Its Lease cannot be seen, so check first that Kueue is running."
+    if activity:
+        evidence.append(activity)
     else:
-        evidence.append((renewed, "Kueue renewed its Lease."))
+        advice = f"Check that Kueue is running. If it is: {advice}"
     known_bug = _KNOWN_BUGS.get(cause.name.partition("/")[0]) if cause else None
     return Draft(
         KIND,

@@ -4,21 +4,24 @@ Workloads are reviewed together, shortly after a change. For one that is admissi
 review are stepped back to find the one that made it so.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 
 from msgspec import Struct
 
+from streams.admission.last_refusal import LastRefusal
 from streams.admission.model import KINDS_READ, AdmissionModel
 from streams.detection.accounting import lost_events
 from streams.detection.admission_report import KIND, Opportunity, RefusalTime, draft_admission_miss
 from streams.detection.causes import Cause, cause_of
 from streams.detection.context import Context
 from streams.detection.detector import Detector
-from streams.kinds.kueue import refusals
+from streams.detection.journal import Entry
+from streams.kinds.kueue.cluster_queue import ClusterQueue
 from streams.kinds.kueue.lease import KUEUE_LEASE
 from streams.kinds.kueue.local_queue import LOCAL_QUEUE
+from streams.kinds.kueue.refusals import Clause
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.lease import Lease
 from streams.state import Change
@@ -38,10 +41,11 @@ class Memory(Struct):
     opportunities: dict[str, Opportunity] = {}
     reported: dict[str, str] = {}  # the uid for each key
     unreviewed_since: int | None = None
-    limits_changed: dict[str, int] = {}  # by namespace
-    unblocked: int = 0  # when a Workload last ceased to hold up all others
+    unblocked: int = 0  # when waitForPodsReady last ceased to hold up all admissions
     renewed: int = 0  # Kueue's Lease
     elected: int = 0
+    is_blocked: bool = False  # by waitForPodsReady
+    decided: int = 0  # when Kueue last refused a Workload or gave it quota
 
 
 class AdmissionMiss(Detector[Memory]):
@@ -62,10 +66,7 @@ class AdmissionMiss(Detector[Memory]):
         if change.kind == KUEUE_WORKLOAD.name:
             self._note_workload(change)
         if not memory.refusals:
-            memory.limits_changed.clear()
             return
-        if change.kind == "LimitRange" and (change.old or not change.listed):
-            memory.limits_changed[change.key.partition("/")[0]] = change.time
         if memory.reported:
             self._resolve_those_that_no_longer_fit(change)
         if memory.unreviewed_since is None:
@@ -94,17 +95,33 @@ class AdmissionMiss(Detector[Memory]):
         if has_lapsed or not isinstance(old, Lease) or (old.holder, old.acquired) != (new.holder, new.acquired):
             memory.elected = change.time
         memory.renewed = change.time
-        for key, opportunity in memory.opportunities.items():
-            if opportunity.awaits_renewal:
-                self.wake_at(change.time, key)
+        self._wake_those_that_await_activity()
+
+    def _wake_those_that_await_activity(self) -> None:
+        for key, opportunity in self.memory.opportunities.items():
+            if opportunity.awaits_activity:
+                self.wake_at(self.context.now, key)
+
+    def _note_blocking(self, has_admitted: bool) -> None:
+        """Follow whether waitForPodsReady blocks admission, which shows only in the Workload at which Kueue stopped.
+
+        Kueue goes on waiting if that Workload is deleted.
+        """
+        memory, index = self.memory, self.state.kueue
+        if index.awaiting_pods_ready:
+            memory.is_blocked = True
+        elif memory.is_blocked and (has_admitted or not index.lacking_ready_pods):
+            memory.is_blocked, memory.unblocked = False, self.context.now
+            self.on_visible(())
 
     def _note_workload(self, change: Change) -> None:
         memory, key = self.memory, change.key
         old, new = (each if isinstance(each, KueueWorkload) else None for each in (change.old, change.new))
-        if old and old.may_block_others and not (new and new.may_block_others):
-            memory.unblocked = change.time
-            if not self.state.kueue.possible_blockers:
-                self.on_visible(())
+        is_decision = _is_decision(old, new)
+        self._note_blocking(has_admitted=bool(is_decision and new and new.cluster_queue))
+        if is_decision and not change.listed:
+            memory.decided = change.time
+            self._wake_those_that_await_activity()
         if new is None or new.phase != "queued" or new.refusal is None:
             memory.refusals.pop(key, None)
             self._end(key, _ending(change))
@@ -117,9 +134,8 @@ class AdmissionMiss(Detector[Memory]):
     def _note_activity(self, old: KueueWorkload, new: KueueWorkload | None) -> None:
         """Freed quota has Kueue start over with the queues around, and a decision shows how far it has got."""
         frees_quota = old.usage and (new is None or new.usage != old.usage)
-        is_decision = new and old.phase == "queued" and (new.cluster_queue or new.refusal not in (None, old.refusal))
         model, workloads = self._current_model(), self.state.table(KUEUE_WORKLOAD)
-        queue = model.queue_of(old) if frees_quota or is_decision else None
+        queue = model.queue_of(old) if frees_quota or _is_decision(old, new) else None
         if queue is None:
             return
         affected = set(model.quotas.queues_around(queue.key)) if frees_quota else {queue.key}
@@ -144,6 +160,7 @@ class AdmissionMiss(Detector[Memory]):
         if since is None:
             return
         memory.unreviewed_since = None
+        self._compare_new_refusals(since - _IN_FLIGHT)
         model, workloads = self._current_model(), self.state.table(KUEUE_WORKLOAD)
         admissible = {key: workloads[key] for key in memory.refusals if model.verdict(workloads[key]).verdict == FITS}
         for key in sorted(memory.opportunities.keys() - admissible.keys()):
@@ -159,11 +176,33 @@ class AdmissionMiss(Detector[Memory]):
                 memory.opportunities[key] = Opportunity(began, began, cause)
                 self.wake_at(began + self.context.setup.grace, key)
 
+    def _compare_new_refusals(self, since: int) -> None:
+        """Note the clauses of each new refusal that the model could not explain at any moment from that time on."""
+        memory, model, workloads = self.memory, self._current_model(), self.state.table(KUEUE_WORKLOAD)
+        visibility = self.context.visibility
+        new = {
+            key: workloads[key]
+            for key, refusal in memory.refusals.items()
+            if refusal.unexplained is None and visibility.clear_since(model.kinds_read(workloads[key])) is not None
+        }
+        clauses = _unexplained(model, new, {key: workload.clauses for key, workload in new.items()})
+        with closing(self.state.rewind(self._changes_since(since) if clauses else ())) as undone:
+            for _ in undone:
+                clauses = _unexplained(AdmissionModel(self.state), new, clauses)
+                if not clauses:
+                    break
+        for workload in new.values():
+            if queue := model.queue_of(workload):
+                last = LastRefusal(model, workload, queue)
+                memory.refusals[workload.key].unexplained = list(map(last.unexplained, clauses.get(workload.key, ())))
+
+    def _changes_since(self, since: int) -> Iterator[Change]:
+        return takewhile(lambda change: change.time >= since, self.context.change_log.newest_first(*KINDS_READ))
+
     def _causes(self, admissible: list[KueueWorkload], since: int) -> dict[str, Cause]:
         """For each, the last change from that time on before which it was not admissible, if there is one."""
         causes: dict[str, Cause] = {}
-        changes = takewhile(lambda each: each.time >= since, self.context.change_log.newest_first(*KINDS_READ))
-        with closing(self.state.rewind(changes if admissible else ())) as undone:
+        with closing(self.state.rewind(self._changes_since(since) if admissible else ())) as undone:
             for change in undone:
                 model = AdmissionModel(self.state)
                 if blocked := [each.key for each in admissible if model.verdict(each).verdict != FITS]:
@@ -177,7 +216,7 @@ class AdmissionMiss(Detector[Memory]):
         context, memory, model = self.context, self.memory, self._current_model()
         opportunity, queue = memory.opportunities[workload.key], model.queue_of(workload)
         watched = context.visibility.clear_since(model.kinds_read(workload))
-        if watched is None or queue is None or self.state.kueue.possible_blockers:
+        if watched is None or queue is None or memory.is_blocked:
             return
         ahead = model.place_in_line(workload, queue)
         start = max(opportunity.quiet_since, watched, workload.requeue_at, memory.unblocked, memory.elected)
@@ -186,35 +225,63 @@ class AdmissionMiss(Detector[Memory]):
             self.wake_at(due, workload.key)
             return
         sees_lease = bool(self.state.table(KUEUE_LEASE)) and not context.visibility.why_blind(KUEUE_LEASE.name)
-        opportunity.awaits_renewal = sees_lease and memory.renewed < due
-        if opportunity.awaits_renewal:
+        if sees_lease and max(memory.renewed, memory.decided) < due:
+            opportunity.awaits_activity = True
             return
-        refusal, renewed = memory.refusals[workload.key], memory.renewed if sees_lease else None
-        draft = draft_admission_miss(workload, queue, refusal, opportunity, context.now, renewed)
+        activity = self._activity_since(opportunity.since + _IN_FLIGHT)
+        opportunity.awaits_activity = activity is None
+        draft = draft_admission_miss(workload, queue, memory.refusals[workload.key], opportunity, context.now, activity)
+        doubts = list(self._doubts(workload, queue))
+        if activity is None:
+            doubts.append("Kueue has no Lease in sight and has decided nothing since, so it may be down")
         memory.reported[workload.key] = workload.uid
-        context.report(draft.doubted(context.now, self._doubt(workload)), None, subject=workload.uid)
+        context.report(draft.doubted(context.now, "; ".join(doubts) or None), None, subject=workload.uid)
 
-    def _doubt(self, workload: KueueWorkload) -> str | None:
+    def _activity_since(self, since: int) -> Entry | None:
+        """Return the last sign after that time that Kueue is running."""
+        renewed, decided = self.memory.renewed, self.memory.decided
+        if max(renewed, decided) <= since:
+            return None
+        return max((renewed, "Kueue renewed its Lease."), (decided, "Kueue decided on another Workload."))
+
+    def _doubts(self, workload: KueueWorkload, queue: ClusterQueue) -> Iterator[str]:
+        """Yield each reason, other than an outage, why Kueue might not admit the Workload if it tried."""
         context, memory, model = self.context, self.memory, self._current_model()
-        queue, reads = model.queue_of(workload), model.kinds_read(workload)
-        assert queue
+        reads, last = model.kinds_read(workload), LastRefusal(model, workload, queue)
         if memory.opportunities[workload.key].cause is None:
-            return "no change that made it admissible was seen"
+            yield "no change that made it admissible was seen"
         if unseen := context.visibility.first_unseen(reads):
-            return f"there may be {unseen} objects from before the log began"
-        topic = refusals.topic_of(workload.refusal or "")
-        if topic in ("", refusals.PREEMPTION):
-            return "Kueue's refusal speaks of something that is not modelled"
-        limits_changed = memory.limits_changed.get(workload.namespace, 0)
-        if topic == refusals.LIMIT_RANGE and limits_changed < memory.refusals[workload.key].time - _IN_FLIGHT:
-            return "Kueue's refusal is about limits, and no LimitRange was seen to change"
-        if any(each.counted is None for each in workload.pod_sets):
-            return "Kueue has not said which requests it counts"
+            yield f"there may be {unseen} objects from before the log began"
+        standing = [then.clause for then in memory.refusals[workload.key].unexplained or () if last.still_stands(then)]
+        if not model.fits_despite(workload, queue, [*standing, *workload.unknown_clauses]):
+            yield "the model cannot explain Kueue's refusal, and what that is about has not changed"
+        if objection := model.older_release_objects(workload, queue):
+            yield objection
+        if any(pod_set.counted is None for pod_set in workload.pod_sets):
+            yield "Kueue has not said which requests it counts"
         if queue.is_unsettled or self.state.table(LOCAL_QUEUE)[workload.local_queue].is_unsettled:
-            return "Kueue has not acknowledged the last edit of its queue"
+            yield "Kueue has not acknowledged the last edit of its queue"
         if AdmissionModel(self.state, as_reported=True).verdict(workload).verdict != FITS:
-            return "the queues report more quota in use than the Workloads that can be seen hold"
-        return lost_events(context, reads)
+            yield "the queues report more quota in use than the Workloads that can be seen hold"
+        if lost := lost_events(context, reads):
+            yield lost
+
+
+def _is_decision(old: KueueWorkload | None, new: KueueWorkload | None) -> bool:
+    return bool(old and new and old.phase == "queued" and (new.cluster_queue or new.refusal not in (None, old.refusal)))
+
+
+def _unexplained(
+    model: AdmissionModel, workloads: Mapping[str, KueueWorkload], clauses: Mapping[str, Sequence[Clause]]
+) -> dict[str, Sequence[Clause]]:
+    """Return, for each Workload that has any, those of the clauses that the model does not explain."""
+    found: dict[str, Sequence[Clause]] = {}
+    for key, left in clauses.items():
+        if queue := model.queue_of(workloads[key]):
+            left = list(filterfalse(LastRefusal(model, workloads[key], queue).is_explained, left))
+        if left:
+            found[key] = left
+    return found
 
 
 def _ending(change: Change) -> str:

@@ -96,9 +96,12 @@ class StaleQuota(Detector[Memory]):
             workload=f"{KUEUE_WORKLOAD.name}/{workload.key}",
             muted=workload.muted,
         )
-        unseen = context.visibility.first_unseen(_READS)
-        doubt = f"there may be {unseen} objects from before the log began" if unseen else lost_events(context, _READS)
-        context.report(draft.doubted(context.now, doubt), None, subject=workload.uid, lingers=True)
+        doubts = []
+        if unseen := context.visibility.first_unseen(_READS):
+            doubts.append(f"there may be {unseen} objects from before the log began")
+        if lost := lost_events(context, _READS):
+            doubts.append(lost)
+        context.report(draft.doubted(context.now, "; ".join(doubts) or None), None, subject=workload.uid, lingers=True)
 
 
 def _edits_quota(change: Change) -> bool:

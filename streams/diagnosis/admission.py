@@ -99,6 +99,8 @@ class AdmissionDiagnoser:
             return _unjudged(workload, verdict.reason)
         if verdict.verdict == FITS:
             assert queue
+            if not self._model.fits_despite(workload, queue, workload.unknown_clauses):
+                return _unjudged(workload, "its refusal speaks of something that is not modelled")
             return AdmissionDiagnosis(
                 FITS, f"is admissible in ClusterQueue {queue.key}, {self._delay(workload, queue)}"
             )
@@ -117,9 +119,9 @@ class AdmissionDiagnoser:
         is_seen = not self._context.visibility.why_blind(KUEUE_LEASE.name)
         if is_seen and renewals and max(renewals) < self._context.now - _LEASE_LAPSED:
             return f"but Kueue has not renewed its Lease since {format_clock(max(renewals))}. Check that it is running."
-        blockers = [key for key in sorted(self._state.kueue.possible_blockers) if self._workloads[key].cluster_queue]
-        if blockers:
-            return f"but Kueue may admit nothing until the pods of {abridged(blockers)} are ready."
+        if self._state.kueue.awaiting_pods_ready:
+            blockers = abridged(sorted(self._state.kueue.lacking_ready_pods)) or "the Workloads that hold quota"
+            return f"but Kueue admits nothing until the pods of {blockers} are ready (waitForPodsReady.blockAdmission)."
         if workload.refusal is not None:
             return f"and waits to be tried again; if that lasts, restart Kueue. It last said: {workload.refusal}"
         ahead = self._model.place_in_line(workload, queue)

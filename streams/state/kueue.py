@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from streams.kinds.kueue.api import FlavorResource
+from streams.kinds.kueue.pod_set import PodSetTemplate
 from streams.kinds.kueue.workload import KueueWorkload
 from streams.state.indexes import MultiMap
 
@@ -13,7 +14,11 @@ class WorkloadIndex:
         self.holders: MultiMap[str, str] = MultiMap()  # by ClusterQueue
         self.usage: dict[str, Counter[FlavorResource]] = defaultdict(Counter)  # by ClusterQueue
         self.preempting: MultiMap[str, str] = MultiMap()  # by LocalQueue
-        self.possible_blockers: set[str] = set()
+        self.awaiting_pods_ready: set[str] = set()
+        self.lacking_ready_pods: set[str] = set()
+        # Kueue's configuration shows only in what it has counted.
+        self.counted: MultiMap[tuple[str, PodSetTemplate], str] = MultiMap()  # by namespace and template
+        self.uncharged: MultiMap[str, str] = MultiMap()  # by resource
 
     def count(self, workload: KueueWorkload, by: int) -> None:
         if workload.phase == "queued":
@@ -26,5 +31,11 @@ class WorkloadIndex:
                 self.usage[workload.cluster_queue][flavor, resource] += by * amount
             if workload.cluster_queue not in self.holders:
                 self.usage.pop(workload.cluster_queue, None)
-        if workload.may_block_others:
-            (self.possible_blockers.add if by > 0 else self.possible_blockers.discard)(workload.key)
+        if workload.awaits_pods_ready or workload.lacks_ready_pods:
+            keys = self.awaiting_pods_ready if workload.awaits_pods_ready else self.lacking_ready_pods
+            (keys.add if by > 0 else keys.discard)(workload.key)
+        for pod_set in workload.pod_sets:
+            if pod_set.counted is not None and pod_set.count:
+                self.counted.count((workload.namespace, pod_set.template), workload.key, by)
+        for resource in workload.uncharged:
+            self.uncharged.count(resource, workload.key, by)

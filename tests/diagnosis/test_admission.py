@@ -10,6 +10,7 @@ from tests.support.kueue_manifests import limit_range
 from tests.support.kueue_scenario import (
     NO_QUOTA,
     TAINT,
+    WithKueue,
     cluster_queue,
     condition,
     flavor,
@@ -22,6 +23,7 @@ from tests.support.scenario import START, Scenario
 TRAIN = workload(count=2).refused(NO_QUOTA)
 HOLDER = workload("holder", cpu=3).admitted()
 RESERVED = TRAIN.admitted().set("status.conditions", [condition("QuotaReserved")])
+WITH_DISK = workload(count=2, also={"ephemeral-storage": 1})
 REPORTED = [{"name": "spot", "resources": [{"name": "cpu", "total": "3"}]}]
 
 
@@ -76,6 +78,44 @@ CASES = {
     "deactivated": ([TRAIN.spec(active=False)], "no-fit", "spec.active is false"),
     "admitted": ([TRAIN.admitted()], "fits", "holds 4 cpu in flavor spot"),
     "a topology": ([flavor(topologyName="racks")], "unknown", "has a topology. Kueue last said: couldn't"),
+    "an unknown reason": ([TRAIN.refused("zzz", "Hibernating")], "unknown", "the reason Hibernating"),
+    "an unknown message": ([TRAIN.refused("the moon is full")], "unknown", "Kueue last said: the moon is full"),
+    "its queue was once missing": (
+        [TRAIN.refused("LocalQueue main doesn't exist", "Inadmissible")],
+        "fits",
+        "its turn",
+    ),
+    "admissions are blocked": (
+        [workload("slow", cpu=0).admitted(), TRAIN.refused("waiting", "WaitingForPodsReady")],
+        "fits",
+        "until the pods of default/slow are ready",
+    ),
+    "it was evicted": (
+        [TRAIN.having("Evicted").having("Requeued", "False", "PodsReadyTimeout")],
+        "no-fit",
+        "was evicted (PodsReadyTimeout)",
+    ),
+    "its device class is not mapped": (
+        [TRAIN.append("status.conditions", condition("Requeued", "False", "Inadmissible", message="not mapped"))],
+        "no-fit",
+        "was taken out of its queue (Inadmissible: not mapped)",
+    ),
+    "an uncovered resource": ([WITH_DISK], "no-fit", "it requests ephemeral-storage, of which"),
+    "Kueue has let that resource pass": (
+        [WITH_DISK, workload("holder", cpu=3, also={"ephemeral-storage": 1}).admitted()],
+        "no-fit",
+        "it needs 4 cpu",
+    ),
+    "Kueue has converted its twin's requests": (
+        [
+            WITH_DISK,
+            WITH_DISK.refused(NO_QUOTA)
+            .set("metadata.name", "twin")
+            .set("status.resourceRequests", [{"name": "main", "resources": {"cpu": 10}}]),
+        ],
+        "no-fit",
+        "it needs 10 cpu",
+    ),
     "Kueue is down": ([kueue_lease(START - 10**9)], "fits", "Kueue has not renewed its Lease"),
 }
 
@@ -102,7 +142,8 @@ def test_a_dump_of_workloads_alone_gives_kueues_words():
 
 
 def test_a_miss_is_the_diagnosis():
-    assert "Restart Kueue" in diagnosis(cluster(flavor(nodeTaints=[TAINT])).wait(5).put(flavor()).wait(30)).text
+    scenario = WithKueue(flavor(nodeTaints=[TAINT]), cluster_queue(), local_queue(), TRAIN.refused())
+    assert "Restart Kueue" in diagnosis(scenario.wait(5).put(flavor()).wait(30)).text
 
 
 def test_owners_give_their_workloads_diagnosis():

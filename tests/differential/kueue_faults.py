@@ -62,7 +62,9 @@ def _play(stage):
     plane.delete(limits)
     plane.patch(raised, {"spec": {"resourceGroups": build.cpu_quota("raised", 4)}})
     plane.patch(lender, {"spec": {"resourceGroups": build.cpu_quota("lender", 2)}})
-    time.sleep(_GRACE_SECONDS + 5)
+    time.sleep(5)
+    stage.submit("raised", "True", name="later", cpus=1)  # with no Lease, only a decision shows Kueue at work
+    time.sleep(_GRACE_SECONDS)
     stage.submit("borrower", "True", cpus=6)
     return missed
 

@@ -10,11 +10,14 @@ from tests.support.kueue_scenario import (
     NO_QUOTA,
     OVER_LIMIT,
     TAINT,
+    UNTOLERATED,
+    WithKueue,
     cluster_queue,
     condition,
     flavor,
     kueue_lease,
     local_queue,
+    two_flavor_queue,
     workload,
 )
 from tests.support.scenario import START, Scenario, seconds
@@ -25,12 +28,19 @@ TRAIN = workload()
 HOLDER = workload("holder", cpu=3).admitted()
 LIMITS = limit_range("small", {"type": "Container", "max": {"cpu": "1"}})
 DEFAULT = thing("Namespace", "default")
+WAITING = workload("next", cpu=1).refused("waiting for all admitted workloads to be in PodsReady condition", "Waiting")
+GPU_FLAVOR = flavor("gpu", nodeLabels={"gpu": "a100"})
+WANTS_GPU = workload(nodeSelector={"gpu": "a100"})
+ON_GPU = workload("on-gpu", cpu=3).admitted(flavor="gpu")
+NO_GPU_QUOTA = "insufficient unused quota for cpu in flavor gpu, 1 more needed"
+MISMATCH = f"couldn't assign flavors to pod set main: flavor spot doesn't match node affinity, {NO_GPU_QUOTA}"
+DISK = {"ephemeral-storage": 1}
 IN_COHORT = cluster_queue(cpu=0, cohortName="all")
 
 
-def refused(*objects, train=None, **options):
+def refused(*objects, train=None, play=WithKueue, **options):
     """The Workload is refused at second 0, and it is now second 10."""
-    scenario = Scenario(DEFAULT, TAINTED, cluster_queue(), local_queue(), *objects, **options)
+    scenario = play(DEFAULT, TAINTED, cluster_queue(), local_queue(), *objects, **options)
     train = train or TRAIN.refused()
     return scenario.put(train.set("status", {}), train).wait(10)
 
@@ -43,6 +53,31 @@ def warnings(scenario, kind=KIND):
 # The objects at the start, the refused Workload, the change, and its name.
 MISSES = {
     "a taint is removed": ([], None, flavor(), "ResourceFlavor/spot"),
+    "the reason is a finer one": ([], TRAIN.refused(reason="NoMatchingFlavor"), flavor(), "ResourceFlavor/spot"),
+    "pods that are not ready block nothing": (
+        [workload("slow", cpu=1).admitted().having("PodsReady", "False")],
+        None,
+        flavor(),
+        "ResourceFlavor/spot",
+    ),
+    "Kueue lets an uncovered resource pass": (
+        [workload("other", cpu=1, also=DISK).admitted()],
+        workload(also=DISK).refused(),
+        flavor(),
+        "ResourceFlavor/spot",
+    ),
+    "an unknown clause is about another flavor": (
+        [two_flavor_queue(), GPU_FLAVOR, ON_GPU],
+        TRAIN.refused(f'Flavor "gpu" is resting, {UNTOLERATED}'),
+        flavor(),
+        "ResourceFlavor/spot",
+    ),
+    "room is freed beside a flavor that an older Kueue refuses": (
+        [two_flavor_queue(), flavor(), GPU_FLAVOR, ON_GPU],
+        WANTS_GPU.refused(MISMATCH),
+        ON_GPU.having("Finished"),
+        "Workload/default/on-gpu",
+    ),
     "a toleration is added": ([], None, TAINTED.spec(tolerations=[TAINT]), "ResourceFlavor/spot"),
     "labels come to match": (
         [flavor(nodeLabels={"zone": "a"})],
@@ -52,7 +87,7 @@ MISSES = {
     ),
     "a LimitRange is loosened": (
         [flavor(), LIMITS],
-        TRAIN.refused(OVER_LIMIT),
+        TRAIN.refused(OVER_LIMIT, "Misconfigured"),
         limit_range("small", {"type": "Container", "max": {"cpu": "2"}}),
         "LimitRange/default/small",
     ),
@@ -87,10 +122,10 @@ MISSES = {
 def test_a_miss_is_dated_from_its_cause_and_ends_with_the_admission(objects, train, change, cause):
     scenario = refused(*objects, train=train).put(change).wait(19)
     assert not scenario.findings()
-    (finding,) = warnings(scenario.wait(2))
+    (finding,) = warnings(scenario.wait(3))
     assert (finding.workload, finding.pod, finding.cause) == ("Workload/default/train", None, cause)
     assert (seconds(finding.since), finding.namespace) == (10, "default")
-    assert "an outage was not ruled out" in finding.evidence[-1].text
+    assert "Kueue renewed its Lease" in str(finding.evidence)
     assert "admitted by ClusterQueue main" in scenario.put(TRAIN.admitted()).only(KIND).summary
 
 
@@ -128,8 +163,15 @@ QUIET = {
     "it backs off": [REFUSED.set("status.requeueState.requeueAt", format_time(START + 600 * SECOND))],
     "a check has failed": [REFUSED.set("status.admissionChecks", [{"name": "provision", "state": "Retry"}])],
     "it has device claims": [workload(resourceClaims=[{"name": "gpu"}]).refused()],
-    "admissions may be blocked": [workload("slow", cpu=1).admitted().having("PodsReady", "False")],
-    "Kueue is down": [kueue_lease(START)],
+    "admissions are blocked": [WAITING],
+    "admissions are blocked, in finer words": [WAITING.refused("waiting", "WaitingForPodsReady")],
+    "it is yet to be tried": [TRAIN.refused("Workload is pending evaluation", "PendingEvaluation")],
+    "the reason is unknown": [TRAIN.refused(reason="Hibernating")],
+    "its flavors are limited": [REFUSED.annotated({"kueue.x-k8s.io/workload-allowed-resource-flavors": "gpu"})],
+    "Kueue may not let an uncovered resource pass": [workload(also=DISK).refused()],
+    "a request of zero is refused": [
+        workload(also={"example.com/gpu": 0}).refused("resource example.com/gpu unavailable in ClusterQueue")
+    ],
 }
 
 
@@ -141,20 +183,58 @@ def test_a_look_alike_raises_nothing(objects):
 
 
 REPORTED = [{"name": "spot", "resources": [{"name": "cpu", "total": "3"}]}]
+UNEXPLAINED = "cannot explain Kueue's refusal"
+# What else is so when the taint goes, and words of the doubt.
 DOUBTS = {
-    "more quota in use": cluster_queue().set("status.flavorsReservation", REPORTED),
-    "not modelled": TRAIN.refused("the moon is in the wrong phase"),
-    "no LimitRange was seen": TRAIN.refused(OVER_LIMIT),
-    "not acknowledged": cluster_queue()
-    .set("metadata.generation", 2)
-    .set("status.conditions", [condition("Active", observedGeneration=1)]),
+    "unseen holders": ([cluster_queue().set("status.flavorsReservation", REPORTED)], "more quota in use"),
+    "an unknown message": ([TRAIN.refused("the moon is in the wrong phase")], UNEXPLAINED),
+    "an unknown clause": ([TRAIN.refused(f"{UNTOLERATED}, the moon is full")], UNEXPLAINED),
+    "an unseen LimitRange": ([TRAIN.refused(OVER_LIMIT)], UNEXPLAINED),
+    "a shortage that cannot be seen": ([TRAIN.refused(NO_QUOTA)], UNEXPLAINED),
+    "a mismatch that cannot be seen": ([TRAIN.refused("flavor spot doesn't match node affinity")], UNEXPLAINED),
+    "a request of zero": ([workload(also={"example.com/gpu": 0}).refused()], "up to 0.15"),
+    "another flavor's label key": ([two_flavor_queue(), GPU_FLAVOR, ON_GPU, WANTS_GPU.refused()], "before 0.17.6"),
+    "an edited queue": (
+        [
+            cluster_queue()
+            .set("metadata.generation", 2)
+            .set("status.conditions", [condition("Active", observedGeneration=1)])
+        ],
+        "not acknowledged",
+    ),
 }
 
 
-@pytest.mark.parametrize("doubt", DOUBTS)
-def test_a_doubt_makes_it_info(doubt):
-    finding = refused().put(DOUBTS[doubt]).wait(3).put(flavor()).wait(30).only(KIND)
-    assert (finding.severity, doubt in finding.evidence[-1].text) == ("info", True)
+@pytest.mark.parametrize(("objects", "words"), DOUBTS.values(), ids=DOUBTS)
+def test_a_doubt_makes_it_info(objects, words):
+    finding = refused().put(*objects).wait(3).put(flavor()).wait(30).only(KIND)
+    assert (finding.severity, words in finding.evidence[-1].text) == ("info", True)
+
+
+def test_an_unexplained_shortage_stands_until_there_is_more_quota_than_there_was():
+    def short():
+        return refused(flavor(), train=TRAIN.refused(NO_QUOTA)).put(HOLDER).wait(5)
+
+    assert not warnings(short().delete(HOLDER).wait(60))
+    assert len(warnings(short().put(cluster_queue(cpu=8)).wait(60))) == 1
+
+
+def test_a_mismatch_on_another_flavors_key_outlasts_freed_quota():
+    scenario = refused(two_flavor_queue(), flavor(), GPU_FLAVOR, ON_GPU, HOLDER, train=WANTS_GPU.refused(MISMATCH))
+    assert not scenario.delete(HOLDER).wait(60).findings()
+
+
+def test_without_a_lease_only_a_later_decision_makes_it_a_warning():
+    scenario = refused(play=Scenario).put(flavor()).wait(30)
+    finding = scenario.only(KIND)
+    assert (finding.severity, finding.advice.startswith("Check that Kueue is running")) == ("info", True)
+    later = workload("later", cpu=9, priority=-1)
+    (finding,) = warnings(scenario.put(later, later.refused(NO_QUOTA)).wait(1))
+    assert seconds(finding.since) == 10
+
+
+def test_a_lease_that_is_not_renewed_shows_that_kueue_is_down():
+    assert not refused(kueue_lease(START), play=Scenario).put(flavor()).wait(60).findings()
 
 
 def test_it_is_info_where_the_history_lacks_its_start():
@@ -173,7 +253,7 @@ def test_a_refusal_after_the_change_shows_that_kueue_knows_of_it():
 
 
 def test_a_refusal_that_crosses_the_change_is_a_miss():
-    scenario = Scenario(TAINTED, cluster_queue(), local_queue()).wait(10).put(TRAIN, flavor(), REFUSED).wait(30)
+    scenario = WithKueue(TAINTED, cluster_queue(), local_queue()).wait(10).put(TRAIN, flavor(), REFUSED).wait(30)
     assert len(warnings(scenario)) == 1
 
 
@@ -187,21 +267,20 @@ DELAYS = {
     "one behind is decided": (lambda s: s.put(AHEAD.spec(priority=-1), AHEAD.spec(priority=-1).admitted()), 30),
     "quota is freed": (lambda s: s.put(SMALL).delete(SMALL), 40),
     "fifty wait ahead": (lambda s: s.put(*(workload(f"w{n}", cpu=9, priority=1) for n in range(50))), 40),
-    "pods become ready": (lambda s: s.put(SMALL.having("PodsReady", "False")).wait(30).put(SMALL), 70),
+    "pods become ready": (lambda s: s.put(SMALL, WAITING).delete(WAITING).wait(30).put(SMALL.having("PodsReady")), 70),
 }
 
 
 @pytest.mark.parametrize(("interlude", "certain_at"), DELAYS.values(), ids=DELAYS)
 def test_kueue_gets_its_time(interlude, certain_at):
     (finding,) = warnings(interlude(refused().put(flavor()).wait(10)).wait(40))
-    assert seconds(finding.detected_at) == certain_at
+    assert seconds(finding.detected_at) == certain_at + 1  # at the next renewal of the Lease
 
 
 def test_with_a_lease_the_grace_period_starts_once_kueue_is_back():
-    scenario = refused(kueue_lease(START)).put(flavor()).wait(50)
+    scenario = refused(kueue_lease(START), play=Scenario).put(flavor()).wait(50)
     (finding,) = warnings(scenario.wait(30, lambda: scenario.put(kueue_lease(scenario.now, "kueue-2"))))
     assert seconds(finding.detected_at) == 81
-    assert "outage" not in str(finding.evidence)
 
 
 def test_it_ends_when_others_take_the_quota():

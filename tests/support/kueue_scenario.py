@@ -3,7 +3,7 @@
 from streams.timestamps import format_time
 from tests.support import kueue_manifests as manifests
 from tests.support.builders import Built, thing
-from tests.support.scenario import START
+from tests.support.scenario import START, Scenario
 
 TAINT = {"key": "spot", "effect": "NoSchedule"}
 UNTOLERATED = "couldn't assign flavors to pod set main: untolerated taint {spot  NoSchedule <nil>} in flavor spot"
@@ -16,9 +16,9 @@ def condition(type, status="True", reason="", **more):
 
 
 class Workload(Built):
-    def refused(self, message=UNTOLERATED):
+    def refused(self, message=UNTOLERATED, reason="Pending"):
         counted = [{"name": "main", "resources": self._total()}]
-        refusal = condition("QuotaReserved", "False", "Pending", message=message, observedGeneration=1)
+        refusal = condition("QuotaReserved", "False", reason, message=message, observedGeneration=1)
         return self.set("status", {"conditions": [refusal], "resourceRequests": counted})
 
     def admitted(self, queue="main", flavor="spot"):
@@ -33,11 +33,12 @@ class Workload(Built):
 
     def _total(self):
         (pod_set,) = self["spec"]["podSets"]
-        return {"cpu": pod_set["count"] * pod_set["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"]}
+        requests = pod_set["template"]["spec"]["containers"][0]["resources"]["requests"]
+        return {name: pod_set["count"] * amount for name, amount in requests.items()}
 
 
-def workload(name="train", cpu=2, count=1, queue="main", priority=0, **pod_spec):
-    pod_set = manifests.pod_set({"cpu": cpu}, count, **pod_spec)
+def workload(name="train", cpu=2, count=1, queue="main", priority=0, also=None, **pod_spec):
+    pod_set = manifests.pod_set({"cpu": cpu, **(also or {})}, count, **pod_spec)
     built = Workload(manifests.workload(name, queue, pod_set, priority=priority))
     return built.set("metadata.generation", 1).set("metadata.creationTimestamp", format_time(START))
 
@@ -51,6 +52,12 @@ def cluster_queue(name="main", cpu=4, limits=None, **spec):
     return built.set("status.conditions", [condition("Active")])
 
 
+def two_flavor_queue():
+    """With 4 cpu in each of the flavors "spot" and "gpu"."""
+    (group,), (second,) = manifests.cpu_quota("spot", 4), manifests.cpu_quota("gpu", 4)
+    return cluster_queue().spec(resourceGroups=[group | {"flavors": group["flavors"] + second["flavors"]}])
+
+
 def local_queue(name="main", **spec):
     return Built(manifests.local_queue(name, name, **spec)).set("status.conditions", [condition("Active")])
 
@@ -58,3 +65,10 @@ def local_queue(name="main", **spec):
 def kueue_lease(now, holder="kueue-1"):
     spec = {"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": format_time(now)}
     return thing("KueueLease", "c1f6bfd2.kueue.x-k8s.io", "kueue-system", spec=spec)
+
+
+class WithKueue(Scenario):
+    """Kueue renews its Lease each second."""
+
+    def wait(self, duration):
+        return super().wait(duration, lambda: self.put(kueue_lease(self.now)))

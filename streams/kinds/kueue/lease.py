@@ -11,7 +11,7 @@ KUEUE_LEASE: Final = replace(
     name="KueueLease",
     part_of=(LEASE.name, "c1f6bfd2.kueue.x-k8s.io"),
     only_with_group=KUEUE_GROUP,
-    loss="an outage of Kueue is not ruled out",
+    loss="a miss of Kueue's is only info until it decides on another Workload",
     optional=True,
     bears_on=lambda _lease, selection: bool(selection.keys["Workload"]),
 )

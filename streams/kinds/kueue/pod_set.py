@@ -51,6 +51,11 @@ class ResourceSpec(Struct, rename="camel", omit_defaults=True):
     runtime_class_name: str = ""
     resource_claims: list[Any] = []
 
+    def requested_names(self) -> set[str]:
+        """Return the resources of which some container asks for more than nothing."""
+        amounts = (container.resources.limits | container.resources.requests for container in self.containers)
+        return {name for requests in amounts for name, quantity in requests.items() if parse_quantity(quantity)}
+
 
 class PodSetTemplate(Shared):
     __slots__ = ("rules", "spec")

@@ -1,7 +1,8 @@
 """Kueue's Workloads. Each stands for a Job or its like, which has no pods until the Workload is admitted."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Final, Literal
 
 from msgspec import Raw, Struct, field
@@ -12,7 +13,7 @@ from streams.kinds.fields import AMOUNTS, Keyed
 from streams.kinds.kind import Kind, Reference
 from streams.kinds.kueue import api
 from streams.kinds.kueue.pod_set import SPEC_FIELDS, PodSet, template_of
-from streams.kinds.kueue.refusals import PREEMPTION, topic_of
+from streams.kinds.kueue.refusals import PREEMPTION, Clause, clauses_of, topic_of
 from streams.kinds.record import Metadata, Record, is_muted
 from streams.kinds.selection import Selection
 from streams.quantity import Quantity, parse_amount
@@ -22,8 +23,25 @@ from streams.wording import abridged, truncated
 _GATE = "kueue.x-k8s.io/admission-gated-by"
 _BOOST = "kueue.x-k8s.io/priority-boost"
 _REPLACES = "kueue.x-k8s.io/workload-slice-replacement-for"
+_ALLOWED_FLAVORS = "kueue.x-k8s.io/workload-allowed-resource-flavors"
+_CONCURRENT_PARENT = "kueue.x-k8s.io/concurrent-admission-parent"
 _TOPOLOGY_REQUESTS = ("required", "preferred", "unconstrained", "podSetGroupName", "podSetSliceRequiredTopology")
 _LONGEST_MESSAGE = 1000
+
+# Reasons of the condition QuotaReserved. From Kueue 0.20, finer ones take the place of "Pending" and "Waiting".
+_REFUSED = (
+    "Pending",
+    "NoMatchingFlavor",
+    "WaitingForQuota",
+    "ExceedsMaxQuota",
+    "TopologyPlacementFailed",
+    "WaitingForPreemptedWorkloads",
+    "Misconfigured",
+)
+_AWAITS_PODS_READY = ("Waiting", "WaitingForPodsReady")
+_NOT_TRIED = ("PendingEvaluation", "Suspended", "OnHold", "AdmissionGated", "Deactivated")
+# The queues themselves show whether they are missing or inactive, and the message may outlast that.
+_ABOUT_A_QUEUE = re.compile(r"(Local|Cluster)Queue \S* (is|doesn't exist|not found)")
 
 # "held" is out of the queue for now, and "reserved" has its quota and waits for admission checks.
 Phase = Literal["queued", "held", "reserved", "admitted", "finished"]
@@ -44,9 +62,12 @@ class KueueWorkload(Record, frozen=True):
     cluster_queue: str = ""  # in which it has quota
     usage: tuple[tuple[str, str, int], ...] = ()  # by flavor and resource
     awaited_checks: tuple[str, ...] = ()
-    may_block_others: bool = False  # through waitForPodsReady
+    awaits_pods_ready: bool = False  # Kueue admits nothing until those that hold quota have their pods ready
     muted: bool = False
     is_wanted: bool = True  # it is active, and not being deleted
+    clauses: tuple[Clause, ...] = ()  # of the whole refusal, however long
+    lacks_ready_pods: bool = False  # though it holds quota
+    uncharged: tuple[str, ...] = ()  # resources that it requests, and that Kueue was seen to leave out
 
     @property
     def namespace(self) -> str:
@@ -59,6 +80,10 @@ class KueueWorkload(Record, frozen=True):
     @property
     def is_preempting(self) -> bool:
         return topic_of(self.refusal or "") == PREEMPTION
+
+    @property
+    def unknown_clauses(self) -> list[Clause]:
+        return [clause for clause in self.clauses if clause.objection == "unknown"]
 
     @property
     def place_in_queue(self) -> tuple[int, int, str]:
@@ -153,6 +178,9 @@ def _read(key: str, uid: str, raw: Raw) -> KueueWorkload:
         "muted": is_muted(metadata.annotation(MUTE_ANNOTATION)),
         "is_wanted": spec.active is not False and not metadata.deletion_timestamp,
     }
+    if status.admission:
+        charged = {resource for assignment in status.admission.pod_set_assignments for resource in assignment.flavors}
+        common["uncharged"] = _uncharged(workload, charged)
     if workload.condition("Finished").status == "True":
         return KueueWorkload(key, uid, "finished", **common)
     common["unmodelled"] = _unmodelled(workload)
@@ -165,34 +193,56 @@ def _read(key: str, uid: str, raw: Raw) -> KueueWorkload:
             cluster_queue=status.admission.cluster_queue,
             usage=_usage(status.admission, workload.unfinished_counts()),
             awaited_checks=workload.checks("Pending", "Retry", "Rejected"),
-            may_block_others=is_admitted and workload.condition("PodsReady").status == "False",
+            lacks_ready_pods=workload.condition("PodsReady").status != "True",
             **common,
         )
     hold, requeue_at = _hold(workload), (status.requeue_state or _RequeueState()).requeue_at
-    is_refused = (reserved.status, reserved.reason) == ("False", "Pending") and reserved.is_current(metadata.generation)
+    message, is_refused = reserved.message or "", _is_refusal(reserved) and reserved.is_current(metadata.generation)
+    if is_refused and reserved.reason not in _REFUSED:
+        common["unmodelled"] = f"Kueue gives the reason {reserved.reason}, which is not modelled"
+    if is_refused and status.resource_requests:
+        counted = {resource for entry in status.resource_requests for resource in entry.resources}
+        common["uncharged"] = _uncharged(workload, counted)
     return KueueWorkload(
         key,
         uid,
         "held" if hold else "queued",
         pod_sets=tuple(_pod_sets(workload, is_refused)),
-        refusal=truncated(reserved.message or "", _LONGEST_MESSAGE) if is_refused else None,
+        refusal=truncated(message, _LONGEST_MESSAGE) if is_refused else None,
+        clauses=clauses_of(message) if is_refused else (),
         hold=hold,
         requeue_at=parse_time(requeue_at) if requeue_at else 0,
         has_moved_in_queue=bool(workload.condition("Evicted").status or metadata.annotation(_BOOST)),
-        may_block_others=not hold and reserved.reason == "Waiting",
+        awaits_pods_ready=not hold and reserved.reason in _AWAITS_PODS_READY,
         **common,
     )
 
 
+def _is_refusal(reserved: api.StatusCondition) -> bool:
+    is_other = reserved.reason in (*_AWAITS_PODS_READY, *_NOT_TRIED) or _ABOUT_A_QUEUE.match(reserved.message or "")
+    return reserved.status == "False" and not is_other
+
+
+def _uncharged(workload: _Workload, charged: Collection[str]) -> tuple[str, ...]:
+    counts = workload.unfinished_counts()
+    specs = (template_of(pod_set.template.spec).spec for pod_set in workload.spec.pod_sets if counts[pod_set.name])
+    return tuple(sorted({name for spec in specs for name in spec.requested_names() if name not in charged}))
+
+
 def _hold(workload: _Workload) -> str:
     requeued, failed = workload.condition("Requeued"), workload.checks("Retry", "Rejected")
+    is_out = requeued.status == "False"
+    # Kueue also takes a Workload out of its queue when it cannot count its device claims.
+    was_evicted = workload.condition("Evicted").status == "True" and requeued.reason != "Inadmissible"
+    said = truncated(": ".join(filter(None, (requeued.reason, requeued.message))), _LONGEST_MESSAGE)
     holds = {
         "is being deleted": workload.metadata.deletion_timestamp,
         "is deactivated, as its spec.active is false": workload.spec.active is False,
         f"is gated by {workload.metadata.annotation(_GATE)}": workload.metadata.annotation(_GATE),
         "is on hold": workload.condition("QuotaReserved").reason == "OnHold",
         f"has failed the admission check {abridged(failed)}": failed,
-        f"was evicted ({requeued.reason}), and is not back in its queue yet": requeued.status == "False",
+        f"was evicted ({requeued.reason}), and is not back in its queue yet": is_out and was_evicted,
+        f"was taken out of its queue ({said})": is_out,
         "waits for replacement pods": workload.condition("WaitingForReplacementPods").status == "True",
     }
     return next((words for words, applies in holds.items() if applies), "")
@@ -201,6 +251,8 @@ def _hold(workload: _Workload) -> str:
 def _unmodelled(workload: _Workload) -> str:
     if workload.metadata.annotation(_REPLACES):
         return "it replaces a slice of an elastic job"
+    if workload.metadata.annotation(_ALLOWED_FLAVORS) or _CONCURRENT_PARENT in (workload.metadata.labels or {}):
+        return "it takes part in concurrent admission"
     for each in workload.spec.pod_sets:
         if any((each.topology_request or {}).get(name) for name in _TOPOLOGY_REQUESTS):
             return "it asks for a topology"
@@ -257,7 +309,7 @@ def _references(workload: KueueWorkload) -> Iterator[Reference]:
 def _bears_on(workload: KueueWorkload, selection: Selection) -> bool:
     keys = selection.keys
     is_near = workload.local_queue in keys["LocalQueue"] or workload.cluster_queue in keys["ClusterQueue"]
-    return workload.phase != "finished" and (is_near or (workload.may_block_others and bool(keys["Workload"])))
+    return workload.phase != "finished" and (is_near or (workload.awaits_pods_ready and bool(keys["Workload"])))
 
 
 KUEUE_WORKLOAD: Final = Kind(
@@ -272,7 +324,7 @@ KUEUE_WORKLOAD: Final = Kind(
     bears_on_fit=False,
     loss="a Job that waits for Kueue is only seen to be suspended",
     name_sort="workload",
-    annotations=dict.fromkeys((_GATE, _BOOST, _REPLACES, MUTE_ANNOTATION), "flag"),
+    annotations=dict.fromkeys((_GATE, _BOOST, _REPLACES, _ALLOWED_FLAVORS, MUTE_ANNOTATION), "flag"),
     fields={
         "spec": {
             "queueName": "queue",
@@ -302,8 +354,15 @@ KUEUE_WORKLOAD: Final = Kind(
             "requeueState": {"requeueAt": "time"},
         },
     },
-    constants="""QuotaReserved Admitted Finished Evicted Requeued PodsReady WaitingForReplacementPods Waiting OnHold
-        Inadmissible Retry Rejected""",
+    constants=" ".join(
+        (
+            "QuotaReserved Admitted Finished Evicted Requeued PodsReady WaitingForReplacementPods",
+            "Inadmissible Retry Rejected",
+            *_REFUSED,
+            *_AWAITS_PODS_READY,
+            *_NOT_TRIED,
+        )
+    ),
     refers_to=_references,
     bears_on=_bears_on,
 )
