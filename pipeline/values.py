@@ -1,5 +1,7 @@
 """Parses the values of flags."""
 
+import codecs
+import json
 import re
 import time
 
@@ -35,9 +37,14 @@ def moment(text: str | None, flag: str) -> int | None:
         raise UserError(f"{flag} takes a time such as 2026-03-01T12:00:00Z or 15m, not {text!r}") from None
 
 
+def text_decoder(head: bytes, errors: str) -> codecs.IncrementalDecoder:
+    """Return a decoder for a file that starts with these bytes: UTF-8, or UTF-16 or UTF-32 as PowerShell writes."""
+    return codecs.getincrementaldecoder(json.detect_encoding(head))(errors)
+
+
 def decode_text(data: bytes, errors: str = "strict") -> str:
-    """A small file that a flag names: UTF-8, or UTF-16 with its byte order mark, as PowerShell writes."""
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+    """Return the text of a whole file."""
+    return text_decoder(data, errors).decode(data, final=True)
 
 
 def cluster_name(text: str) -> str:

@@ -1,7 +1,6 @@
 """Finds the inputs, and gives each as UTF-8, whatever its compression and encoding."""
 
 import bz2
-import codecs
 import gzip
 import hashlib
 import lzma
@@ -19,6 +18,7 @@ import zstandard
 
 from pipeline.errors import UserError
 from pipeline.sources.files.scratch import Extent, ScratchFile
+from pipeline.values import text_decoder
 
 MAX_EXPANSION: Final = 500  # real logs expand 10 to 50 times
 FREE_EXPANSION_BYTES: Final = 64 << 20
@@ -26,21 +26,6 @@ FREE_EXPANSION_BYTES: Final = 64 << 20
 _CHUNK = 1 << 18
 _ZSTD_MAGIC = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 _BZIP2_MAGIC = re.compile(rb"BZh[1-9](?:1A|\x17r)")
-# Longest first. Without a mark, the zero bytes of the first characters tell.
-_WIDE_ENCODINGS = (
-    (rb"\xff\xfe\0\0|\0\0\xfe\xff", "utf-32"),
-    (rb"\xff\xfe|\xfe\xff", "utf-16"),
-    (rb"(?:[\t-~]\0){4}", "utf-16-le"),
-    (rb"(?:\0[\t-~]){4}", "utf-16-be"),
-)
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("schedaudit-cp1252", _as_windows_text)
 
 
 @dataclass
@@ -164,12 +149,9 @@ def _as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
     head = b""
     while len(head) < 4096 and (chunk := next(chunks, b"")):
         head += chunk
-    wide = next((encoding for start, encoding in _WIDE_ENCODINGS if re.match(start, head)), None)
-    decoder = codecs.getincrementaldecoder(wide or "utf-8")("replace" if wide else "schedaudit-cp1252")
+    decoder = text_decoder(head, "replace")
     only_returns = b"\r" in head[:-2] and b"\n" not in head
     for chunk in chain([head], chunks):
-        if wide or not chunk.isascii() or decoder.getstate()[0]:
-            # Files that were joined have a byte-order mark at each joint.
-            chunk = decoder.decode(chunk).replace("\ufeff", "").encode()
-        if chunk:
+        # Files that were joined have a byte-order mark at each joint.
+        if chunk := decoder.decode(chunk).replace("\ufeff", "").encode():
             yield chunk.replace(b"\r", b"\n") if only_returns else chunk
