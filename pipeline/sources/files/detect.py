@@ -13,10 +13,11 @@ from pipeline.sources.files.content import Input
 from pipeline.sources.files.framing.envelopes import KLOG_HEADER, PREFIXED_LINE, TIMESTAMP, unwrapped, without_colour
 from pipeline.sources.files.framing.json_documents import ARRAY_START, MAY_WRAP, json_records
 from pipeline.sources.files.framing.lines import csv_records, line_records
-from pipeline.sources.files.framing.record import WRAPPER_KEYS, FramingLimitError, InputRecord
-from pipeline.sources.files.framing.yaml_documents import starts_yaml, yaml_records
+from pipeline.sources.files.framing.record import PROMPT, WRAPPER_KEYS, FramingLimitError, InputRecord
+from pipeline.sources.files.framing.yaml_documents import FLOW_START, starts_yaml, yaml_records
 from pipeline.sources.files.kindless import kind_by_fields
 from pipeline.sources.objects import MAX_ENTRIES, TOO_MANY_ENTRIES, has_too_many_entries
+from streams.missing_input import DUMP_COMMAND
 
 INCIDENT_FORMAT = "schedaudit-incident"
 
@@ -28,22 +29,23 @@ _CODE_FENCE = b"```"  # below text that was copied from a chat or a bug report
 _CSV_HEADER = re.compile(rb'(?=.*[,;\t])(?:.*[,;\t])? ?"?(?i:@?message|log_s|ObjectRef)"? ?(?:[,;\t]|$)')
 _RECORD_END = re.compile(rb'(?m)":.*\}\r?$')
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR", "POLLED")
+_WHAT_TO_GIVE = f"Run this instead: {DUMP_COMMAND} | schedaudit audit -"
 _LOOKS = (
     (rb"\A\s*\Z", "it is empty"),
     (rb"\A(?:7z\xbc\xaf|Rar!)", "it looks like a 7z or RAR archive; unpack it and give the folder"),
     (rb"\A(?:\x1f|BZh|.{1,3}7zXZ)", "it looks compressed twice; decompress it once"),
     (rb"\APAR1", "it looks like Parquet"),
     (rb"[\0-\x08]", "it looks like binary data"),
-    (rb"(?m)^(?:NAMESPACE|NAME|LAST SEEN) {2,}[A-Z]", "it looks like kubectl's table; save it with -o yaml or -o json"),
-    (rb"(?m)^Name: {2,}\S", "it looks like kubectl describe; use kubectl get with -o yaml or -o json"),
+    (rb"(?m)^(?:NAMESPACE|NAME|LAST SEEN) {2,}[A-Z]", f"it looks like kubectl's table. {_WHAT_TO_GIVE}"),
+    (rb"(?m)^Name: {2,}\S", f"it looks like kubectl describe. {_WHAT_TO_GIVE}"),
     (rb"(?i)\A\s*<", "it looks like HTML or XML"),
-    (rb'(?m)^"?kind"?: "?Config\b', "it looks like a kubeconfig"),
+    (rb'(?m)^"?kind"?: "?Config\b', f"it looks like a kubeconfig. {_WHAT_TO_GIVE}"),
     (rb"KubeSchedulerConfiguration", "it looks like a scheduler's configuration; give that as --scheduler-config"),
     (rb'(?s)\A(?!.*\bkind"?:).*\bmetadata"?:', "its objects lack `kind`, and their fields do not tell it"),
     (rb"\A\s*[{\[]", "it looks like JSON, with no watch event, audit event, log line or Kubernetes object in it"),
     (rb"(?m)\A(?:---|\w+:\s)", "it looks like YAML, with no Kubernetes object in it"),
     (rb"\A[^\n,]{1,40}(?:,[^\n,]{1,40})+\n", "it looks like CSV, with no log line in a message column"),
-    (rb"", "it looks like plain text"),
+    (rb"", f"it looks like plain text. {_WHAT_TO_GIVE}"),
 )
 
 Framing = Callable[[Iterable[bytes], int], Iterator[InputRecord]]
@@ -88,7 +90,7 @@ class Detected:
                 limit = max(MAX_ENTRIES, len(record.data) // _USUAL_ENTRY_BYTES) if is_log else MAX_ENTRIES
                 if has_too_many_entries(record.data, limit):
                     raise FramingLimitError(record.line, TOO_MANY_ENTRIES)
-                if record.data != _CODE_FENCE:
+                if record.data.startswith(b"{") or not _is_around_data(record):
                     yield record
         except FramingLimitError as error:
             raise UserError(f"{self.source.name}:{error.line}: {error}") from None
@@ -130,6 +132,8 @@ def _layout(head: bytes) -> tuple[Framing, int, int] | None:
         framing: Framing | None = None
         if _is_log_line(line):
             first_log_line = first_log_line or (line_records, offset, number)
+        elif FLOW_START.match(head, offset) and line:
+            framing = yaml_records
         elif line.startswith(b"{"):
             framing = line_records if _is_whole_record(line) else json_records
         elif line.startswith(b"[") and ARRAY_START.match(head, head.index(b"[", offset)):
@@ -145,6 +149,13 @@ def _layout(head: bytes) -> tuple[Framing, int, int] | None:
             return framing, offset, number
         offset += len(raw) + 1
     return first_log_line
+
+
+def _is_around_data(record: InputRecord) -> bool:
+    """Return whether the line is what people copy along with a command's output."""
+    line = record.data
+    is_text = not (record.wrapped or record.time or record.problem or _is_log_line(line))
+    return line == _CODE_FENCE or (is_text and bool(PROMPT.match(without_colour(line))))
 
 
 def _warnings_only(above: bytes, line: bytes) -> bool:

@@ -12,10 +12,12 @@ from pipeline.errors import UserError
 from pipeline.sources.files.content import Input, find_inputs
 from pipeline.sources.files.framing.json_documents import json_records
 from pipeline.sources.files.framing.record import FramingLimitError, InputRecord
-from pipeline.sources.files.framing.yaml_documents import yaml_records
+from pipeline.sources.files.framing.yaml_documents import FLOW_START, yaml_records
 from pipeline.sources.files.scratch import ScratchFile
+from pipeline.terminal import printable
 
 _MOST_OBJECTS = 10_000
+_EMPTY_DOCUMENTS = (b"null", b"{}")
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -37,27 +39,42 @@ def read_manifests(path: Path) -> list[dict[str, Any]]:
             manifests += islice(_manifests_in(source), _MOST_OBJECTS + 1)
             if len(manifests) > _MOST_OBJECTS:
                 raise UserError(f"{path} holds over {_MOST_OBJECTS:,} objects, which is too many to apply")
+    if not manifests:
+        raise UserError(f"{path} holds no Kubernetes object")
     return manifests
 
 
 def _manifests_in(source: Input) -> Iterator[dict[str, Any]]:
     chunks = source.chunks()
     head = next(chunks, b"")
-    framing = json_records if head.lstrip().startswith((b"{", b"[")) else yaml_records
+    is_json = head.lstrip().startswith((b"{", b"[")) and not FLOW_START.match(head)
     try:
-        yield from (_manifest(each, source.name) for each in framing(chain([head], chunks), 1) if not each.ends_list)
+        for record in (json_records if is_json else yaml_records)(chain([head] if head else [], chunks), 1):
+            if not record.ends_list and record.data not in _EMPTY_DOCUMENTS:
+                yield _manifest(record, source.name)
     except FramingLimitError as error:
         raise UserError(f"{source.name}, line {error.line}: {error}") from None
 
 
 def _manifest(record: InputRecord, file: str) -> dict[str, Any]:
+    where = f"{file}, line {record.line}"
     try:
-        metadata = msgspec.json.decode(record.data, type=_Object).metadata
-    except msgspec.DecodeError as error:
-        cause = error if isinstance(error, msgspec.ValidationError) else "it is not valid YAML or JSON"
-        raise UserError(f"{file}, line {record.line}: this is no Kubernetes object: {cause}") from None
+        manifest: dict[str, Any] = _without_nulls(msgspec.json.decode(record.data))
+        metadata = msgspec.convert(manifest, _Object).metadata
+    except msgspec.ValidationError as error:
+        raise UserError(f"{where}: this is no Kubernetes object: {error}") from None
+    except (msgspec.DecodeError, RecursionError):
+        # Up to its colon, since a value may be secret.
+        start = printable(record.data.partition(b":")[0].partition(b"\n")[0].decode(errors="replace")[:40])
+        raise UserError(f"{where}, which starts with `{start}`: {record.problem or 'it is not valid JSON'}") from None
     if not (metadata.name or metadata.generate_name):
-        raise UserError(f"{file}, line {record.line}: the object has no name")
-    manifest = msgspec.json.decode(record.data, type=dict[str, Any])
+        raise UserError(f"{where}: the object has no name")
     manifest["metadata"]["name"] = metadata.name or f"{metadata.generate_name}new"
     return manifest
+
+
+def _without_nulls(value: Any) -> Any:
+    """Return the value without its null fields. Helm writes them, and the API server takes them for unset."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(inner) for name, inner in value.items() if inner is not None}
+    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value

@@ -85,7 +85,7 @@ class BadLines:
                 f"{self._first[0][0]}; it is damaged, or mixed with other output"
             )
         if len(self._first) < _LINES_NAMED:
-            self._first.append((record.line, str(error)[:120]))
+            self._first.append((record.line, (record.problem or str(error))[:120]))
         return True
 
     def finish(self, consequence: str = "each counts as a gap") -> None:

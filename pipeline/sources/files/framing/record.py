@@ -1,5 +1,6 @@
 """One line, document or list item of an input file."""
 
+import re
 from typing import Final
 
 import msgspec
@@ -15,6 +16,13 @@ WRAPPER_KEYS: Final = ("items", "events", "logEvents", "results", "records", "en
 LOGS_START: Final = b"==== START logs for container"
 LOGS_END: Final = b"==== END logs for container"
 
+# A line of a terminal session that is no output: a shell's prompt, with or without a command.
+_PROMPT_SIGN = r"[$#%>](?: |$)|\bkubectl |" + "|".join("\u276f\u279c\u03bb\u250c\u256d")  # themes use arrows and boxes
+_USER_AT_HOST = r'[\w.-]+@[\w.-]+ [^"{}]*$'  # the first line of a prompt that has two
+PROMPT: Final = re.compile(
+    rf"""(?![\s{{"'-]|(?i:error))(?:[^"{{}}]{{0,200}}?(?:{_PROMPT_SIGN})|{_USER_AT_HOST})""".encode()
+)
+
 
 class InputRecord(msgspec.Struct, gc=False):
     line: int
@@ -24,6 +32,7 @@ class InputRecord(msgspec.Struct, gc=False):
     ends_list: bool = False  # `data` is the list's other fields
     time: int | None = None  # from a prefix or an envelope
     wrapped: bool = False  # it came out of an envelope, among other programs' output
+    problem: str = ""  # why it is not valid YAML, with the line
 
 
 class FramingLimitError(LimitError):
