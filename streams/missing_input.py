@@ -1,13 +1,47 @@
 """Says what the audited files lack, and which command supplies it."""
 
+import re
 from collections.abc import Collection, Iterable
-from typing import Final
+from typing import Final, NamedTuple
 
+from msgspec.structs import replace
+
+from streams.detection.accounting import account_by_message, blame_for
+from streams.detection.context import Context
+from streams.diagnosis.explanation import general_doubts
+from streams.diagnosis.pools import is_about_equipment
+from streams.fit import FILTERS, Filters, Subject, filters_for, kinds_read
+from streams.fit.node_affinity import NodeAffinity
+from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
+from streams.simulation.placing import first_fitting_node
 from streams.state import ClusterState
 from streams.state.visibility import Visibility
+from streams.verdicts import NO_FIT, UNKNOWN, Explanation, NodeVerdict, Reason, Verdict
 
 DUMP_COMMAND: Final = "kubectl get pods,nodes,ns,pv,pvc,sc,csinodes --all-namespaces -o yaml"
+
+_COUNT_PODS = frozenset(plugin.name for plugin in FILTERS if plugin.yields_to_preemption)
+_NO_CLAIM = r'persistentvolumeclaim "[^"]*" not found'
+# kubectl prints nothing for a kind that has no object. These are the scheduler's words where it has none to use.
+_AGREES_WITH_NONE = {
+    "PersistentVolumeClaim": _NO_CLAIM,
+    "PersistentVolume": rf"{_NO_CLAIM}|unbound immediate|didn't find available persistent volumes",
+    "StorageClass": rf"{_NO_CLAIM}|unbound immediate",
+    "ResourceSlice": "cannot allocate all claims",
+}
+
+
+class DumpCheck(NamedTuple):
+    """What the scheduler's message about a pod adds to a dump."""
+
+    verdict: Verdict | None  # in the place of the model's, which stands if this is None
+    text: str
+
+    @property
+    def reason(self) -> Reason:
+        return Reason("Scheduler", self.text, doubt="blind" if self.verdict == UNKNOWN else None)
 
 
 def command_for(kinds: Iterable[str]) -> str:
@@ -28,3 +62,71 @@ def missing_input(state: ClusterState, visibility: Visibility, kinds_read: Colle
     lacks += [f"may not show every {' and '.join(sorted(partial))}"] if partial else []
     command = command_for(sorted(absent | partial))
     return f"the files {', and '.join(lacks)}. Audit them again with the output of `{command}`."
+
+
+def check_dump(context: Context, pod: Pod) -> DumpCheck | None:
+    """Compare a dump with the scheduler's last message about a pending pod. Return None if that adds nothing.
+
+    A dump does not say whether it was filtered, nor whether an absent kind was asked for. The message can tell.
+    """
+    state, visibility = context.state, context.visibility
+    is_dump = not visibility.is_live and visibility.seen_since.get("Pod") == context.now
+    if not (is_dump and pod.rejection and state.nodes and pod.is_pending) or pod.nominated or state.node_of(pod):
+        return None
+    if general_doubts(context, pod) or account_by_message(context, pod).problem:
+        return None
+    subject = Subject(pod, state, context.setup)
+    filters, blamed = filters_for(subject), blame_for(context, pod)
+    if absent := sorted(kinds_read(filters).intersection(WATCHED_KINDS) - visibility.seen_since.keys()):
+        return _confirm_absence(state, pod, absent)
+    shown = len(state.nodes)
+    counted = shown if blamed.nodes is None else blamed.nodes
+    if node := first_fitting_node(subject):
+        if counted < shown or blamed.filters.isdisjoint(_COUNT_PODS):  # a new or edited node explains it
+            return None
+        return DumpCheck(
+            UNKNOWN,
+            f"the files show nothing that keeps it off {node.key}, but the scheduler rejected it. Either room was "
+            f"freed since, or pods are missing from the files; `{command_for(['Pod', 'Node'])}` gives them all",
+        )
+    if counted <= shown or any(plugin.objects_everywhere for plugin in filters):
+        return None
+    command = command_for(["Pod", "Node"])
+    text = f"the scheduler counted {counted:,} nodes and the files show {shown:,}; `{command}` gives them all"
+    # What keeps it off a node that it is meant for is true anyway. That there is no such node may not be.
+    return DumpCheck(None if any(_is_meant_for(pod, filters, node) for node in state.nodes.values()) else UNKNOWN, text)
+
+
+def with_dump_check(context: Context, explanation: Explanation) -> Explanation:
+    """Return the explanation with the verdicts that `check_dump` corrects."""
+    check = check_dump(context, context.state.pods[explanation.pod])
+    if check is None or check.verdict is None:
+        return explanation
+    nodes = tuple(
+        node if node.verdict == NO_FIT else NodeVerdict(node.node, check.verdict, (check.reason,))
+        for node in explanation.nodes
+    )
+    return replace(explanation, verdict=check.verdict, nodes=nodes, ranking=None)
+
+
+def _is_meant_for(pod: Pod, filters: Filters, node: Node) -> bool:
+    if any(amount and not node.allocatable.get(name) for name, amount in pod.footprint.requests.items()):
+        return False
+    reasons = (reason for plugin in filters for reason in plugin.reasons(node))
+    return not any(reason.plugin == NodeAffinity.name or is_about_equipment(reason) for reason in reasons)
+
+
+def _confirm_absence(state: ClusterState, pod: Pod, absent: list[str]) -> DumpCheck | None:
+    if not all(
+        kind in _AGREES_WITH_NONE and re.search(_AGREES_WITH_NONE[kind], pod.rejection or "") for kind in absent
+    ):
+        return None
+    facts = []
+    for key in pod.claims:
+        claim = state.claims.get(key)
+        if claim is None:
+            facts.append(f"the claim {key} does not exist")
+        elif not claim.is_bound:
+            wants = f"asks for the class {claim.storage_class}" if claim.storage_class else "names no class"
+            facts.append(f"the claim {key} is Pending and {wants}")
+    return DumpCheck(NO_FIT, ", and ".join([*facts[:2], f"the files show no {' and no '.join(absent)}"]))

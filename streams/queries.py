@@ -14,6 +14,7 @@ from streams.fit.shape import Shape, present_shape_key
 from streams.fit.sieve import Sieve
 from streams.kinds.pod import Pod
 from streams.kinds.registry import WATCHED_KINDS
+from streams.missing_input import check_dump
 from streams.policy import POLICY_KINDS
 from streams.state.visibility import metric_kind
 from streams.verdicts import FITS, NO_FIT, UNKNOWN, Coverage, Reason, Verdict
@@ -47,6 +48,8 @@ def standing(context: Context, pod: Pod, shape: Shape | None = None) -> tuple[Ve
     doubts = general_doubts(context, pod)
     if doubts:
         return UNKNOWN, doubts[0]
+    if (check := check_dump(context, pod)) and check.verdict:
+        return check.verdict, check.reason if check.verdict == UNKNOWN else None
     if shape and (plain := plain_verdict(context, shape)):
         return plain, None
     with lifted(pod, context.state, context.setup) as subject:

@@ -13,12 +13,12 @@ from pipeline.explaining.last_change import last_change
 from pipeline.wording import counted
 from streams.detection.causes import cause_of
 from streams.kinds.node import Node
-from streams.kinds.record import UNREADABLE
 from streams.kinds.registry import READERS, WATCHED_KINDS
 from streams.selectors import matches, parse_selector
 from streams.simulation import Simulation
 from streams.simulation.nodes import pods_on
 from streams.timestamps import format_clock, format_time
+from streams.what_if.applying import ManifestError, bears_on_scheduling
 from streams.what_if.experiment import Experiment
 from streams.what_if.outcome import Outcome
 from streams.what_if.templates import WORKLOAD_KINDS
@@ -117,13 +117,11 @@ class WhatIf:
         from pipeline.sources.files.manifest import read_manifests  # it brings in every reader of files
 
         manifests = read_manifests(path)
-        if not any(each["kind"] in ("Pod", *WORKLOAD_KINDS, *READERS) for each in manifests):
+        if not any(map(bears_on_scheduling, manifests)):
             raise UserError(f"{path} holds no pod, workload or other object that bears on scheduling")
         try:
             experiment.apply(manifests, self._proposal.namespace)
-        except KeyError as error:
-            raise UserError(f"{path} cannot be applied: an object lacks the field {error}") from None
-        except UNREADABLE as error:
+        except ManifestError as error:
             raise UserError(f"{path} cannot be applied: {error}") from None
         return f"Applied {path}."
 

@@ -21,7 +21,7 @@ from streams.fit.filter import name_some
 from streams.fit.shape import shape_key
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kinds.pod import Pod
-from streams.missing_input import missing_input
+from streams.missing_input import check_dump, missing_input
 from streams.simulation.nodes import belongs_to_its_node, pods_on
 from streams.simulation.placing import first_fitting_node
 from streams.simulation.pods import with_spec
@@ -48,9 +48,15 @@ def diagnosis_key(pod: Pod) -> Hashable:
 class Diagnoser:
     """For one state, which must not change while it is in use."""
 
-    def __init__(self, context: Context, open_findings: Iterable[Finding], most_remedies: int = 4) -> None:
-        """The text names only the first remedy, and each further one costs as much again."""
+    def __init__(
+        self, context: Context, open_findings: Iterable[Finding], most_remedies: int = 4, *, is_simulated: bool = False
+    ) -> None:
+        """The text names only the first remedy, and each further one costs as much again.
+
+        In a state that `is_simulated`, the scheduler's messages say nothing about what the files lack.
+        """
         self._context = context
+        self._is_simulated = is_simulated
         self._state = context.state
         self._findings = {(each.kind, each.pod or each.workload): each for each in open_findings}
         self._stale_nominations = [each for each in self._findings.values() if each.reason == STALE_NOMINATION]
@@ -75,7 +81,7 @@ class Diagnoser:
         pod = self._state.pending[explanation.pod]
         if finding := self._finding(_ABOUT_THE_POD, pod.key) or self._stale_nomination_against(pod):
             return Diagnosis(_from_finding(finding))
-        found = self._held_back(pod) or self._by_verdict(pod, explanation)
+        found = self._held_back(pod) or self._checked(pod, explanation)
         return found._replace(text=f"{pod.key} {found.text}")
 
     def diagnose_admission(self, workload: KueueWorkload) -> AdmissionDiagnosis:
@@ -122,6 +128,17 @@ class Diagnoser:
         if first_fitting_node(Subject(with_spec(pod, schedulingGates=None), self._state, self._context.setup)):
             return Diagnosis(text, (Remedy(f"Remove the scheduling gate {gates}", 1),))
         return Diagnosis(f"{text} It would then fit no node.")
+
+    def _checked(self, pod: Pod, explanation: Explanation) -> Diagnosis:
+        """Return the diagnosis, corrected by what the scheduler's message shows of a dump."""
+        check = None if self._is_simulated else check_dump(self._context, pod)
+        if check is None:
+            return self._by_verdict(pod, explanation)
+        if check.verdict is None:
+            found = self._by_verdict(pod, explanation)
+            return found._replace(text=f"{found.text} The files may be partial: {check.text}.")
+        lead = "cannot be judged" if check.verdict == UNKNOWN else "fits no node"
+        return Diagnosis(f"{lead}: {check.text}. The scheduler last said: {_first_sentence(pod.rejection or '')}")
 
     def _by_verdict(self, pod: Pod, explanation: Explanation) -> Diagnosis:
         if explanation.verdict == FITS:

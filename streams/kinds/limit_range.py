@@ -1,4 +1,4 @@
-"""LimitRanges, which Kueue applies to a Workload's templates before there is a pod."""
+"""LimitRanges, which give a new pod default requests. Kueue applies them to a Workload's templates too."""
 
 from typing import Final
 
@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 
 from streams.kinds.fields import AMOUNTS
 from streams.kinds.kind import Kind
-from streams.kinds.kueue.api import ADMISSION_UNJUDGED, KUEUE_GROUP
+from streams.kinds.kueue.api import ADMISSION_UNJUDGED
 from streams.kinds.record import Record
 from streams.quantity import Quantity, parse_quantity
 
@@ -54,8 +54,7 @@ LIMIT_RANGE: Final = Kind(
     edits=lambda _old, _new: ["had its limits changed"],
     bears_on_fit=False,
     is_admission_policy=True,
-    loss=ADMISSION_UNJUDGED,
-    only_with_group=KUEUE_GROUP,
+    loss=f"what-if gives new pods no default requests, and {ADMISSION_UNJUDGED}",
     name_sort="limit-range",
     fields={
         "spec": {

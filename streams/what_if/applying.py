@@ -7,24 +7,46 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from streams.admission.limit_ranges import Defaulted
 from streams.diagnosis.workloads import pods_of
 from streams.events import object_key
 from streams.fit import filters_for, first_objector
+from streams.kinds.kueue.pod_set import ResourceSpec
+from streams.kinds.limit_range import LIMIT_RANGE, LimitRange
 from streams.kinds.pod import Pod, read_pod
+from streams.kinds.record import UNREADABLE
 from streams.kinds.registry import READERS, WATCHED_KINDS
+from streams.quantity import format_amount
 from streams.simulation import Simulation
 from streams.simulation.nodes import is_lifecycle_taint
 from streams.simulation.pods import pinned_to, tolerating
 from streams.timestamps import format_time
-from streams.what_if.templates import WORKLOAD_KINDS, Manifest, claims_for, pods_from, replica_count, with_defaults
+from streams.what_if.templates import (
+    Manifest,
+    claims_for,
+    has_known_replicas,
+    makes_pods,
+    pods_from,
+    replica_count,
+    with_defaults,
+    with_limit_defaults,
+)
 
 MOST_PODS = 10_000
-_HASH_LABELS = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
+_HASH_LABELS = {
+    "Deployment": "pod-template-hash",
+    "StatefulSet": "controller-revision-hash",
+    "Rollout": "rollouts-pod-template-hash",
+}
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
+class ManifestError(ValueError):
+    """An object of a manifest is malformed. The message names it."""
+
+
 class Applier:
-    """Malformed manifests raise one of UNREADABLE, or KeyError for a missing field."""
+    """Creates objects in a simulation, and keeps track of the new pods that cannot be placed or judged."""
 
     def __init__(self, simulation: Simulation, now: int) -> None:
         self._simulation = simulation
@@ -32,19 +54,40 @@ class Applier:
         self._created = format_time(now)
         self._priorities = dict(_SYSTEM_PRIORITIES)
         self.notes: list[str] = []
+        self.created: set[str] = set()  # pods
         self.unjudged: dict[str, str] = {}  # by pod, why
+        self.refused: dict[str, str] = {}  # by pod, why the API server would not create it
+        self.unknown_workloads: list[str] = []  # each as Kind/namespace/name
 
     def apply(self, manifests: Sequence[Manifest], namespace: str) -> None:
-        for manifest in sorted(manifests, key=lambda each: each["kind"] in ("Pod", *WORKLOAD_KINDS)):
-            kind, its_namespace = manifest["kind"], manifest["metadata"].get("namespace") or namespace
-            if kind == "Pod":
-                self._create_pod(manifest, its_namespace)
-            elif kind in WORKLOAD_KINDS:
-                self._apply_workload(manifest, its_namespace)
-            elif kind == "PriorityClass":
-                self._priorities[manifest["metadata"]["name"]] = int(manifest["value"])
-            elif kind in READERS:
-                self._create(kind, manifest, its_namespace)
+        """Create the objects, those that make pods last. Raises ManifestError."""
+        for manifest in sorted(manifests, key=makes_pods):
+            name = f"{manifest['kind']}/{manifest['metadata']['name']}"
+            try:
+                self._apply_object(manifest, manifest["metadata"].get("namespace") or namespace)
+            except KeyError as error:
+                raise ManifestError(f"{name} lacks the field {error}") from None
+            except UNREADABLE as error:
+                raise ManifestError(f"{name}: {error}") from None
+        if ignored := {manifest["kind"] for manifest in manifests if not bears_on_scheduling(manifest)}:
+            self.notes.append(f"These kinds hold no pod template, and were left out: {', '.join(sorted(ignored))}.")
+
+    def _apply_object(self, manifest: Manifest, namespace: str) -> None:
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
+        if kind == "Pod":
+            self._create_pod(manifest, namespace)
+        elif makes_pods(manifest):
+            if has_known_replicas(manifest):
+                self._apply_workload(manifest, namespace)
+            else:
+                self.unknown_workloads.append(f"{kind}/{namespace}/{name}")
+        elif kind == "PriorityClass":
+            self._priorities[name] = int(manifest["value"])
+        elif kind == LIMIT_RANGE.name:
+            self._simulation.put(kind, object_key(namespace, name), None)
+            self._create(kind, with_limit_defaults(manifest), namespace)
+        elif bears_on_scheduling(manifest):
+            self._create(kind, manifest, namespace)
 
     def _create(self, kind: str, manifest: Manifest, namespace: str) -> None:
         key = object_key(namespace if WATCHED_KINDS[kind].namespaced else "", manifest["metadata"]["name"])
@@ -62,10 +105,36 @@ class Applier:
             manifest["spec"]["priority"] = self._priorities.get(name, 0)
             note = f"The PriorityClass {name} is not in the manifest, so its pods are queued with priority 0."
             self.notes += [] if name in self._priorities or note in self.notes else [note]
+        self._add_default_requests(manifest["spec"], namespace)
         return replace(read_pod(key, key, msgspec.Raw(msgspec.json.encode(manifest))), created=self._created)
+
+    def _limit_ranges(self, namespace: str) -> list[LimitRange]:
+        table = self._state.table(LIMIT_RANGE)
+        return [table[key] for key in sorted(table) if table[key].namespace == namespace]
+
+    def _add_default_requests(self, spec: Manifest, namespace: str) -> None:
+        ranges = self._limit_ranges(namespace)
+        for container in (*spec["containers"], *(spec.get("initContainers") or ())) if ranges else ():
+            requests = Defaulted(msgspec.convert({"containers": [container]}, ResourceSpec), ranges).pod_requests()
+            written = {name: format_amount(name, amount) for name, amount in requests.items()}
+            container.setdefault("resources", {})["requests"] = written
+
+    def _is_admitted(self, key: str, manifest: Manifest, namespace: str) -> bool:
+        """Return whether the pod is within its namespace's LimitRanges, and record why if it is not."""
+        if not (ranges := self._limit_ranges(namespace)):
+            return True
+        defaulted = Defaulted(msgspec.convert(with_defaults(manifest)["spec"], ResourceSpec), ranges)
+        if defaulted.is_ambiguous:
+            self.unjudged[key] = f"the LimitRanges of {namespace} differ in a default that it needs"
+        elif violation := defaulted.violation():
+            self.refused[key] = violation.reason
+        return key not in self.refused
 
     def _create_pod(self, manifest: Manifest, namespace: str, pod: Pod | None = None) -> None:
         pod = pod or self._read_pod(manifest, namespace)
+        if not self._is_admitted(pod.key, manifest, namespace):
+            return
+        self.created.add(pod.key)
         for written in claims_for(manifest, pod.uid):
             self._create("PersistentVolumeClaim", written, namespace)
         if any("resourceClaimTemplateName" in each for each in manifest["spec"].get("resourceClaims") or ()):
@@ -113,6 +182,15 @@ class Applier:
     def _daemon_nodes(self, model: Pod) -> list[str]:
         static = [each for each in filters_for(self._simulation.subject(self._as_daemon(model))) if each.static]
         return [name for name, node in sorted(self._state.nodes.items()) if not first_objector(static, node)]
+
+
+def bears_on_scheduling(manifest: Manifest) -> bool:
+    """Return whether applying the object can change where pods go."""
+    kind = manifest["kind"]
+    # A custom resource may share a kind's name, as Longhorn's Node does.
+    group = str(manifest.get("apiVersion", "")).rpartition("/")[0]
+    is_watched = kind in READERS and (not group or group in WATCHED_KINDS[kind].groups)
+    return is_watched or kind == "PriorityClass" or makes_pods(manifest)
 
 
 def _is_made_like(pod: Pod, model: Pod) -> bool:

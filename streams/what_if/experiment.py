@@ -9,8 +9,10 @@ from streams.diagnosis.explanation import general_doubts
 from streams.diagnosis.workloads import pods_of
 from streams.fit import Subject, filters_for, kinds_read
 from streams.fit.scores import NodeChooser, sample_size
+from streams.fit.shape import shape_key
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
+from streams.missing_input import DumpCheck, check_dump
 from streams.simulation import Simulation
 from streams.simulation.nodes import add_node_like, belongs_to_its_node, cordoned, pods_on
 from streams.simulation.placing import is_queued, place_pods
@@ -42,6 +44,8 @@ class Experiment:
         self._to_evict: list[str] = []
         self._not_recreated: list[Unplaced] = []
         self._shortcuts: list[str] = []
+        self._doubted = _doubted_by_dump(context)  # before any change, since the scheduler saw none of them
+        self._applier.unjudged |= self._doubted
         for key in [key for key, pod in state.pods.items() if pod.terminating]:
             simulation.remove_pod(key)
 
@@ -89,7 +93,12 @@ class Experiment:
         blocked = [Blocked(pod.key, self._evictions.refusing_budget(pod) or "") for pod in self._pods_to_evict()]
         stranded, unknown = self._diagnose()
         all_placed = [Placed(key, node, key in self._was_pending) for key, node in sorted(placed.items())]
-        return Outcome(all_placed, stranded, blocked, unknown, [*notes, *self._applier.notes, *self._notes()])
+        unchecked = [pod.pod for pod in unknown if pod.pod in self._applier.created]
+        for name in self._applier.unknown_workloads:
+            unknown.append(Unplaced(name, f"{name} cannot be judged: how many pods it makes is not known.", False))
+            unchecked.append(name)
+        notes = [*notes, *self._applier.notes, *self._notes()]
+        return Outcome(all_placed, stranded, blocked, unknown, notes, unchecked)
 
     def _chooser(self) -> NodeChooser:
         moving = [pod for key, pod in self._state.pending.items() if key not in self._was_pending]
@@ -143,9 +152,13 @@ class Experiment:
         return visibility.clear_since(kinds_read(filters_for(subject))) is not None and "Pod" not in visibility.partial
 
     def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
-        stranded = list(self._not_recreated)
+        stranded = self._not_recreated + [
+            Unplaced(key, f"{key} would be refused by the API server: {why}.", False)
+            for key, why in self._applier.refused.items()
+        ]
         unknown: list[Unplaced] = []
-        diagnoser, brief = Diagnoser(self._context, (), most_remedies=1), BriefDiagnoser(self._context)
+        diagnoser = Diagnoser(self._context, (), most_remedies=1, is_simulated=True)
+        brief = BriefDiagnoser(self._context)
         remaining = self._state.nodes.keys() - self._drained
         pods = [
             pod
@@ -174,6 +187,23 @@ class Experiment:
         return set(list(harmed)[:most])
 
     def _notes(self) -> list[str]:
-        why = self._context.visibility.why_blind("PodDisruptionBudget") if self._drained else None
-        blind = [f"Disruption budgets cannot be seen ({why}), so a real drain may be blocked."] if why else []
-        return self._shortcuts + blind
+        notes, why_blind = list(self._shortcuts), self._context.visibility.why_blind
+        if self._doubted:
+            notes.append(f"The dump may be partial: it does not show why the scheduler rejected {min(self._doubted)}.")
+        if self._drained and (why := why_blind("PodDisruptionBudget")):
+            notes.append(f"Disruption budgets cannot be seen ({why}), so a real drain may be blocked.")
+        if self._applier.created and (why := why_blind("LimitRange")):
+            notes.append(f"LimitRanges cannot be seen ({why}), so the new pods got no default requests.")
+        return notes
+
+
+def _doubted_by_dump(context: Context) -> dict[str, str]:
+    """Return the pending pods whose rejection a dump contradicts, each with why."""
+    checks: dict[Hashable, DumpCheck | None] = {}
+    doubted = {}
+    for key, pod in context.state.pending.items():
+        if (alike := (shape_key(pod), pod.rejection, pod.nominated)) not in checks:
+            checks[alike] = check_dump(context, pod)
+        if (check := checks[alike]) and check.verdict == UNKNOWN:
+            doubted[key] = check.text
+    return doubted

@@ -26,7 +26,8 @@ class Outcome(Struct, frozen=True):
     blocked: list[Blocked]
     unknown: list[Unplaced]
     notes: list[str]  # what was changed, and what could not be seen
+    unchecked: list[str] = []  # those of `unknown` that come from a manifest
 
     @property
     def does_harm(self) -> bool:
-        return bool(self.blocked) or any(not each.was_pending for each in self.stranded)
+        return bool(self.blocked or self.unchecked) or any(not each.was_pending for each in self.stranded)

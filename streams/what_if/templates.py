@@ -20,6 +20,29 @@ WORKLOAD_KINDS: Final = (
 _LABEL_KEY_OPERATORS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
 
 
+def makes_pods(manifest: Manifest) -> bool:
+    """Return whether the object is a pod, holds a pod template at any depth, or borrows one as an Argo Rollout may."""
+    spec = manifest.get("spec")
+    is_borrowed = isinstance(spec, dict) and "workloadRef" in spec
+    return manifest["kind"] in ("Pod", *WORKLOAD_KINDS) or is_borrowed or _has_containers(spec)
+
+
+def _has_containers(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_has_containers, value))
+    return isinstance(value, dict) and (
+        isinstance(value.get("containers"), list) or any(map(_has_containers, value.values()))
+    )
+
+
+def has_known_replicas(manifest: Manifest) -> bool:
+    """Return whether the object tells how many pods it makes: it is built in, or is laid out like a Deployment."""
+    if manifest["kind"] in WORKLOAD_KINDS and "." not in manifest.get("apiVersion", ""):
+        return True
+    spec = manifest.get("spec") or {}
+    return "containers" in spec.get("template", {}).get("spec", ()) and ("replicas" in spec or "selector" in spec)
+
+
 def _workload_spec(workload: Manifest) -> Manifest:
     spec: Manifest = workload["spec"]
     return spec["jobTemplate"]["spec"] if workload["kind"] == "CronJob" else spec
@@ -29,9 +52,16 @@ def replica_count(workload: Manifest) -> int:
     """A DaemonSet's follows from the nodes instead."""
     spec = _workload_spec(workload)
     if workload["kind"] not in ("Job", "CronJob"):
-        return int(spec.get("replicas", 1))
-    parallelism = int(spec.get("parallelism", 1))
-    return 0 if spec.get("suspend") else min(parallelism, int(spec.get("completions") or parallelism))
+        return _count(spec, "replicas", 1)
+    parallelism = _count(spec, "parallelism", 1)
+    return 0 if spec.get("suspend") else min(parallelism, _count(spec, "completions", 0) or parallelism)
+
+
+def _count(spec: Manifest, field: str, default: int) -> int:
+    value = spec.get(field, default)
+    if not str(value).isdecimal():
+        raise ValueError(f"its {field} must be a whole number, not {value!r}")
+    return int(value)
 
 
 def template_of(workload: Manifest) -> Manifest:
@@ -79,6 +109,16 @@ def with_defaults(pod: Manifest) -> Manifest:
         for term in rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ():
             _merge_label_keys(term, pod["metadata"].get("labels") or {})
     return pod
+
+
+def with_limit_defaults(limit_range: Manifest) -> Manifest:
+    """Return a LimitRange with the defaults that the API server derives from its other fields."""
+    limit_range = deepcopy(limit_range)
+    for limit in limit_range["spec"].get("limits", ()):
+        if limit.get("type") == "Container":
+            limit["default"] = limit.get("max", {}) | limit.get("default", {})
+            limit["defaultRequest"] = limit.get("min", {}) | limit["default"] | limit.get("defaultRequest", {})
+    return limit_range
 
 
 def _merge_label_keys(term: Manifest, labels: Mapping[str, str]) -> None:

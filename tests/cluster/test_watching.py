@@ -276,13 +276,14 @@ async def test_kueue_costs_nothing_until_it_is_installed(plane, account):
     plane.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease, "spec": spec})
     async with recording(kubeconfig) as seen:
         await seen.sees_all()
-        assert {"LimitRange", "KueueLease", "ClusterQueue"} <= set(seen.source.unserved)
+        assert {"KueueLease", "ClusterQueue"} <= set(seen.source.unserved)
+        assert seen.find(LISTED, "LimitRange")
         definition = plane.create(kueue_manifests.definition(CLUSTER_QUEUE, "v1beta1"))
         try:
             await seen.until(lambda: plane.find("/apis/kueue.x-k8s.io/v1beta1/clusterqueues"))
             queue = kueue_manifests.cluster_queue("main", [], cohort="all") | {"apiVersion": "kueue.x-k8s.io/v1beta1"}
             plane.create(queue)
-            await seen.until(lambda: seen.find(LISTED, "LimitRange") and seen.find(LISTED, "KueueLease"))
+            await seen.until(lambda: seen.find(LISTED, "KueueLease"))
             await seen.until(lambda: seen.find(LISTED, "ClusterQueue") or seen.find(ADDED, "ClusterQueue"))
             async with Api(kubeconfig, None) as api:
                 assert await listing.current_version(api, resource_of(KUEUE_LEASE), "v1", 60)

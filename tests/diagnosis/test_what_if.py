@@ -116,6 +116,71 @@ def test_a_daemon_set_gets_a_pod_on_each_node_that_it_tolerates(what_if):
     assert summary(what_if(play, workload("DaemonSet", 1))) == {"web-new-1": "n1", "web-new-2": "stranded"}
 
 
+def custom(kind, api_version, spec):
+    return thing(kind, "web", "default", spec=spec) | {"apiVersion": api_version}
+
+
+TEMPLATE = workload("Deployment", 3)["spec"]["template"]
+
+
+def test_a_custom_workload_that_is_laid_out_like_a_deployment_is_placed(what_if):
+    outcome = what_if(
+        Scenario(*NODES), custom("Rollout", "argoproj.io/v1alpha1", {"replicas": 3, "template": TEMPLATE})
+    )
+    assert sorted(summary(outcome).values()) == ["n1", "n2", "stranded"]
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        custom("Service", "serving.knative.dev/v1", {"template": TEMPLATE}),
+        custom("Job", "batch.volcano.sh/v1alpha1", {"tasks": [{"replicas": 2, "template": TEMPLATE}]}),
+        custom("Rollout", "argoproj.io/v1alpha1", {"replicas": 2, "workloadRef": {"name": "web"}}),
+    ],
+)
+def test_any_other_object_with_a_pod_template_is_named_and_fails_the_check(what_if, manifest):
+    outcome = what_if(Scenario(*NODES), manifest)
+    assert summary(outcome) == {f"{manifest['kind']}/default/web": "unknown"}
+    assert outcome.does_harm
+
+
+def test_a_new_pod_that_cannot_be_judged_fails_the_check(what_if):
+    outcome = what_if(Scenario(*NODES), pod("new").spec(schedulerName="other"))
+    assert (outcome.unchecked, outcome.does_harm) == (["default/new"], True)
+
+
+def test_a_null_is_an_unset_field(what_if):
+    container = {"name": "app", "ports": None, "resources": {"limits": {"cpu": 3}, "requests": {"cpu": None}}}
+    spec = {"containers": [container], "nodeSelector": {"disk": None}, "tolerations": [None], "affinity": None}
+    template = {"metadata": {"labels": None}, "spec": spec}
+    deployment = thing("Deployment", "web", spec={"replicas": None, "template": template})
+    deployment["metadata"] |= {"namespace": None, "generateName": None}
+    assert summary(what_if(Scenario(*NODES, A, running("b", "n1")), None, deployment)) == {"web-new-1": "n2"}
+
+
+def limit_range(name="limits", namespace="default", **limit):
+    return thing("LimitRange", name, namespace, spec={"limits": [{"type": "Container", **limit}]})
+
+
+LARGE_DEFAULT = limit_range(default={"cpu": 5}, defaultRequest={"cpu": 5})
+BARE = pod("new").spec(containers=[{"name": "app"}])
+LIMITED = {
+    "the default does not fit": ([LARGE_DEFAULT], [BARE], "stranded"),
+    "another namespace's": ([limit_range(namespace="shop", defaultRequest={"cpu": 5})], [BARE], "n1"),
+    "its own request wins": ([LARGE_DEFAULT], [pod("new").requests(cpu=1)], "n1"),
+    "its own limit wins": ([LARGE_DEFAULT], [BARE.spec(containers=TEMPLATE["spec"]["containers"])], "n1"),
+    "it is over the maximum": ([limit_range(max={"cpu": 1})], [pod("new").requests(cpu=2)], "stranded"),
+    "the manifest's maximum is its default": ([], [BARE, limit_range(max={"cpu": 5})], "stranded"),
+    "the manifest lowers the default": ([LARGE_DEFAULT], [BARE, limit_range(default={"cpu": 1})], "n1"),
+    "two defaults differ": ([LARGE_DEFAULT, limit_range("other", defaultRequest={"cpu": 1})], [BARE], "unknown"),
+}
+
+
+@pytest.mark.parametrize(("existing", "manifests", "fate"), LIMITED.values(), ids=LIMITED)
+def test_limit_ranges_apply_to_a_new_pod(what_if, existing, manifests, fate):
+    assert summary(what_if(Scenario(NODES[0], *existing), *manifests)) == {"new": fate}
+
+
 def test_undo_takes_back_the_last_change_that_bears_on_scheduling(what_if):
     tainted = NODES[0].tainted()
     play = Scenario(NODES[0]).put(tainted, tainted.annotated({"seen": "now"}), pod("w"))
@@ -139,9 +204,11 @@ def test_undoing_a_workloads_edit_rolls_its_pods_back(what_if):
         ([], {"undo": ["Node/n1"]}, "no change to Node/n1"),
         ([], {"undo": ["n1"]}, "Kind/name"),
         ([{"kind": "Pod"}], {}, "line 1: this is no Kubernetes object"),
-        ([thing("Deployment", "web", spec={})], {}, "lacks the field 'template'"),
+        ([thing("Deployment", "web", spec={})], {}, "Deployment/web lacks the field 'template'"),
         ([workload("Deployment", "lots")], {}, "lots"),
         ([workload("Deployment", 1, replicas=10**9)], {}, "at most 10,000"),
+        ([workload("Deployment", 1, replicas="many")], {}, "Deployment/web: its replicas must be a whole number"),
+        ([None], {}, "holds no Kubernetes object"),
         ([thing("ConfigMap", "other")], {}, "holds no pod"),
     ],
 )

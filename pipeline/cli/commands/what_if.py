@@ -20,7 +20,11 @@ def command(
         list[str] | None, Option("--undo", metavar="KIND/NAME", help="Take back that object's last change.")
     ] = None,
     fail_on_stranded: Annotated[
-        bool, Option("--fail-on-stranded", help="Exit 1 if the changes strand a pod, or a budget blocks a drain.")
+        bool,
+        Option(
+            "--fail-on-stranded",
+            help="Exit 1 if a pod is stranded, a drain is blocked, or a manifest's pods cannot be judged.",
+        ),
     ] = False,
     at: options.At = None,
     store: options.Store = options.DEFAULT_STORE,
