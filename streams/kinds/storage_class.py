@@ -11,6 +11,8 @@ from streams.kinds.record import Metadata, Record
 from streams.kinds.volumes import STORAGE_GROUP, VOLUMES_UNJUDGED
 from streams.selectors import Selector
 
+_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+
 
 class StorageClass(Record, frozen=True):
     provisioner: str
@@ -34,7 +36,7 @@ def _read(key: str, uid: str, raw: Raw) -> StorageClass:
     written = msgspec.json.decode(raw, type=_StorageClass)
     topologies = tuple(topology.match_label_expressions or () for topology in written.allowed_topologies or ())
     waits_for_consumer = written.volume_binding_mode == "WaitForFirstConsumer"
-    is_default = written.metadata.annotation("storageclass.kubernetes.io/is-default-class") == "true"
+    is_default = written.metadata.annotation(_IS_DEFAULT) == "true"
     return StorageClass(key, uid, written.provisioner, waits_for_consumer, topologies, is_default)
 
 
@@ -53,6 +55,7 @@ STORAGE_CLASS: Final = Kind(
         "volumeBindingMode": "constant",
         "allowedTopologies": [{"matchLabelExpressions": REQUIREMENTS}],
     },
+    annotations={_IS_DEFAULT: "flag"},
     constants="Immediate WaitForFirstConsumer",
     bears_on=lambda _class, selection: selection.has_volumes,
     reproduced=True,
