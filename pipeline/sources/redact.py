@@ -1,4 +1,4 @@
-"""Drops what may be secret from an object. Everything else is kept, known or not.
+"""Drops what may be secret from an object, and the values of the annotations that nothing reads.
 
 The rules go by a field's name and its parent's, at any depth. So they hold for a pod template wherever a kind keeps
 one, and a new kind needs no rule of its own. Parts stay raw JSON unless they can hold a secret, and the updates and
@@ -6,13 +6,16 @@ replicas of a pod share one redaction.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Final
 
 import msgspec
 from msgspec import Raw
 
+from pipeline.sources.redact_text import without_credentials, without_secrets
+from streams.kinds.registry import WATCHED_KINDS
 from streams.kinds.token_volume import COMMON_NAME, with_common_name
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
@@ -38,8 +41,14 @@ _DROPPED: Mapping[str, tuple[str, ...]] = {
     **dict.fromkeys(("terminated", "waiting", "attachError", "detachError"), ("message",)),
 }
 _DROPPED_ANYWHERE = ("attachmentMetadata",)
-# Text that scheduling needs or people ask for, from which only credentials are cut.
-_SCRUBBED = frozenset({"message", "note", "repository", "diskURI"})
+# A container that waits for one of these reasons keeps its message, which names an image, a Secret or a ConfigMap.
+_WAITS_FOR_OBJECT = (
+    *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError"),
+    *("RegistryUnavailable", "SignatureValidationFailed", "CreateContainerConfigError"),
+)
+# Text that scheduling needs or people ask for, from which only secrets are cut.
+_MESSAGES = ("message", "note")
+_ADDRESSES = ("repository", "diskURI")
 # Maps whose keys users choose, so that a key there is no field.
 _USER_MAPS = frozenset({"labels", "matchLabels", "nodeSelector", "nodeLabels", "attributes", "capacity", "counters"})
 _HARMLESS_PARAMETERS = frozenset(
@@ -52,34 +61,23 @@ _TELLTALE = re.compile(
 )
 REDACTED_FIELDS: Final = frozenset({"annotations", "parameters", *_DROPPED_ANYWHERE}.union(*_DROPPED.values()))
 
-_SECRET_WORD = r"(?:passw(?:or)?d|passphrase|secret|token|credentials?|(?:api|access|account|private)[-_]?key)"
-# Appliers keep a copy of the object, at times compressed, so that only the annotation's name tells.
-_SECRET_NAME = re.compile(
-    rf"last-?(?:applied|handled)|/applied$|/original(?:-diff)?$|change-cause$|(?:{_SECRET_WORD}|command)[^/]*$",
-    re.IGNORECASE,
-)
-_COPY_TEXT = re.compile(
-    r"""(?:^|["'{,])[ -]*(?:apiVersion|containers|initContainers|env|args|command|httpHeaders)\\*["']?\s?:"""
-    r"""|/(?:env|args|command)\b[^"]{0,40}"\s?,\s?"value\"""",
-    re.MULTILINE,
-)
-_SECRET_TEXT = re.compile(
-    rf"""{_SECRET_WORD}\w{{0,40}}\\*["']?\s?[:=]|\bbearer \S|PRIVATE KEY-----|\beyJ[\w-]{{10,200}}\.eyJ"""
-    r"|\b(?:kubectl|oc|helm) .{0,400}=",
-    re.IGNORECASE,
-)
-# A URL's user and query, and a value that is assigned to a telling name.
-_CREDENTIALS = re.compile(
-    rf"""(?P<scheme>://)[^\s/@"']{{1,400}}@|(?P<address>://[^\s?"']{{1,400}})\?[^\s"']*"""
-    rf"""|(?P<name>{_SECRET_WORD}\w{{0,40}}=)(?:"[^"]*"|[^\s,"']+)""",
-    re.IGNORECASE,
-)
+# Whatever kind declares them, since a template holds those of the object that is made from it.
+_READ_ANNOTATIONS = frozenset(name for kind in WATCHED_KINDS.values() for name in kind.annotations)
+_kept_patterns: list[str] = []
+_MESSAGE = re.compile(rb'"message"\s*:\s*("(?:[^"\\]++|\\.)*+")')
 _CACHED_BYTES = 16_384
 
 _decode = msgspec.json.Decoder().decode
 _decode_containers = msgspec.json.Decoder(list[dict[str, Raw]]).decode
 _decode_spec = msgspec.json.Decoder(dict[str, Raw] | None).decode
 _encode = msgspec.json.Encoder().encode
+
+
+def keep_annotations(patterns: Iterable[str]) -> None:
+    """Keep the values of the annotations that match these shell patterns, for every source in this process."""
+    _kept_patterns[:] = patterns
+    _redact_json_cached.cache_clear()
+    _spec_part_cached.cache_clear()
 
 
 def redact_object(kind: str, fields: dict[str, Any]) -> None:
@@ -117,12 +115,12 @@ def _text(value: Any) -> bytes:
 
 
 def _may_hold_secret(kind: str, name: str, text: bytes) -> bool:
-    # Most events bring one of these, in which only a message can. Plain searches are quicker than a pattern.
-    if name in _SCRUBBED or (name == "status" and kind in ("Pod", "Node")):
-        if name == "status" and b'"message"' not in text:
-            return False
-        return b"=" in text or b"://" in text or b'"terminated"' in text or b'"waiting"' in text
-    return bool(_TELLTALE.search(text))
+    if name == "status" and kind in ("Pod", "Node"):  # most events bring one, in which only a message can
+        messages = _MESSAGE.findall(text)
+        if messages and (b'"terminated"' in text or b'"waiting"' in text):
+            return True
+        return any(without_secrets(message) != message for message in map(_decode, messages))
+    return name in _MESSAGES or bool(_TELLTALE.search(text))
 
 
 def _redact_metadata(metadata: dict[str, Raw]) -> None:
@@ -195,30 +193,24 @@ _redact_json_cached = lru_cache(maxsize=8192)(_redact_json)
 def _redact(name: str, value: Any) -> Any:
     """A list stands for its items, so that a file with the wrong shape is still redacted."""
     if name == "annotations":
-        return _harmless_annotations(value)
+        return _redacted_annotations(value)
     if isinstance(value, str):
-        return _without_credentials(value) if name in _SCRUBBED else value
+        if name in _MESSAGES:
+            return without_secrets(value)
+        return without_credentials(value) if name in _ADDRESSES else value
     if isinstance(value, list):
         return [_redact(name, item) for item in value]
     if not isinstance(value, dict) or name in _USER_MAPS:
         return value
-    dropped = _dropped_under(name)
+    dropped = () if name == "waiting" and value.get("reason") in _WAITS_FOR_OBJECT else _dropped_under(name)
     return {field: _redact(field, inner) for field, inner in value.items() if field not in dropped}
 
 
-def _harmless_annotations(annotations: Any) -> dict[str, Any]:
+def _redacted_annotations(annotations: Any) -> dict[str, Any]:
     if not isinstance(annotations, dict):
         return {}
-    return {
-        name: _without_credentials(text) if isinstance(text, str) else text
-        for name, text in annotations.items()
-        if not (_SECRET_NAME.search(name) or _COPY_TEXT.search(str(text)) or _SECRET_TEXT.search(str(text)))
-    }
+    return {name: value if _keeps_value(name) else "" for name, value in annotations.items()}
 
 
-def _without_credentials(text: str) -> str:
-    if "=" not in text and "://" not in text:
-        return text
-    for _ in range(2):  # a URL may have both a user and a query
-        text = _CREDENTIALS.sub(lambda found: found["scheme"] or found["address"] or f"{found['name']}***", text)
-    return text
+def _keeps_value(annotation: str) -> bool:
+    return annotation in _READ_ANNOTATIONS or any(fnmatchcase(annotation, pattern) for pattern in _kept_patterns)

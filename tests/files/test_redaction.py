@@ -72,7 +72,8 @@ def test_secrets_are_dropped(planted):
     event = event_of(planted)
     assert MARKER.encode() not in bytes(event.object)
     assert b"\n" not in bytes(event.object)
-    assert body(event)["metadata"]["annotations"] == {"volume.kubernetes.io/selected-node": "n1"}
+    names = dict.fromkeys(metadata()["annotations"], "")
+    assert body(event)["metadata"]["annotations"] == names | {"volume.kubernetes.io/selected-node": "n1"}
 
 
 def test_all_else_is_kept_known_or_not():

@@ -59,21 +59,18 @@ def test_the_secret_goes_and_its_neighbour_stays(kind, fields):
     assert "kept" in text
 
 
-ANNOTATIONS = {
-    "kubernetes.io/change-cause": f"set the key to {SECRET}",
-    "example.com/history": f"kubectl set env deployment/api DB={SECRET}",
-    "example.com/api-token": SECRET,
-    "ad.datadoghq.com/db.instances": json.dumps([{"password": SECRET}]),
-    "example.com/database": f"postgres://me:{SECRET}@db/shop",
-    "example.com/header": f"Authorization: Bearer {SECRET}",
-}
-
-
-@pytest.mark.parametrize("name", ANNOTATIONS)
-def test_annotations(name):
-    kept = redacted("Node", {}, {name: ANNOTATIONS[name], "a": "b=c"})["metadata"]["annotations"]
-    assert SECRET not in str(kept)
-    assert kept["a"] == "b=c"
+@pytest.mark.parametrize(
+    ("reason", "message", "kept"),
+    [
+        ("CreateContainerConfigError", 'secret "db" not found', 'secret "db" not found'),
+        ("ErrImagePull", f"denied for password={SECRET}", "denied for password=***"),
+        ("RunContainerError", f'exec: "run {SECRET}": not found', None),
+    ],
+)
+def test_a_waiting_container_keeps_only_a_message_that_names_an_object(reason, message, kept):
+    status = {"containerStatuses": [{"state": {"waiting": {"reason": reason, "message": message}}}]}
+    waiting = redacted("Pod", {"status": status})["status"]["containerStatuses"][0]["state"]["waiting"]
+    assert (waiting["reason"], waiting.get("message")) == (reason, kept)
 
 
 @pytest.mark.parametrize(

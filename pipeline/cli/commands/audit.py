@@ -6,6 +6,7 @@ from pipeline.cli import options
 from pipeline.cli.alert_options import AlertOptions
 from pipeline.cli.file_options import FileOptions, Files
 from pipeline.cli.options import DEFAULT_CLUSTER, DEFAULT_STORE
+from pipeline.cli.redaction_options import RedactionOptions
 from pipeline.output.formats import Format
 
 
@@ -19,6 +20,7 @@ def command(
     output: options.Output = Format.TABLE,
     fail_on: options.FailOn = None,
     fold: options.FoldOptions,
+    redaction: RedactionOptions,
     reading: FileOptions,
     retention: options.RetentionFlag = None,
     alert: Annotated[bool, Option("--alert", help="Send the printed findings to the alert sinks.")] = False,
@@ -46,6 +48,7 @@ def command(
         if not alerts.sinks:
             raise UserError("--alert needs a sink: --alertmanager, --slack, --webhook, or one under [alerts.sinks]")
 
+    redaction.apply()
     opened = read_files(files, reading.read_options(flags))
     name = cluster if cluster is not None else opened.cluster or DEFAULT_CLUSTER
     imported = import_files(store, name, opened, flags, limits)

@@ -7,6 +7,7 @@ from typer import Option
 from pipeline.cli import options
 from pipeline.cli.file_options import FileOptions, Files
 from pipeline.cli.kafka_options import KafkaOptions
+from pipeline.cli.redaction_options import RedactionOptions
 
 
 def command(
@@ -14,6 +15,7 @@ def command(
     files: Files,
     cluster: options.Cluster = None,
     fold: options.FoldOptions,
+    redaction: RedactionOptions,
     reading: FileOptions,
     alert: Annotated[bool, Option("--alert", help="Let the workers alert on these files' findings.")] = False,
     brokers: KafkaOptions,
@@ -33,6 +35,7 @@ def command(
 
     kafka = brokers.settings()
     config = fold.config()
+    redaction.apply()
     opened = read_files(files, reading.read_options(config))
     name = cluster_name(cluster if cluster is not None else opened.cluster or options.DEFAULT_CLUSTER)
     count = asyncio.run(publish(kafka, name, with_flags(opened, config), alert))

@@ -4,6 +4,7 @@ import typer
 
 from pipeline.cli import options, watch_options
 from pipeline.cli.alert_options import AlertOptions
+from pipeline.cli.redaction_options import RedactionOptions
 from pipeline.output.formats import Format
 
 
@@ -17,6 +18,7 @@ def command(
     output: options.Output = Format.TABLE,
     fail_on: options.FailOn = None,
     fold: options.FoldOptions,
+    redaction: RedactionOptions,
     retention: options.RetentionFlag = None,
     relist_every: watch_options.RelistEvery = watch_options.DEFAULT_RELIST,
     status_every: watch_options.StatusEvery = watch_options.DEFAULT_STATUS,
@@ -51,6 +53,7 @@ def command(
         status_seconds=watch_options.interval_seconds(status_every, "--status-every"),
     )
     printer = Printer(output, namespace, fail_on)
+    redaction.apply()
     asyncio.run(run(settings, printer, stop))
     if printer.failed:
         raise typer.Exit(1)

@@ -6,6 +6,7 @@ from typer import Option
 
 from pipeline.cli import options, watch_options
 from pipeline.cli.kafka_options import KafkaOptions, buffer_bytes
+from pipeline.cli.redaction_options import RedactionOptions
 
 
 def command(
@@ -14,6 +15,7 @@ def command(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     fold: options.FoldOptions,
+    redaction: RedactionOptions,
     # More often than for `run`: a worker cannot ask for a list, and after losing records it is blind until the next.
     relist_every: watch_options.RelistEvery = "1h",
     buffer: Annotated[
@@ -45,4 +47,5 @@ def command(
         buffer_bytes=buffer_bytes(buffer),
         listen=listen,
     )
+    redaction.apply()
     asyncio.run(watch(kafka, watcher, stop))

@@ -17,6 +17,7 @@ from pipeline.sources.files.recording import looks_like_record
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import checked
 from pipeline.sources.objects import ANY_LEASE, object_event
+from pipeline.sources.redact_text import without_secrets
 from streams import events
 from streams.events import Event
 from streams.settings import Config
@@ -116,7 +117,12 @@ def _checked(event: Event) -> Event | None:
             kept.resource_version = event.resource_version or kept.resource_version
         return kept
     if event.type in _PAYLOADS:
-        event.object = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(event.object, type=_PAYLOADS[event.type])))
+        payload = msgspec.json.decode(event.object, type=_PAYLOADS[event.type])
+        if isinstance(payload, events.LogNote):
+            payload = msgspec.structs.replace(payload, text=without_secrets(payload.text))
+        elif isinstance(payload, events.Gap):
+            payload = msgspec.structs.replace(payload, message=without_secrets(payload.message))
+        event.object = msgspec.Raw(msgspec.json.encode(payload))
     elif event.type == events.LIST_END and events.ends_partial_list(event):
         event.object = events.PARTIAL_LIST
     elif event.type in _BARE_MARKS:

@@ -17,6 +17,7 @@ from pipeline.sources.files.scheduler_log.lines import (
     WallClock,
     parse_line,
 )
+from pipeline.sources.redact_text import without_secrets
 from streams.events import LogNote, LogTopic
 
 _TOPICS: dict[str, LogTopic] = {
@@ -117,7 +118,9 @@ class NoteReader:
             if _text(previous, "pod") == pod and not _NOT_A_PLUGIN.search(previous.file):
                 text = previous.message
         namespace, _, name = pod.rpartition("/")
-        note = LogNote(topic, text, _text(line, "node"), plugin, _text(line, "event"), _text(line, "queue"))
+        note = LogNote(
+            topic, without_secrets(text), _text(line, "node"), plugin, _text(line, "event"), _text(line, "queue")
+        )
         return Note(line.time or 0, None if line.time else line.wall, namespace, name, note)
 
     def _remember_rejecters(self, pod: str, line: Line) -> None:
