@@ -18,10 +18,14 @@ from streams.versions import OLDEST_SCORED
 
 # A scheduler counts a pod from the moment that it chooses a node, and the bindings can arrive in another order.
 _BURST = SECOND // 10
+# GKE's profile packs pods onto the fuller nodes, and GKE does not show its configuration.
+_HIDDEN_PROFILES = ("gke.io/optimize-utilization-scheduler",)
 
 
 def with_scores(explanation: Explanation, subject: Subject, pod: Pod, visibility: Visibility) -> Explanation:
     """`pod` is the subject as it really is, with its node if it has one."""
+    if pod.rules.scheduler in _HIDDEN_PROFILES and subject.profile.scheduler_name != pod.rules.scheduler:
+        return explanation
     scores = Scores(subject, [subject.state.nodes[each.node] for each in explanation.nodes if each.verdict == FITS])
     if not scores.totals:
         return explanation

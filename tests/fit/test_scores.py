@@ -177,6 +177,13 @@ def test_a_lower_scored_placement_is_told_and_is_no_finding():
     assert "1 of the 2 nodes that fit has more. The best is b" in ranking
 
 
+def test_gkes_packing_profile_gives_no_ranking():
+    packed = SIZED.spec(schedulerName="gke.io/optimize-utilization-scheduler")
+    explanation = ranking_after(lambda scenario: scenario.bind(packed, "a"))
+    assert (explanation.verdict, explanation.ranking) == ("fits", None)
+    assert not any(each.scores for each in explanation.nodes)
+
+
 def to_b(scenario):
     scenario.bind(SIZED, "b")
 
