@@ -15,7 +15,7 @@ Version = tuple[int, int]
 
 OLDEST: Version = (1, 18)
 OLDEST_SCORED: Version = (1, 23)  # earlier releases had other score plugins and weights
-NEWEST: Version = (1, 37)
+NEWEST: Version = (1, 38)
 
 # The last patch release in whose source the bug was seen, and the first in which the fix was.
 _NAMESPACE_SELECTOR_BUG: dict[Version, tuple[int, int | None]] = {(1, 34): (4, None), (1, 35): (4, 11), (1, 36): (3, 7)}
@@ -75,6 +75,7 @@ class Behaviour:
     all_devices_include_full_ones: bool  # a request for all devices fails on a shared one that is full
     fractional_capacity_steps: bool
     later_alternative_for_all_slips: bool  # after one device, the search goes on with the first alternative
+    taint_rules_need_a_selector: bool  # before, and unlike the API's text, a rule without one could taint every device
     # Scores.
     spread_scores_are_rounded: bool  # and not cut off
     spread_skips_pods_without_constraints: bool  # before, every node got the top score
@@ -134,6 +135,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         all_devices_include_full_ones=version >= (1, 37),
         later_alternative_for_all_slips=version < (1, 36),
         fractional_capacity_steps="DRAFractionalCapacityRange" in enabled,
+        taint_rules_need_a_selector=version >= (1, 38),
         spread_scores_are_rounded=version >= (1, 24),
         spread_skips_pods_without_constraints=version >= (1, 28),
         init_images_are_scored=version >= (1, 30),

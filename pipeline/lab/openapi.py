@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from streams.kinds.pod_harmless import Names
 from streams.kinds.pod_unknown_fields import KNOWN_FIELDS, UNMODELLED_FIELDS
 
 _POD = "io.k8s.api.core.v1.Pod"
@@ -26,8 +25,8 @@ def unclassed_fields(document: dict[str, Any]) -> dict[str, str]:
         fields: dict[str, Any] = definitions.get(name, {}).get("properties", {})
         return fields
 
-    def walk(schema: dict[str, Any], known: Names | None, path: str) -> Iterator[tuple[str, str]]:
-        if known is None:
+    def walk(schema: dict[str, Any], known: object, path: str) -> Iterator[tuple[str, str]]:
+        if not isinstance(known, dict):
             return
         for name, inner in fields_of(schema).items():
             if name in known:

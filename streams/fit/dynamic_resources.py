@@ -1,5 +1,6 @@
 """The node must reach the devices that the pod's claims hold, and have free ones for those that hold none yet."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Final
@@ -24,12 +25,16 @@ _MOST_ALTERNATIVES: Final = 8
 _MOST_CONSUMERS: Final = 256
 _FAILED_ATTEMPT: Final = 'running "DynamicResources" filter plugin'
 _SHORTAGE: Final = "cannot allocate all claims"
+_UNDECLARED: Final = re.compile(r"node does not declare the (\S+) feature")
 
 
 def device_complaint(pod: Pod) -> str:
     """The words in the scheduler's last message that this filter goes by, if it has any."""
     message = pod.rejection or ""
-    return _FAILED_ATTEMPT if _FAILED_ATTEMPT in message else _SHORTAGE if _SHORTAGE in message else ""
+    if _FAILED_ATTEMPT in message:
+        return _FAILED_ATTEMPT
+    undeclared = _UNDECLARED.search(message)
+    return undeclared[0] if undeclared else _SHORTAGE if _SHORTAGE in message else ""
 
 
 class DynamicResources(Filter[Reason | Shortage]):
@@ -43,6 +48,8 @@ class DynamicResources(Filter[Reason | Shortage]):
         r"timed out trying to allocate devices",
         r"request \S+: device class \S+ does not exist",
         r"resource claim \S+ is in the process of being allocated",
+        r"ResourceClaim is being allocated for another pod",
+        r"node does not declare the \S+ feature",
         r'resourceclaim(\.resource\.k8s\.io)? "[^"]*" (not found|is being deleted)',
         r'could not find \S*ResourceClaim "[^"]*"',
         r'pod "[^"]*": ResourceClaim not created yet',
@@ -66,6 +73,9 @@ class DynamicResources(Filter[Reason | Shortage]):
         if not self._everywhere and device_complaint(self.pod) == _FAILED_ATTEMPT:
             self._everywhere = self._failure_on_any_node()
         self.objects_everywhere = bool(self._everywhere)
+        # Which devices need a feature of the kubelet is not modelled, so only the scheduler's words tell.
+        undeclared = _UNDECLARED.match(device_complaint(self.pod))
+        self._feature = undeclared[1] if undeclared else ""
 
     def obstacles(self, node: Node) -> list[Reason | Shortage]:
         if self._everywhere:
@@ -75,6 +85,10 @@ class DynamicResources(Filter[Reason | Shortage]):
             for claim in self._demand.claims
             if claim.allocation and claim.allocation.nodes and not claim.allocation.nodes.matches(node.key, node.labels)
         ]
+        if self._feature and self._feature not in node.declared_features:
+            found.append(
+                self._unknown(f"does not declare the feature {self._feature}, which the pod's devices may need")
+            )
         try:
             if shortage := self._shortage(node):
                 found.append(shortage)

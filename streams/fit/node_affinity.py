@@ -31,7 +31,7 @@ class NodeAffinity(Filter[str]):
     name = "NodeAffinity"
     phrases = (
         r"node\(s\) didn't match (node selector|Pod's node affinity(/selector)?)",
-        r"node\(s\) didn't satisfy plugin\(s\) \[NodeAffinity\]( simultaneously)?",
+        r"node\(s\) didn't satisfy plugin\(s\) \[.*NodeAffinity.*\]( simultaneously)?",
         r"node is filtered out by the prefilter result",
         r"pod affinity terms conflict",
         r'nodeinfo not found for node name "[^"]*"',

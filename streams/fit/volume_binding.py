@@ -51,7 +51,7 @@ class VolumeBinding(Filter[Reason]):
         r"node\(s\) didn't find available persistent volumes to bind",
         r"node\(s\) did not have enough free storage",
         r".*pvc\(s\) bound to non-existent pv\(s\)",
-        r"node\(s\) didn't satisfy plugin\(s\) \[VolumeBinding\]",
+        r"node\(s\) didn't satisfy plugin\(s\) \[.*VolumeBinding.*\]",
     )
 
     @classmethod

@@ -12,13 +12,13 @@ from streams.kinds.node import Taint
 from streams.kinds.record import Record
 
 _SPEC_FIELDS: Final[Fields] = {
-    "deviceSelector": {"driver": "driver", "pool": "pool", "device": "device"},
+    "deviceSelector": {"driver": "driver", "pool": "pool", "device": "device", "all": bool},
     "taint": TAINT,
 }
 
 
 class DeviceSelector(Struct, frozen=True, gc=False):
-    """A part that is None matches anything."""
+    """A part that is None matches anything, so `all: true` is the same as an empty selector."""
 
     driver: str | None = None
     pool: str | None = None

@@ -1,20 +1,34 @@
 """The fields of a pod that have no bearing on where it fits, in every release up to the newest modelled.
 
 `python -m pipeline.lab.openapi` lists those of a release that are neither here nor among `pod_fields`.
+
+A release may also give an old field a new value that only some kubelets support. So a field that takes one of a few
+values has them here, whether or not the model reads it. `Rules` checks the operators.
 """
 
+import re
 from typing import Final
 
-# Field names, each with those inside it. None stands for a plain value, or for one whose insides do not matter.
-Names = dict[str, "Names | None"]
+# Field names, each with those inside it. None stands for a plain value, or for one whose insides do not matter. A
+# pattern matches the known values of a string, or the known keys of a map.
+Names = dict[str, "Names | re.Pattern[str] | None"]
 
 
-def _names(plain: str = "", **nested: Names) -> Names:
+def _names(plain: str = "", **nested: Names | re.Pattern[str]) -> Names:
     return {**dict.fromkeys(plain.split()), **nested}
 
 
+def _values(patterns: str) -> re.Pattern[str]:
+    """Return a pattern for any of these, and for the empty string, which stands for the default."""
+    return re.compile(f"^(|{'|'.join(patterns.split())})$")
+
+
+_PULL_POLICY = _values("Always IfNotPresent Never")
+_RESTART_POLICY = _values("Always OnFailure Never")
+_PROFILE = _names("localhostProfile", type=_values("Localhost RuntimeDefault Unconfined"))
 _FIELD_REFERENCES = _names(
-    fieldRef=_names("apiVersion fieldPath"), resourceFieldRef=_names("containerName divisor resource")
+    fieldRef=_names("apiVersion fieldPath"),
+    resourceFieldRef=_names("containerName divisor", resource=_values(r"(limits|requests)\.\S+")),
 )
 _ENV_SOURCE = _FIELD_REFERENCES | _names(
     configMapKeyRef=_names("key name optional"),
@@ -24,7 +38,7 @@ _ENV_SOURCE = _FIELD_REFERENCES | _names(
 _HANDLER = _names(
     exec=_names("command"),
     grpc=_names("mode port service"),
-    httpGet=_names("host httpHeaders path port protocol scheme"),
+    httpGet=_names("host httpHeaders path port protocol", scheme=_values("HTTP HTTPS")),
     sleep=_names("seconds"),
     tcpSocket=_names("host port"),
 )
@@ -33,27 +47,41 @@ _PROBE = _HANDLER | _names(
 )
 _SECURITY = _names(
     "runAsGroup runAsNonRoot runAsUser",
-    appArmorProfile=_names("localhostProfile type"),
-    seccompProfile=_names("localhostProfile type"),
+    appArmorProfile=_PROFILE,
+    seccompProfile=_PROFILE,
     seLinuxOptions=_names("level role type user"),
     windowsOptions=_names("gmsaCredentialSpec gmsaCredentialSpecName hostProcess runAsUserName"),
 )
 _RESOURCES = _names("limits", claims=_names("name request"))
 _CONTAINER = _names(
-    "args command imagePullPolicy stdin stdinOnce terminationMessagePath terminationMessagePolicy tty workingDir",
+    "args command stdin stdinOnce terminationMessagePath tty workingDir",
+    imagePullPolicy=_PULL_POLICY,
+    terminationMessagePolicy=_values("File FallbackToLogsOnError"),
+    restartPolicy=_RESTART_POLICY,
+    restartPolicyRules=_names(
+        action=_values("Restart RestartAllContainers"), exitCodes=_names(operator=_values("In NotIn"))
+    ),
     env=_names("name value", valueFrom=_ENV_SOURCE),
     envFrom=_names("prefix", configMapRef=_names("name optional"), secretRef=_names("name optional")),
-    lifecycle=_names("stopSignal", postStart=_HANDLER, preStop=_HANDLER),
+    lifecycle=_names(stopSignal=_values(r"SIG\S+"), postStart=_HANDLER, preStop=_HANDLER),
     livenessProbe=_PROBE,
     readinessProbe=_PROBE,
     startupProbe=_PROBE,
-    ports=_names("name"),
-    resizePolicy=_names("resourceName restartPolicy"),
+    ports=_names("name", protocol=_values("TCP UDP SCTP")),
+    resizePolicy=_names(resourceName=_values("cpu memory"), restartPolicy=_values("NotRequired RestartContainer")),
     resources=_RESOURCES,
     securityContext=_SECURITY
-    | _names("allowPrivilegeEscalation privileged procMount readOnlyRootFilesystem", capabilities=_names("add drop")),
+    | _names(
+        "allowPrivilegeEscalation privileged readOnlyRootFilesystem",
+        procMount=_values("Default Unmasked"),
+        capabilities=_names("add drop"),
+    ),
     volumeDevices=_names("devicePath name"),
-    volumeMounts=_names("mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr"),
+    volumeMounts=_names(
+        "mountPath name readOnly subPath subPathExpr",
+        mountPropagation=_values("None HostToContainer Bidirectional"),
+        recursiveReadOnly=_values("Disabled IfPossible Enabled"),
+    ),
 )
 
 _FILES = _names(
@@ -65,7 +93,8 @@ _PROJECTION = _names(
     secret=_FILES,
     clusterTrustBundle=_names("labelSelector name optional path signerName user"),
     podCertificate=_names(
-        "certificateChainPath credentialBundlePath keyPath keyType maxExpirationSeconds signerName user userAnnotations"
+        "certificateChainPath credentialBundlePath keyPath maxExpirationSeconds signerName user userAnnotations",
+        keyType=_values("RSA3072 RSA4096 ECDSAP256 ECDSAP384 ECDSAP521 ED25519"),
     ),
     serviceAccountToken=_names("audience expirationSeconds path user"),
 )
@@ -77,31 +106,47 @@ _VOLUME = _names(
     downwardAPI=_FILES,
     secret=_FILES,
     csi=_names("driver fsType nodePublishSecretRef readOnly volumeAttributes"),
-    emptyDir=_names("medium mode sizeLimit"),
+    emptyDir=_names("mode sizeLimit", medium=_values(r"Memory HugePages(-\S+)?")),
     ephemeral=_names("volumeClaimTemplate"),  # the claim that is made from it is read
-    hostPath=_names("path type"),
-    image=_names("pullPolicy reference"),
+    hostPath=_names("path", type=_values("Directory(OrCreate)? File(OrCreate)? Socket CharDevice BlockDevice")),
+    image=_names("reference", pullPolicy=_PULL_POLICY),
     nfs=_names("path readOnly server"),
     persistentVolumeClaim=_names("readOnly"),
     projected=_names("defaultMode defaultUser", sources=_PROJECTION),
 )
+_POD_LEVEL_RESOURCES = _values(r"cpu memory hugepages-\S+")
+_INCLUSION_POLICY = _values("Honor Ignore")
 _SPEC = _names(
     # Ephemeral containers are added to a running pod, and take no room.
-    """activeDeadlineSeconds automountServiceAccountToken dnsPolicy enableServiceLinks ephemeralContainers hostIPC
-    hostPID hostname hostnameOverride priorityClassName restartPolicy runtimeClassName serviceAccount serviceAccountName
-    setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds""",
+    """activeDeadlineSeconds automountServiceAccountToken enableServiceLinks ephemeralContainers hostIPC hostPID
+    hostname hostnameOverride priorityClassName runtimeClassName serviceAccount serviceAccountName setHostnameAsFQDN
+    shareProcessNamespace subdomain terminationGracePeriodSeconds""",
+    dnsPolicy=_values("ClusterFirst ClusterFirstWithHostNet Default None"),
+    preemptionPolicy=_values("PreemptLowerPriority Never"),
+    restartPolicy=_RESTART_POLICY,
+    tolerations=_names(effect=_values("NoSchedule PreferNoSchedule NoExecute")),
+    topologySpreadConstraints=_names(
+        whenUnsatisfiable=_values("DoNotSchedule ScheduleAnyway"),
+        nodeAffinityPolicy=_INCLUSION_POLICY,
+        nodeTaintsPolicy=_INCLUSION_POLICY,
+    ),
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     dnsConfig=_names("nameservers options searches"),
     evictionResponders=_names("name priority"),
     hostAliases=_names("hostnames ip"),
     imagePullSecrets=_names("name"),
-    os=_names("name"),
+    os=_names(name=_values("linux windows")),
     readinessGates=_names("conditionType"),
     resourceClaims=_names("source"),
-    resources=_RESOURCES,
+    resources=_RESOURCES | _names(limits=_POD_LEVEL_RESOURCES, requests=_POD_LEVEL_RESOURCES),
     securityContext=_SECURITY
-    | _names("fsGroup fsGroupChangePolicy seLinuxChangePolicy supplementalGroups supplementalGroupsPolicy sysctls"),
+    | _names(
+        "fsGroup supplementalGroups sysctls",
+        fsGroupChangePolicy=_values("Always OnRootMismatch"),
+        seLinuxChangePolicy=_values("MountOption Recursive"),
+        supplementalGroupsPolicy=_values("Merge Strict"),
+    ),
     volumes=_VOLUME,
 )
 
@@ -112,7 +157,7 @@ _CONTAINER_STATUS = _names(
 )
 _STATUS = _names(
     """ephemeralContainerStatuses hostIP hostIPs message observedGeneration podIP podIPs qosClass reason startTime
-    volumeHealth""",
+    volumeHealth volumeStatuses""",
     conditions=_names("lastProbeTime observedGeneration"),
     containerStatuses=_CONTAINER_STATUS,
     initContainerStatuses=_CONTAINER_STATUS,

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from streams.kinds.node import Taint
 from streams.kinds.pod_fields import PREFERRED, REQUIRED
+from streams.kinds.pod_unknown_fields import FEATURE_OF_VALUE
 from streams.kinds.shared import Shared
 from streams.selectors import (
     Labels,
@@ -189,6 +190,7 @@ def _node_features(rules: _Rules) -> tuple[str, ...]:
     needs = {
         "RestartAllContainersOnContainerExits": "RestartAllContainers" in rules.restart_actions,
         "UserNamespacesHostNetworkSupport": rules.host_network and rules.host_users is False,
+        **{FEATURE_OF_VALUE[path]: True for path in rules.unknown_fields if path in FEATURE_OF_VALUE},
     }
     return tuple(feature for feature, is_needed in needs.items() if is_needed)
 
@@ -276,7 +278,7 @@ class Rules(Shared):
         if self.node_affinity:
             operators += [each.operator for each in self.node_affinity.requirements() if not each.is_known]
         # Any of these might decide where the pod can run.
-        unknown = [f"the field {path}" for path in rules.unknown_fields]
+        unknown = [f"the field {path}" for path in rules.unknown_fields if path not in FEATURE_OF_VALUE]
         self.unmodelled = (*unknown, *[f"the operator {operator}" for operator in operators])
 
     def tolerates(self, taint: Taint) -> bool:

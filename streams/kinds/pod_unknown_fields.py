@@ -1,10 +1,10 @@
-"""Finds the fields of a pod, at any depth of its spec and status, that are neither read nor known to be harmless."""
+"""Finds the fields and values, at any depth of a pod's spec and status, that are neither read nor known as harmless."""
 
 import re
 from collections.abc import Iterator
 from functools import cache
 from types import GenericAlias
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Raw
@@ -14,14 +14,30 @@ from streams.kinds.pod_fields import SPEC_FIELDS, STATUS_FIELDS
 from streams.kinds.pod_harmless import HARMLESS, Names
 from streams.kinds.record import NULL
 
-# They bear on fit, lie behind feature gates that are off by default, and are not modelled.
+# They bear on fit and are not modelled. Most lie behind feature gates that are off by default.
 UNMODELLED_FIELDS: Final = (
     "spec.schedulingGroup",
     "spec.workloadRef",
     "spec.containers.volumeMounts.bindMountOptions",
     "spec.initContainers.volumeMounts.bindMountOptions",
+    "spec.podNetwork",
+    "spec.hostCgroupNamespace",
+    "spec.securityContext.seccompProfile.oci",
+    "spec.containers.securityContext.seccompProfile.oci",
+    "spec.initContainers.securityContext.seccompProfile.oci",
+    "spec.containers.securityContext.cgroupOptions",
+    "spec.initContainers.securityContext.cgroupOptions",
     "status.nodeAllocatableResourceClaimStatuses",
+    "status.extraNodeAllocatableResources",
 )
+# Values that bear on fit only in that the node must declare a feature.
+FEATURE_OF_VALUE: Final = {
+    "spec.resources.limits=pid": "PerPodPIDLimit",
+    **{
+        f"spec.volumes.projected.sources.podCertificate.keyType=MLDSA{size}": "PodCertificateMLDSA"
+        for size in (44, 65, 87)
+    },
+}
 _ABOUT_ROOM = re.compile(r"resource|allocat|overhead|request|\bports?\b|hostport", re.IGNORECASE)
 
 
@@ -33,7 +49,7 @@ def _merged(read: Schema, harmless: Names) -> Names | None:
     names = dict(harmless)
     for name, schema in read.items():
         inner = harmless.get(name, {})
-        names[name] = None if inner is None else _merged(schema, inner)
+        names[name] = _merged(schema, inner) if isinstance(inner, dict) else inner
     return names
 
 
@@ -41,11 +57,18 @@ KNOWN_FIELDS: Final = _merged({"spec": SPEC_FIELDS, "status": STATUS_FIELDS}, HA
 
 
 def _inner_types(names: Names) -> tuple[tuple[str, Any], ...]:
-    """A nested field takes an object or a list of them, since the names do not say which."""
-    structs = {name: _struct(_inner_types(inner)) for name, inner in names.items() if inner is not None}
-    return tuple(
-        (name, structs[name] | GenericAlias(list, structs[name]) if name in structs else Raw) for name in names
-    )
+    return tuple((name, _type_of(inner)) for name, inner in names.items())
+
+
+def _type_of(known: Names | re.Pattern[str] | None) -> Any:
+    """Return a type that takes only what is known. The names do not say which fields are lists or maps."""
+    if known is None:
+        return Raw
+    if isinstance(known, dict):
+        struct = _struct(_inner_types(known))
+        return struct | GenericAlias(list, struct)
+    value: Any = Annotated[str, msgspec.Meta(pattern=known.pattern)]
+    return value | GenericAlias(dict, (value, Raw))
 
 
 @cache
@@ -55,13 +78,11 @@ def _struct(fields: tuple[tuple[str, Any], ...]) -> Any:
     return msgspec.defstruct("Known", optional, forbid_unknown_fields=True, gc=False)
 
 
-_CHECKS: Final = {
-    part: msgspec.json.Decoder(_struct(_inner_types(names or {}))).decode for part, names in KNOWN_FIELDS.items()
-}
+_CHECKS: Final = {part: msgspec.json.Decoder(_type_of(names)).decode for part, names in KNOWN_FIELDS.items()}
 
 
 def unknown_fields(part: Literal["spec", "status"], text: bytes | Raw) -> list[str]:
-    """Their paths, such as "spec.containers.newField"."""
+    """Return their paths, such as "spec.containers.newField" or "spec.dnsPolicy=NewValue"."""
     try:
         _CHECKS[part](text)  # nearly every pod passes, several times sooner than a walk would tell
     except msgspec.ValidationError:
@@ -69,8 +90,12 @@ def unknown_fields(part: Literal["spec", "status"], text: bytes | Raw) -> list[s
     return []
 
 
-def _unknown(value: Any, names: Names | None, path: str) -> Iterator[str]:
+def _unknown(value: Any, names: Names | re.Pattern[str] | None, path: str) -> Iterator[str]:
     if names is None:
+        return
+    if isinstance(names, re.Pattern):
+        texts = value if isinstance(value, dict) else [value] if isinstance(value, str) else ()
+        yield from (f"{path}={text}" for text in texts if not names.match(text))
         return
     for item in value if isinstance(value, list) else [value]:
         for name, inner in item.items() if isinstance(item, dict) else ():
@@ -82,4 +107,6 @@ def _unknown(value: Any, names: Names | None, path: str) -> Iterator[str]:
 
 def may_take_room(path: str) -> bool:
     """Whether an unknown field sounds as if it adds to what its pod takes from a node, and so matters to other pods."""
+    if "=" in path:
+        return path.startswith("spec.resources.") and path not in FEATURE_OF_VALUE
     return bool(_ABOUT_ROOM.search(path))

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.lab.manifests import ZONE
 from streams.fit.messages import blame
-from tests.support.builders import claim, csi_node, expression, namespace, node, pod, volume
+from tests.support.builders import claim, csi_node, expression, namespace, node, pod, storage_class, volume
 from tests.support.scenario import Scenario
 
 A, P = node("a"), pod("p", app="web")
@@ -40,6 +40,16 @@ CASES = {
         [A.labelled({ZONE: "x"}), volume("v").labelled({ZONE: "y"}), claim("data", "v"), P.claims("data")],
         {"1.18": "a", "1.20": ""},
     ),
+    "a volume whose claimRef is empty": (
+        [
+            A,
+            storage_class(provisioner="kubernetes.io/no-provisioner"),
+            volume("v").spec(claimRef={}),
+            claim("data"),
+            P.claims("data"),
+        ],
+        {"1.34": ""},
+    ),
     "spread with no domain": ([A, P.spreads(app="web")], {"1.18": "a", "1.20": ""}),
     "a missing label and an empty one": (
         [node("a", zone=""), node("b", zone="x"), node("c"), pod("twin", app="web").on("c"), P.spreads(app="web")],
@@ -52,6 +62,24 @@ CASES = {
 def test_the_engine_does_as_the_scheduler_did(objects, expected):
     answers = {version: "".join(Scenario(*objects, kubernetes_version=version).fitting()) for version in expected}
     assert answers == expected
+
+
+@pytest.mark.parametrize(
+    ("clause", "filters"),
+    [
+        ("node(s) didn't satisfy plugin(s) [NodeAffinity NodeResourcesFit]", {"NodeAffinity", "NodeResourcesFit"}),
+        (
+            "node(s) didn't satisfy plugin(s) [NodeAffinity VolumeBinding] simultaneously",
+            {"NodeAffinity", "VolumeBinding"},
+        ),
+        ("node(s) didn't satisfy plugin(s) [Coscheduling NodeAffinity]", set()),
+        ("ResourceClaim is being allocated for another pod", {"DynamicResources"}),
+        ("node does not declare the DRAOptionalNodeOperations feature", {"DynamicResources"}),
+    ],
+)
+def test_a_clause_is_known_only_if_all_its_plugins_are(clause, filters):
+    blamed = blame(f"0/2 nodes are available: 2 {clause}.")
+    assert (blamed.filters, blamed.unknown) == (filters, () if filters else (clause,))
 
 
 def test_the_error_for_a_pinned_node_that_is_gone_is_known():

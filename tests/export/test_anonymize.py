@@ -131,7 +131,7 @@ def test_no_text_of_the_users_is_left_wherever_it_stood(tmp_path):
         "generateName": "acme-",
         "generation": "acme",
     }
-    ports = [{"name": "acme", "hostPort": 80, "hostIP": "10.99.1.2", "protocol": "acme"}]
+    ports = [{"name": "acme", "hostPort": 80, "hostIP": "10.99.1.2"}]
     requests = {"cpu": "1", "acme.com/gpu": "0", "acme.kubernetes.io/acme": "0", "hugepages-acme": "0"}
     container = {"name": "acme", "image": "acme/app", "ports": ports, "resources": {"requests": requests}}
     volumes = [
@@ -165,6 +165,9 @@ def test_no_text_of_the_users_is_left_wherever_it_stood(tmp_path):
     story.add(api_object("Lease", "acme-scheduler", "acme-space", spec={"holderIdentity": "acme", "renewTime": "acme"}))
     story.add(api_object("ReplicaSet", "acme-owner", "acme-space", metadata=extras))
     story.say(events.METRICS, events.MetricSample({"acme-node": "1"}), events.METRIC, name="acme-metric")
+    # An unknown protocol makes its own pod unknown, so it stands on a neighbour.
+    odd = container | {"ports": [{"hostPort": 81, "protocol": "acme"}]}
+    story.add(pod("acme-neighbour", namespace="acme-space", containers=[odd], nodeName="acme-node"))
     story.add(web()).modify(web(rejected=message))
     about = {"kind": "Pod", "namespace": "acme-space", "name": "acme-pod", "fieldPath": "acme"}
     story.add(api_object("Event", "acme", "acme-space", reason="FailedScheduling", regarding=about, note="acme"))

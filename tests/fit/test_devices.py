@@ -115,6 +115,7 @@ REFUSED = {
         "no set of free devices",
     ),
     "a taint": ([TAINTED], "1 tainted hot:NoSchedule"),
+    "a taint rule for all devices": ([devices_on("a"), taint_rule(all=True)], "1 tainted hot:NoSchedule"),
     "a taint rule": ([devices_on("a"), taint_rule(driver=DRIVER)], "1 tainted hot:NoSchedule"),
     "another partition": ([*HALVES, *holding("other", "a", "whole")], "0 of 3 free, held by default/other"),
     "partitions that overlap": ([*HALVES, device_claim("p", request(count=3))], "together"),
@@ -231,6 +232,21 @@ def test_the_newest_class_stands_behind_a_resource():
 
 def test_a_bound_pod_is_judged_as_if_it_had_no_devices_yet():
     assert cluster(devices_on("a"), devices_on("b"), *holding("p", "a")).fitting() == ["a", "b"]
+
+
+def test_a_rule_without_a_selector_is_known_to_taint_nothing_only_from_1_38():
+    objects = devices_on("a"), taint_rule().set("spec.deviceSelector", None)
+    assert [on_a(*objects, version=version).verdict for version in ("1.37.2", "1.38.0")] == ["unknown", "fits"]
+
+
+def test_a_feature_that_the_scheduler_missed_is_needed_for_certainty():
+    refused = asking().rejected("2 node does not declare the DRAOptionalNodeOperations feature")
+    declaring = node("b").set("status.declaredFeatures", ["DRAOptionalNodeOperations"])
+    play = cluster(devices_on("a"), devices_on("b"), declaring, refused, version="1.38.0")
+    assert {each.node: each.verdict for each in play.processor.explain("default/p").nodes} == {
+        "a": "unknown",
+        "b": "fits",
+    }
 
 
 def test_an_earlier_alternative_scores_better():

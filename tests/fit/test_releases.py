@@ -61,6 +61,12 @@ BESIDE_PROD = [
     P.avoids(term=NOT_IN_PROD, app="db"),
 ]
 LEVEL_5 = A.tainted("level", value="5")
+
+
+def certified(key_type):
+    return P.spec(volumes=[{"name": "v", "projected": {"sources": [{"podCertificate": {"keyType": key_type}}]}}])
+
+
 COMPARING = "1.37 TaintTolerationComparisonOperators=true"
 ZONE = "topology.kubernetes.io/zone"
 OWN_CLAIM = claim("p-tmp", "v").set("metadata.ownerReferences", [{"uid": "p", "controller": True}])
@@ -125,12 +131,33 @@ CASES = {
     ),
     "a new field in a volume": ([A, P.spec(volumes=[{"name": "v", "emptyDir": {"tier": "x"}}])], {"1.38": "unknown"}),
     "a new field in the status": ([A, P.set("status.placementHint", "x")], {"1.38": "unknown"}),
+    "a new value of a harmless field": ([A, P.spec(dnsPolicy="Mesh")], {"1.38": "unknown"}),
+    "a new value of a field that is read": (
+        [A, P.spec(topologySpreadConstraints=[{"topologyKey": "zone", "whenUnsatisfiable": "Wait"}])],
+        {"1.38": "unknown"},
+    ),
+    "a known type of key": ([A, certified("ED25519")], {"1.38": "fits"}),
+    "a new type of key": ([A, certified("SLHDSA")], {"1.38": "unknown"}),
+    "a type of key that needs a feature": ([A, certified("MLDSA65")], {"1.38": "no-fit"}),
+    "that feature is declared": (
+        [A.set("status.declaredFeatures", ["PodCertificateMLDSA"]), certified("MLDSA65")],
+        {"1.38": "fits"},
+    ),
+    "a limit on processes": ([A, P.spec(resources={"limits": {"pid": "1024"}})], {"1.38": "no-fit"}),
+    "a neighbour's limit on processes": (
+        [A, pod("old").on("a").spec(resources={"limits": {"pid": "1024"}}), P],
+        {"1.38": "fits"},
+    ),
+    "a neighbour's new pod-level resource": (
+        [A, pod("old").on("a").spec(resources={"requests": {"ephemeral-storage": "1Gi"}}), P],
+        {"1.38": "unknown"},
+    ),
     "a new field that is null": ([A, P.set("spec.podNetwork", None)], {"1.38": "fits"}),
     "a neighbour's new field about room": (
         [A, pod("old").on("a").set("status.extraNodeAllocatableResources", [{}]), P],
         {"1.38": "unknown"},
     ),
-    "a neighbour's other new field": ([A, pod("old").on("a").set("status.volumeStatuses", [{}]), P], {"1.38": "fits"}),
+    "a neighbour's other new field": ([A, pod("old").on("a").set("status.placementHint", "x"), P], {"1.38": "fits"}),
 }
 
 

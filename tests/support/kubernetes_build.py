@@ -1,6 +1,7 @@
 """Builds what conda-forge does not package from its Go module: the later releases of Kubernetes, and Kueue.
 
-A build takes many minutes with an empty Go cache. Go fetches the toolchain that a release needs by itself.
+A build takes many minutes with an empty Go cache. Go fetches the toolchain that a release needs by itself, unless
+GOTOOLCHAIN is `local`.
 """
 
 import json
@@ -26,7 +27,7 @@ _KUEUE_PINS = (
 @contextmanager
 def _workspace(version):
     """A module that requires a release of Kubernetes. Gives a function that runs `go` in it."""
-    _, minor, patch = version.split(".")
+    library_version = f"v0.{version.partition('.')[2]}"  # 1.38.0-rc.0 has the libraries v0.38.0-rc.0
     with tempfile.TemporaryDirectory(prefix="schedaudit-build-") as workspace:
 
         def go(*arguments):
@@ -39,7 +40,7 @@ def _workspace(version):
         release = json.loads(go("mod", "edit", "-json", downloaded["GoMod"]))
         # The release expects k8s.io/api and its like in folders that its module lacks. Each is published on its own.
         staged = [each["Old"]["Path"] for each in release["Replace"] if each["New"]["Path"].startswith(".")]
-        replacements = [f"-replace={path}={path}@v0.{minor}.{patch}" for path in staged]
+        replacements = [f"-replace={path}={path}@{library_version}" for path in staged]
         go("mod", "init", "build")
         go("mod", "edit", f"-go={release['Go']}", f"-require={MODULE}@v{version}", *replacements)
         yield go

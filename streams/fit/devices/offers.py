@@ -90,6 +90,10 @@ class NodeDevices:
     def _barring_taint(self, device: Device, request: DeviceRequest) -> Taint | None:
         taints = list(device.taints)
         for _, rule in sorted(self.inventory.taint_rules.items()):
+            if rule.selector is None and not self.behaviour.taint_rules_need_a_selector:
+                raise Undecided(
+                    f"the rule {rule.key} has no deviceSelector, which this release may read as all devices"
+                )
             if rule.selects(device.id):
                 if rule.unknown_field:
                     raise Undecided(f"the rule {rule.key} uses the field {rule.unknown_field}, which is not modelled")
