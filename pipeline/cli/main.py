@@ -79,6 +79,7 @@ def _refuse(cause: str) -> int:
 
 
 def main() -> int:
+    os.umask(0o077)  # what schedaudit writes describes a cluster, so every new file and folder is its owner's alone
     if isinstance(sys.stdout, io.TextIOWrapper):  # a cluster's text is Unicode, whatever the locale says
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(level=logging.WARNING, format="%(message)s", stream=sys.stderr)

@@ -1,5 +1,6 @@
 """What `replay` prints and writes."""
 
+import contextlib
 import logging
 from collections import Counter
 from pathlib import Path
@@ -27,7 +28,11 @@ def print_replay(timeline: Timeline, format: Format, speed: float | None) -> Non
 def write_page(timeline: Timeline, path: Path) -> None:
     from pipeline.replay.page import render_page
 
-    path.write_bytes(render_page(timeline).encode())
+    page = render_page(timeline).encode()
+    if path.is_file():  # the umask covers only new files
+        with contextlib.suppress(PermissionError):  # another user's file, or a volume with no modes
+            path.chmod(0o600)
+    path.write_bytes(page)
     logger.info("Wrote %s", printable(str(path)))
 
 

@@ -67,7 +67,7 @@ def write_scene(folder: Path, scene: Scene, report: ReportText) -> Procedure:
         with tempfile.TemporaryDirectory(dir=folder if folder.is_dir() else folder.parent, prefix=".") as draft:
             for name, text in files.items():
                 Path(draft, name).write_text(text, encoding="utf-8")
-            Path(draft, SCRIPT).chmod(0o755)
+            Path(draft, SCRIPT).chmod(0o700)
             folder.mkdir(exist_ok=True)
             for name in files:
                 os.replace(Path(draft, name), folder / name)
