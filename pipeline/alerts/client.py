@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections import Counter
@@ -28,24 +29,24 @@ class SinkClient:
         self.sink = make_sink(settings)
         self.outcomes: Counter[Outcome] = Counter()
         self.error: SinkError | None = None  # of the latest attempt
+        self.is_retrying = False  # whether that attempt will be repeated
         self._turn = asyncio.Lock()
         self._not_before = 0.0
         self._backoff = FIRST_BACKOFF
-
-    @property
-    def is_retrying(self) -> bool:
-        return self.error is not None and not self.error.permanent
 
     @property
     def refresh_will_retry(self) -> bool:
         """Whether the alert that was just refused belongs in the next refresh. A malformed one would spoil it."""
         return self.sink.refresh_seconds is not None and self.error is not None and self.error.is_about_access
 
-    async def deliver(self, message: Message) -> bool:
-        """Tries until the sink takes the message, or refuses it (False)."""
+    async def deliver(self, message: Message, retry_denied_until: float = 0) -> bool:
+        """Send the message until the sink takes it (True) or refuses it (False).
+
+        A 401, 403 or 404 is a refusal only after `retry_denied_until`, by time.monotonic.
+        """
         if not self.sink.is_news(message):
             return True
-        while not await self._attempt(lambda: self.sink.send(message)):
+        while not await self._attempt(lambda: self.sink.send(message), retry_denied_until):
             if not self.is_retrying:
                 return False
         self.outcomes["delivered"] += 1
@@ -53,29 +54,30 @@ class SinkClient:
 
     async def refresh(self, alerts: Sequence[Alert]) -> None:
         """One attempt: the next refresh is its retry."""
-        await self._attempt(lambda: self.sink.refresh(alerts))
+        await self._attempt(lambda: self.sink.refresh(alerts), retry_denied_until=math.inf)
 
     async def close(self) -> None:
         await self.sink.endpoint.close()
 
-    async def _attempt(self, request: Callable[[], Awaitable[None]]) -> bool:
+    async def _attempt(self, request: Callable[[], Awaitable[None]], retry_denied_until: float) -> bool:
         async with self._turn:
             await asyncio.sleep(self._not_before - time.monotonic())
             try:
                 await request()
             except SinkError as error:
-                self._failed(error)
+                may_pass = error.is_about_access and time.monotonic() < retry_denied_until
+                self._failed(error, will_retry=may_pass or not error.permanent)
                 return False
             if self.error:
                 log.info("alerts: %s takes messages again", self.name)
-            self.error, self._backoff = None, FIRST_BACKOFF
+            self.error, self.is_retrying, self._backoff = None, False, FIRST_BACKOFF
             self._pause(0)
             return True
 
-    def _failed(self, error: SinkError) -> None:
-        is_repeat = str(error) == str(self.error)
-        self.error = error
-        if error.permanent:
+    def _failed(self, error: SinkError, will_retry: bool) -> None:
+        is_repeat = (str(error), will_retry) == (str(self.error), self.is_retrying)
+        self.error, self.is_retrying = error, will_retry
+        if not will_retry:
             self.outcomes["refused"] += 1
             if not self.refresh_will_retry:
                 log.warning("alerts: %s refused a message, which is not sent again: %s", self.name, error)

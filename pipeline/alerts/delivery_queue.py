@@ -22,6 +22,8 @@ CONSUMER_PREFIX: Final = "alert:"
 # Findings of one cause can span commits. Gathering ends once none has come for a lull, or at the limit.
 LULL_SECONDS = 1.5
 GATHER_SECONDS = 4.0
+# How long alerts are kept for a sink that denies access, or that is no longer configured.
+KEEP_SECONDS = 24 * 3600.0
 _SAVE_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -103,9 +105,10 @@ class DeliveryQueue:
                 await self._woken.wait()
 
     async def _send(self, changes: list[Finding]) -> None:
+        retry_denied_until = time.monotonic() + KEEP_SECONDS
         for run in merge(changes):
             for message in self._firing.messages(run, self._client.wants):
-                taken = await self._client.deliver(message)
+                taken = await self._client.deliver(message, retry_denied_until)
                 # A refused `resolved` is not owed any more. A refused `firing` is forgotten, unless it is refreshed.
                 if taken or message.status == "resolved" or self._client.refresh_will_retry:
                     self._firing.record(message)

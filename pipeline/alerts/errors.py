@@ -18,5 +18,5 @@ class SinkError(Exception):
 
     @property
     def is_about_access(self) -> bool:
-        """The message itself is not at fault. A proxy in front of the sink answers so during a rollout."""
+        """Whether the sink denies access, as a proxy does during a rollout. The message itself is not at fault."""
         return self.status in _ACCESS_STATUSES

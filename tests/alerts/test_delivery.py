@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from pipeline.alerts import delivery_queue
+from pipeline.alerts import delivery_queue, missing_sinks
 from pipeline.alerts.sinks.alertmanager import AlertmanagerSink
 from pipeline.store import outbox
 from streams.findings import MUTE_ANNOTATION
@@ -85,17 +86,47 @@ class TestWithShortWaits:
         assert heard(hook) == [("firing", "a"), ("resolved", "a")]
 
     @pytest.mark.parametrize("status", [401, 403, 404])
-    async def test_an_alert_that_a_proxy_refused_reaches_alertmanager_while_it_is_open(
-        self, stage, status, monkeypatch, caplog
-    ):
+    async def test_what_a_proxy_denied_arrives_in_order_also_after_a_restart(self, stage, status):
+        with Receiver(status, status) as proxy:
+            async with stage.watched(settings(webhook=proxy.url)):
+                stage.miss("a")
+                await until(lambda: proxy.taken)
+                proxy.otherwise = status
+                stage.delete("a")
+                stage.miss("b", node="n2")
+                await until(lambda: len(proxy.requests) > 4)
+            proxy.otherwise = 200
+            async with stage.watched(settings(webhook=proxy.url)):
+                await until(lambda: len(proxy.taken) == 3)
+        assert heard(proxy) == [("firing", "a"), ("resolved", "a"), ("firing", "b")]
+
+    async def test_slack_gets_what_a_proxy_denied(self, stage):
+        with Receiver(404) as proxy:
+            async with stage.watched(settings(slack=proxy.url)):
+                stage.miss("a")
+                await until(lambda: proxy.taken)
+        assert proxy.taken == [proxy.requests[0].json]
+
+    async def test_an_alert_that_is_denied_for_too_long_makes_way_for_the_next(self, stage, monkeypatch, caplog):
+        monkeypatch.setattr(delivery_queue, "KEEP_SECONDS", 0.3)
+        with Receiver(otherwise=403) as proxy:
+            async with stage.watched(settings(webhook=proxy.url)):
+                stage.miss("a")
+                await until(lambda: "is not sent again" in caplog.text)
+                proxy.otherwise = 200
+                stage.miss("b", node="n2")
+        assert heard(proxy) == [("firing", "b")]
+
+    async def test_alertmanager_gets_an_open_alert_however_long_it_was_denied(self, stage, monkeypatch, caplog):
+        monkeypatch.setattr(delivery_queue, "KEEP_SECONDS", 0)
         monkeypatch.setattr(AlertmanagerSink, "refresh_seconds", 0.05)
-        with Receiver(otherwise=status) as proxy:
+        with Receiver(otherwise=401) as proxy:
             async with stage.watched(settings(alertmanager=proxy.url)):
                 stage.miss("a")
                 stage.miss("ended", node="n2")
                 await until(lambda: len(proxy.requests) > 3)
                 stage.delete("ended")
-            assert caplog.text.count("refused an alert") == 1
+            assert "refused an alert" in caplog.text
             proxy.otherwise = 200
             async with stage.watched(settings(alertmanager=proxy.url)):
                 await until(lambda: proxy.taken)
@@ -161,7 +192,24 @@ class TestWithShortWaits:
         assert heard(hook) == [("firing", "a"), ("resolved", "a")]
         assert "cannot read" in caplog.text
 
-    async def test_a_removed_sink_is_forgotten_and_other_consumers_are_not(self, stage, hook, caplog):
+    async def test_a_start_without_a_sink_loses_nothing(self, stage, hook, caplog):
+        hook.otherwise = 503
+        async with stage.watched(settings(webhook=hook.url)):
+            stage.miss("a")
+            await until(lambda: "will be sent again" in caplog.text)
+        async with stage.watched():
+            stage.delete("a")
+            stage.miss("b", node="n2")
+        assert "webhook is not configured; its alerts of prod are kept until" in caplog.text
+        hook.otherwise = 200
+        async with stage.watched(settings(webhook=hook.url)):
+            await until(lambda: len(hook.taken) == 3)
+        assert heard(hook) == [("firing", "a"), ("resolved", "a"), ("firing", "b")]
+
+    async def test_a_sink_is_forgotten_a_day_after_it_was_removed(self, stage, hook, caplog, monkeypatch):
+        def set_clock(hours):
+            monkeypatch.setattr(missing_sinks, "time", SimpleNamespace(time=lambda: time.time() + hours * 3600))
+
         hook.otherwise = 503
         async with stage.watched(settings(webhook=hook.url)):
             stage.writer.outbox.subscribe("topic")
@@ -169,6 +217,12 @@ class TestWithShortWaits:
             await until(lambda: "will be sent again" in caplog.text)
             assert sorted(stage.writer.outbox.consumers()) == ["alert:webhook", "topic"]
         async with stage.watched():
+            pass
+        set_clock(23)
+        async with stage.watched():
+            assert sorted(stage.writer.outbox.consumers()) == ["alert:webhook", "topic"]
+            set_clock(25)
+            stage.wait(1)
             assert stage.writer.outbox.consumers() == ["topic"]
         assert "webhook is no longer configured; changes that it was not sent: 1" in caplog.text
         assert not any(TOKEN.encode() in path.read_bytes() for path in stage.store.rglob("*") if path.is_file())
