@@ -3,17 +3,20 @@
 import asyncio
 import atexit
 import hashlib
+import json
 import logging
 import math
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import ConfigException, kube_config, load_incluster_config
+from kubernetes_asyncio.config.exec_provider import ExecProvider
 
 from pipeline.errors import UserError
 from pipeline.sources.cluster.kubeconfig import Kubeconfig, default_paths
@@ -21,9 +24,48 @@ from pipeline.sources.cluster.kubeconfig import Kubeconfig, default_paths
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_SECONDS = 60.0  # for tokens that someone else rotates in a file
 PLUGIN_SECONDS = 120.0
+LOGIN_SECONDS = 900.0  # at a terminal, where the plugin may be waiting for a person
 
 # The library logs what it then raises.
 logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
+
+
+class _ExecPlugin(ExecProvider):
+    """Runs a credential plugin as kubectl does: with our stderr, and with our stdin if that is a terminal.
+
+    The library's own keeps stderr to itself, so nobody would see a prompt or a device code.
+    """
+
+    def __init__(self, exec_config: kube_config.ConfigNode) -> None:
+        super().__init__(exec_config)
+        mode = exec_config.safe_get("interactiveMode")
+        self._interactive = mode != "Never" and os.isatty(0)
+        if mode == "Always" and not self._interactive:
+            raise ConfigException("its plugin has interactiveMode: Always, and stdin is not a terminal")
+
+    async def run(self, previous_response: str | None = None) -> Any:
+        request = {"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": self._interactive}}
+        plugin = await asyncio.create_subprocess_exec(
+            *self.args,
+            env=self.env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            stdin=None if self._interactive else asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+        )
+        try:
+            output, _ = await plugin.communicate()
+        finally:
+            if plugin.returncode is None:
+                plugin.kill()
+        if plugin.returncode:
+            raise ConfigException(f"its plugin {self.args[0]} exited with {plugin.returncode}")
+        with suppress(ValueError, LookupError, TypeError):
+            credential = json.loads(output)
+            if credential["apiVersion"] == self.api_version:
+                return credential["status"]
+        raise ConfigException(f"its plugin {self.args[0]} printed no ExecCredential of {self.api_version}")
+
+
+kube_config.ExecProvider = _ExecPlugin  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -93,15 +135,16 @@ class CredentialSource:
     async def _from_kubeconfig(self, configuration: Configuration) -> tuple[list[tuple[str, str]], float]:
         file = Kubeconfig(self._paths, self._context)
         self._context, user = file.context, file.user
+        seconds = LOGIN_SECONDS if os.isatty(0) else PLUGIN_SECONDS
         try:
             loader = kube_config.KubeConfigLoader(
                 file.for_loader(), config_base_path=None, config_persister=file.save_user
             )
-            await asyncio.wait_for(loader.load_and_set(configuration), PLUGIN_SECONDS)
+            await asyncio.wait_for(loader.load_and_set(configuration), seconds)
             headers = [("Impersonate-User", str(user["as"]))] if user.get("as") else []
             headers += [("Impersonate-Group", str(group)) for group in user.get("as-groups") or ()]
         except TimeoutError:
-            raise UserError(f"the credential plugin of {self} gave no answer in {PLUGIN_SECONDS:.0f} s") from None
+            raise UserError(f"the credential plugin of {self} gave no answer in {seconds:.0f} s") from None
         except Exception as error:  # the library checks little, so a bad entry can raise anything
             raise UserError(f"cannot load the credentials of {self}: {str(error) or type(error).__name__}") from None
         if expiry := getattr(loader, "exec_plugin_expiry", None):
