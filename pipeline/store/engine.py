@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ _SETTINGS: dict[str, Any] = {
     "enable_external_file_cache": False,  # else memory grows with every segment read
     "temp_directory": "",
 }
+_NESTED_ERRNO = re.compile(r'"errno":"(\d+)"')  # DuckDB quotes a failed background write as JSON
 _first_use = threading.Lock()
 
 
@@ -52,7 +54,9 @@ def cursor(task: str) -> Iterator["DuckDBPyConnection"]:
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:
-        raise UserError(f"cannot {task}: {first_paragraph(error)}") from error
+        errno = _NESTED_ERRNO.search(str(error)) if isinstance(error, duckdb.IOException) else None
+        cause = os.strerror(int(errno[1])) if errno else first_paragraph(error)
+        raise UserError(f"cannot {task}: {cause}") from error
     except RuntimeError as error:
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise KeyboardInterrupt from None

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.store import disk
-from pipeline.store.checksums import Damaged, checksum_of, encode_checked
+from pipeline.store.checksums import Damaged, checksum_of, encode_checked, verify
 from pipeline.store.manifest import (
     FORMAT,
     MANIFEST,
@@ -25,6 +25,7 @@ from pipeline.store.manifest import (
     StoredFile,
     Versioned,
     cluster_folder,
+    cluster_names,
     file_number,
     read_manifest,
     store_format,
@@ -148,7 +149,7 @@ class ClusterFolder:
             self._sign_lock()
         for name in unwanted:
             (self.path / name).unlink(missing_ok=True)
-        remove_retired(self.path, manifest)
+        _remove(_overdue_files(self.path, manifest))
         return manifest
 
     def _retired(self, kept: set[str]) -> dict[str, float]:
@@ -212,10 +213,29 @@ def keep_copy(path: Path, folder: Path) -> None:
     disk.sync(folder)
 
 
-def remove_retired(folder: Path, manifest: Manifest) -> None:
-    """Safe without the lock, since no later commit of a writer names a retired file."""
+def is_own_store(store: Path) -> bool:
+    """Return whether this user made the store. Its owner could not read a file that another, such as root, adds."""
+    return (store / MARKER).stat().st_uid == os.geteuid()
+
+
+def remove_overdue_files(store: Path) -> None:
+    """Delete the replaced files that no reader needs any more. It takes neither a lock nor free space."""
+    for cluster in cluster_names(store):
+        folder = cluster_folder(store, cluster)
+        with contextlib.suppress(OSError, UserError):  # whoever opens that cluster is told
+            if (manifest := read_manifest(folder)) and (overdue := _overdue_files(folder, manifest)):
+                for file in manifest.files():  # while one of these is lost, a repair may need the replaced ones
+                    verify(folder / file.name, file.size, size_only=True)
+                _remove(overdue)
+
+
+def _overdue_files(folder: Path, manifest: Manifest) -> list[Path]:
     now = time.time()
-    for name, deadline in manifest.retired.items():
-        if deadline <= now and file_number(name) is not None:
-            with contextlib.suppress(OSError):
-                (folder / name).unlink()
+    due = (name for name, deadline in manifest.retired.items() if deadline <= now and file_number(name) is not None)
+    return [folder / name for name in due if (folder / name).exists()]
+
+
+def _remove(files: list[Path]) -> None:
+    for file in files:
+        with contextlib.suppress(OSError):
+            file.unlink()

@@ -1,4 +1,4 @@
-"""The read side of the store. It takes no lock, and each call sees one commit of a cluster, whole."""
+"""The read side of the store. It works beside a writer, and each call sees one commit of a cluster, whole."""
 
 import contextlib
 import logging
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.errors import UserError
-from pipeline.store.checksums import Damaged, verify
+from pipeline.store.checksums import Damaged
 from pipeline.store.finding_files import read_findings
-from pipeline.store.folder import remove_retired
+from pipeline.store.folder import is_own_store, remove_overdue_files
 from pipeline.store.manifest import (
     Manifest,
     cluster_folder,
@@ -39,43 +39,33 @@ class History:
     def __init__(self, store: Path) -> None:
         self.store = store.resolve()
         require_store(store)
-        self._logs: dict[str, tuple[Manifest, Log]] = {}
+        remove_overdue_files(self.store)
         outdated = []
         for name in self.clusters():
             with contextlib.suppress(Damaged):  # whoever reads that cluster is told
-                if manifest := read_manifest(folder := cluster_folder(self.store, name)):
-                    outdated += [manifest] if is_outdated(manifest) else []
-                    self._remove_retired(folder, manifest)
+                manifest = read_manifest(cluster_folder(self.store, name))
+                outdated += [manifest] if manifest and is_outdated(manifest) else []
         # The views that another release published still serve, and listing findings should not wait for a refold.
         if outdated and is_published_here(self.store):
             return
         for manifest in outdated:
             with contextlib.suppress(Damaged):
-                self.current_log(manifest)
+                current_log(self.store, manifest)
         self._publish()
-
-    @staticmethod
-    def _remove_retired(folder: Path, manifest: Manifest) -> None:
-        """A repair may need them while another file is lost, so they stay then."""
-        if manifest.retired:
-            for file in manifest.files():
-                verify(folder / file.name, file.size, size_only=True)
-            remove_retired(folder, manifest)
 
     def _publish(self) -> None:
         try:
-            publisher_of(self.store).publish()  # the store may have been moved, or its writer killed
+            if is_own_store(self.store):
+                publisher_of(self.store).publish()  # the store may have been moved, or its writer killed
         except (OSError, UserError) as error:
             logger.debug("%s stays as it is: %s", DATABASE, error)  # a store on a read-only volume can still be read
 
     def current_log(self, manifest: Manifest) -> Log:
-        """The cluster's files in this release's projection. For an older history the first call refolds it."""
-        known = self._logs.get(manifest.cluster)
-        if known is None or known[0] != manifest:
-            known = self._logs[manifest.cluster] = manifest, current_log(self.store, manifest)
-            if is_outdated(manifest):
-                self._publish()
-        return known[1]
+        """Return the cluster's files in this release's projection. For an older history the first call converts it."""
+        log = current_log(self.store, manifest)
+        if is_outdated(manifest) and log.folder.is_relative_to(self.store):
+            self._publish()
+        return log
 
     def clusters(self) -> list[str]:
         return cluster_names(self.store)

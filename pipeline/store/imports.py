@@ -12,7 +12,7 @@ from pipeline.store import redating
 from pipeline.store.finding_files import read_findings
 from pipeline.store.log import ClusterLog, EventFilter
 from pipeline.store.manifest import Dating, Manifest
-from pipeline.store.refold import is_outdated, remove_copy
+from pipeline.store.refold import is_outdated
 from pipeline.store.retention import Retention
 from pipeline.store.writer import ClusterWriter
 from streams.events import CONFIG, Event, with_payload
@@ -69,7 +69,6 @@ def import_files(
                 last=True, settings=settings, epochs=(*kept, *read), datings=datings, has_lost_events=lost
             )
             writer.finish_commit()
-            remove_copy(store, cluster)
         return Imported(list(findings.values()), writer.processor.coverage(), writer.event_count, len(read))
 
 

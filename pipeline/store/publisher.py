@@ -20,7 +20,7 @@ from pipeline.store.catalog import ClusterFiles
 from pipeline.store.checksums import Damaged, checksum_of, verify
 from pipeline.store.folder import PUBLISH_LOCK
 from pipeline.store.manifest import cluster_folder, cluster_names, read_manifest
-from pipeline.store.refold import existing_log
+from pipeline.store.refold import Log
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class Publisher:
             version = (status.st_ino, status.st_mtime_ns)
             # Two commits within one tick of the file system's clock can look alike.
             settled = time.time() - status.st_mtime > 2
-            if name in known and known[name][0] == version and not known[name][1].is_outdated:
+            if name in known and known[name][0] == version:
                 found[name] = known[name]
             elif files := self._files(name):
                 found[name] = (version if settled else None, files)
@@ -97,7 +97,7 @@ class Publisher:
             return ClusterFiles.lost(cluster, damage)
         if manifest is None:
             return None
-        log = existing_log(self._store, manifest)
+        log = Log(cluster_folder(self._store, cluster), manifest)
         return ClusterFiles.of(self._store, manifest, log, functools.partial(verify, size_only=True))
 
     def _sources(self) -> list[str]:

@@ -13,7 +13,7 @@ from pipeline.store.log import ClusterLog, EventFilter
 from pipeline.store.manifest import Manifest
 from pipeline.store.outbox import FindingChange
 from pipeline.store.policy import INERT_WORK
-from pipeline.store.refold import is_outdated, refold, remove_copy
+from pipeline.store.refold import is_outdated, refold
 from streams.findings import Finding
 from streams.processor import Effect, Processor
 from streams.timestamps import format_time
@@ -35,7 +35,6 @@ def recover(folder: ClusterFolder, stored: Manifest) -> Recovered:
     if is_outdated(stored):
         draft, processor = refold(folder.path, stored, folder, _go_on)
         recovered = Recovered(folder.commit(draft).copy(), processor)
-        remove_copy(folder.store, stored.cluster)
     else:
         log = ClusterLog(folder.path, stored, _go_on)
         processor, first = log.restore(None)

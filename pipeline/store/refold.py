@@ -1,29 +1,29 @@
-"""Folds a history again whose snapshots, `inert` marks and rows come from another projection.
+"""Converts a history that another release stored, by folding its events again.
 
-A writer does that in place, once. A reader leaves the cluster's own files alone, so that the release that wrote them
-can still go on with them, and reads a refolded copy.
+Snapshots, `inert` marks and SQL rows all depend on the projection's version. The first command that needs them converts
+the cluster in place. A reader that cannot write there converts into a temporary folder.
 """
 
+import contextlib
 import functools
-import hashlib
 import logging
-import shutil
+import os
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from pipeline.errors import UserError
-from pipeline.store import segments
+from pipeline.store import disk, segments
 from pipeline.store.buffer import EventBuffer, LoggedEvent, read_tail
-from pipeline.store.checksums import Damaged, OnDamage, verify
+from pipeline.store.checksums import Damaged, OnDamage
 from pipeline.store.columns import PROJECTION
-from pipeline.store.folder import ClusterFolder
+from pipeline.store.folder import ClusterFolder, is_own_store
 from pipeline.store.manifest import Cut, Manifest, OutboxState, cluster_folder, read_manifest
+from pipeline.values import cluster_name
 from pipeline.wording import counted
 
 if TYPE_CHECKING:
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_COPIES = ".refolded"  # a store of its own, inside the store
+_CONVERSION_LOCK = ".converting"
+_CONVERSION_SECONDS = 3600
 _EVENTS_WORTH_A_WORD = 100_000
-_copying = threading.Lock()
 
 
 class Log(NamedTuple):
@@ -41,6 +41,10 @@ class Log(NamedTuple):
 
     folder: Path
     manifest: Manifest
+
+
+_temporary_logs: dict[Path, tuple[Manifest, Log]] = {}  # by the cluster's folder, with the manifest that was converted
+_temporary_logs_lock = threading.Lock()
 
 
 def is_outdated(manifest: Manifest) -> bool:
@@ -121,65 +125,60 @@ def _refold_cut(
     return Cut(cut.stop, cut.time, segments.write_buffer(target, "carried", buffer), PROJECTION)
 
 
-def existing_log(store: Path, manifest: Manifest) -> Log:
-    """The refolded copy if there is one, and else the cluster's own files, even where those are outdated."""
-    own = Log(cluster_folder(store, manifest.cluster), manifest)
-    return (is_outdated(manifest) and _read_copy(store / _COPIES, manifest)) or own
+@contextlib.contextmanager
+def conversion_lock(store: Path, cluster: str) -> Iterator[None]:
+    """Wait for a conversion that is under way, and hold off others. For a converted cluster it does nothing.
+
+    The writer's lock is not waited for. Without this one, `run` would exit while `serve` converts its cluster.
+    """
+    folder = cluster_folder(store, cluster_name(cluster))
+    manifest, path = read_manifest(folder), folder / _CONVERSION_LOCK
+    if not (manifest and (is_outdated(manifest) or path.exists())):
+        yield
+        return
+    lock = disk.take_lock(path, patience=_CONVERSION_SECONDS)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(lock)
 
 
 def current_log(store: Path, manifest: Manifest) -> Log:
-    """The cluster's own files, or if those are outdated a refolded copy, which this makes where there is none."""
+    """Return the cluster's files in this release's projection, and convert them first if they are outdated."""
     source = cluster_folder(store, manifest.cluster)
     if not is_outdated(manifest):
         return Log(source, manifest)
-    with _copying:
+    has_failed_in_place = source in _temporary_logs
+    if is_own_store(store) and not has_failed_in_place:
         try:
-            return _copy(source, manifest, store / _COPIES)
+            return _convert_in_place(store, manifest.cluster)
         except Damaged:
             raise
-        except (OSError, UserError):  # the store is read-only or full, or another reader is making the copy
-            return _copy(source, manifest, Path(_scratch(store).name))
+        except (OSError, UserError) as error:  # the store is read-only or full, or the earlier release still writes it
+            logger.debug("cluster %s is converted into a temporary folder: %s", manifest.cluster, error)
+    with _temporary_logs_lock:
+        if source not in _temporary_logs or _temporary_logs[source][0] != manifest:
+            _temporary_logs[source] = manifest, _convert_into(Path(_temporary_store(store).name), source, manifest)
+        return _temporary_logs[source][1]
 
 
-def remove_copy(store: Path, cluster: str) -> None:
-    shutil.rmtree(cluster_folder(store / _COPIES, cluster), ignore_errors=True)
+def _convert_in_place(store: Path, cluster: str) -> Log:
+    with conversion_lock(store, cluster), contextlib.closing(ClusterFolder(store, cluster)) as folder:
+        manifest = folder.committed
+        if manifest is None:
+            raise UserError(f"the cluster {cluster!r} was removed from the store")
+        if is_outdated(manifest):  # else another command has converted it meanwhile
+            manifest = folder.commit(refold(folder.path, manifest, folder)[0])
+        return Log(folder.path, manifest)
+
+
+def _convert_into(store: Path, source: Path, manifest: Manifest) -> Log:
+    with contextlib.closing(ClusterFolder(store, manifest.cluster)) as folder:
+        draft, _ = refold(source, manifest, folder)
+        return Log(folder.path, folder.commit(replace(draft, findings=[], outbox=OutboxState())))
 
 
 @functools.cache
-def _scratch(store: Path) -> tempfile.TemporaryDirectory[str]:
+def _temporary_store(store: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="schedaudit-")
-
-
-def _origin_of(manifest: Manifest) -> dict[str, str]:
-    """The position of a copy: a digest of the log that it was made from."""
-    log = msgspec.json.encode((manifest.segments, manifest.cut, manifest.tail))
-    return {"copy_of": hashlib.sha256(log).hexdigest()}
-
-
-def _read_copy(copies: Path, manifest: Manifest) -> Log | None:
-    folder = cluster_folder(copies, manifest.cluster)
-    try:
-        copy = read_manifest(folder)
-        if copy is None or copy.position != _origin_of(manifest) or is_outdated(copy):
-            return None
-        for file in copy.files():
-            verify(folder / file.name, file.size)
-    except (OSError, UserError):
-        return None
-    return Log(folder, copy)
-
-
-def _copy(source: Path, manifest: Manifest, copies: Path) -> Log:
-    if found := _read_copy(copies, manifest):
-        return found
-    try:
-        target = ClusterFolder(copies, manifest.cluster)
-    except Damaged:
-        shutil.rmtree(copies)
-        target = ClusterFolder(copies, manifest.cluster)
-    try:
-        draft, _ = refold(source, manifest, target)
-        copy = replace(draft, position=_origin_of(manifest), findings=[], outbox=OutboxState())
-        return Log(target.path, target.commit(copy))
-    finally:
-        target.close()

@@ -10,12 +10,13 @@ from pipeline.errors import UserError
 from pipeline.store import segments
 from pipeline.store.buffer import EventBuffer
 from pipeline.store.committer import Committer, LogChunk, writing
-from pipeline.store.folder import ClusterFolder, StoreLocked
+from pipeline.store.folder import ClusterFolder, StoreLocked, remove_overdue_files
 from pipeline.store.manifest import Manifest, Origin
 from pipeline.store.outbox import FindingChange, Outbox
 from pipeline.store.policy import INERT_WORK, CommitPolicy
 from pipeline.store.publisher import publisher_of
 from pipeline.store.recovery import Recovered, has_paged, recover
+from pipeline.store.refold import conversion_lock
 from pipeline.store.retention import Retention
 from streams.events import OBJECT_TYPES, Event
 from streams.findings import Finding
@@ -72,14 +73,16 @@ class ClusterWriter:
         from_start: bool = False,
     ) -> Self:
         """Takes the cluster's lock and resumes at its last commit, or with `from_start` sets out to replace it."""
-        folder = ClusterFolder(store, cluster)
-        try:
-            writer = cls(folder, origin, retention, from_start)
-            if folder.committed and not from_start:
-                publisher_of(folder.store).changed(urgent=False)  # the last writer may have died before it published
-        except BaseException:
-            folder.close()
-            raise
+        remove_overdue_files(store)  # on a full disk, this is what makes room for the first commit
+        with conversion_lock(store, cluster):
+            folder = ClusterFolder(store, cluster)
+            try:
+                writer = cls(folder, origin, retention, from_start)
+                if folder.committed and not from_start:
+                    publisher_of(folder.store).changed(urgent=False)  # the last writer may have died unpublished
+            except BaseException:
+                folder.close()
+                raise
         return writer
 
     @property

@@ -1,18 +1,25 @@
 """Every release reads the stores of earlier ones, and writes on in them."""
 
+import errno
+import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
 import pytest
 
+from pipeline.store import disk, refold
+from pipeline.store.folder import ClusterFolder
 from pipeline.store.history import History
 from pipeline.store.manifest import FORMAT
 from pipeline.store.query import QuerySession, describe_schema
 from pipeline.store.writer import ClusterWriter
 from tests.store.make_fixture import CASE, STORED, STORY
 from tests.support.command import schedaudit_json
-from tests.support.history import rows
+from tests.support.history import contents, rows
 
 
 @pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
@@ -59,3 +66,60 @@ def test_the_snapshot_at_its_cut_is_read_and_its_views_are_whole_after_any_comma
     with duckdb.connect(store / "history.duckdb", read_only=True) as client:
         assert client.sql("SELECT cpu FROM pods WHERE cluster = 'live' AND name = 'db'").fetchall() == [(1,)]
     assert "rebuilt from the objects" not in caplog.text
+
+
+PODS = "SELECT name, cpu FROM pods_at(now()) WHERE cluster = 'live' ORDER BY 1"
+
+
+def test_a_reader_converts_it_in_place_and_a_writer_goes_on(store):
+    findings = History(store).findings()
+    assert rows(store, PODS) == [("db", 1), ("old", 0)]
+    history = History(store)
+    assert [refold.is_outdated(history.manifest(cluster)) for cluster in history.clusters()] == [False, False]
+    assert history.findings() == findings
+    assert [path.name for path in store.iterdir() if path.is_dir()] == ["clusters"]
+    test_a_live_cluster_goes_on_with_its_open_finding_and_its_outbox(store)
+
+
+def test_it_is_converted_elsewhere_while_its_earlier_writer_runs(store):
+    with closing(ClusterFolder(store, "live")) as folder:
+        before = contents(folder.path)
+        assert rows(store, PODS) == [("db", 1), ("old", 0)]
+        assert contents(folder.path) == before
+
+
+@pytest.mark.parametrize("why", ["read-only", "another user's"])
+def test_it_is_converted_elsewhere_if_the_reader_must_not_write(store, monkeypatch, why):
+    take_lock, user = disk.take_lock, os.geteuid()
+
+    def on_a_read_only_volume(path, **options):
+        if path.is_relative_to(store):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return take_lock(path, **options)
+
+    if why == "read-only":
+        monkeypatch.setattr(disk, "take_lock", on_a_read_only_volume)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: user + 1)
+    before = contents(store)
+    assert rows(store, PODS) == [("db", 1), ("old", 0)]
+    assert contents(store) == before
+
+
+def test_a_writer_waits_for_a_reader_that_converts(store, monkeypatch):
+    converting, may_finish, convert = threading.Event(), threading.Event(), refold.refold
+
+    def slowly(source, stored, target):
+        if stored.cluster == "live":
+            converting.set()
+            may_finish.wait(30)
+        return convert(source, stored, target)
+
+    monkeypatch.setattr(refold, "refold", slowly)
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(rows, store, PODS)
+        assert converting.wait(30)
+        threading.Timer(0.3, may_finish.set).start()
+        with ClusterWriter.open(store, "live") as writer:
+            assert len(writer.open_findings()) == 1
+        assert reading.result() == [("db", 1), ("old", 0)]

@@ -1,8 +1,5 @@
 """What the fold derives is stored with its events, and derived again when the projection changes."""
 
-import shutil
-from pathlib import Path
-
 import msgspec
 import pytest
 from msgspec.structs import replace
@@ -21,7 +18,7 @@ from streams.processor import Effect, Processor
 from streams.rows.pod import PodRow
 from streams.timestamps import SECOND
 from tests.store.fingerprint import fingerprint, released
-from tests.support.history import Story, at, commit_all, contents, node, pod, rows, stamp
+from tests.support.history import Story, at, commit_all, node, pod, rows, stamp
 
 MISS = Story(node("n1"), pod("old", "n1", cpu="0")).miss("web")
 DURING_THE_MISS = [event for event in MISS.events if event.time <= at(55)]
@@ -71,25 +68,13 @@ def test_another_projections_state_marks_and_columns_are_not_believed(tmp_path, 
         story.write(tmp_path, retention=retention)
     assert rows(tmp_path, "SELECT cpu FROM pods") == [(1,)]
     outdate(tmp_path)
-    stored = contents(tmp_path / "clusters")
-    for reader_comes_first in (True, False):
-        assert History(tmp_path).processor_at("default").state.nodes["n1"].unschedulable
-        assert rows(tmp_path, "SELECT cpu FROM pods") == [(2,)]
-        assert (contents(tmp_path / "clusters") == stored) == reader_comes_first
-        assert any(tmp_path.glob(".refolded/clusters/*")) == reader_comes_first
-        with ClusterWriter.open(tmp_path, "default") as writer:
-            assert writer.position == {"next": len(story.events)}
+    assert History(tmp_path).processor_at("default").state.nodes["n1"].unschedulable
+    assert rows(tmp_path, "SELECT cpu FROM pods") == [(2,)]
+    assert not refold.is_outdated(History(tmp_path).manifest("default"))
+    with ClusterWriter.open(tmp_path, "default") as writer:
+        assert writer.position == {"next": len(story.events)}
     kept = list(History(tmp_path).events("default"))
     assert kept == story.events[-len(kept) if retention else 0 :]
-
-
-def test_a_read_only_store_of_format_1_is_refolded_elsewhere(tmp_path, monkeypatch):
-    store = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
-    (store / refold._COPIES).write_text("no folder can be made here")
-    assert rows(store, "SELECT name, cpu FROM pods_at(now()) WHERE cluster = 'live' ORDER BY 1") == [
-        ("db", 1),
-        ("old", 0),
-    ]
 
 
 @pytest.mark.parametrize("retention", [None, Retention(age=SECOND)], ids=["whole", "opened before the cut"])

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import msgspec
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from pipeline.errors import UserError
 from pipeline.store import compaction, folder, snapshots
 from pipeline.store.history import History
+from pipeline.store.manifest import read_manifest
 from pipeline.store.query import QuerySession
 from pipeline.store.retention import Retention, parse_retention
 from pipeline.store.writer import ClusterWriter
@@ -200,9 +202,22 @@ def test_a_commit_that_finds_no_room_says_so_and_can_be_tried_again(tmp_path):
     with start_writer(tmp_path, story, *[0, 300, 3000, 9000] * 5) as process:
         said = set(process.communicate()[0].splitlines()) - {"committed"}
     assert process.returncode == 0
-    assert said
-    assert all(line.startswith("cannot write to the store") and "File too large" in line for line in said)
+    assert said == {f"cannot write to the store {tmp_path / 'store'}: File too large"}
     assert_told_once(tmp_path, story)
+
+
+def test_a_writer_deletes_every_clusters_overdue_files_before_it_writes(tmp_path, monkeypatch):
+    commit_all(tmp_path, long_story().events, step=12)
+    cluster = tmp_path / "clusters/default"
+    replaced = [cluster / name for name in read_manifest(cluster).retired if (cluster / name).exists()]
+    assert replaced
+    ClusterWriter.open(tmp_path, "other").close()
+    assert all(file.exists() for file in replaced)
+
+    later = time.time() + folder.READER_GRACE_SECONDS
+    monkeypatch.setattr(time, "time", lambda: later)
+    with ClusterWriter.open(tmp_path, "other"):
+        assert not any(file.exists() for file in replaced)
 
 
 @pytest.mark.parametrize(

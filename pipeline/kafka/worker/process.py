@@ -23,6 +23,7 @@ from pipeline.kafka.worker.outputs import FindingsTopic
 from pipeline.kafka.worker.partition_reader import WorkerContext
 from pipeline.services import Services
 from pipeline.stopping import Stop
+from pipeline.store.folder import remove_overdue_files
 from pipeline.store.retention import Retention
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ async def process(settings: KafkaSettings, options: WorkerOptions, stop: Stop) -
         topics = await stop.interrupts(_prepare(settings))
         if topics is None:
             return
+        remove_overdue_files(options.store)  # checkpoints are written before any cluster is opened
         checkpoints = Checkpoints(options.store)
         if options.from_start:
             ends = {partition: extent.end for partition, extent in topics.extents.items()}
