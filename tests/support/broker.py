@@ -1,4 +1,4 @@
-"""A single-node Apache Kafka on loopback, from its Maven jars. Run as a script, this is `make broker`.
+"""Apache Kafka on loopback, from its Maven jars. Run as a script, this is `make broker`.
 
 It needs only the standard library, Java 17 or newer, and Maven for the first start.
 """
@@ -6,6 +6,7 @@ It needs only the standard library, Java 17 or newer, and Maven for the first st
 import base64
 import ctypes
 import fcntl
+import itertools
 import os
 import shutil
 import signal
@@ -81,20 +82,26 @@ def _die_with_parent():
 
 
 class Broker:
-    """`listeners` maps the names of further listeners to their security protocols, and each gets a free port."""
+    """`listeners` maps the names of further listeners to their security protocols, and each gets a free port.
 
-    def __init__(self, folder, port=0, listeners=None, settings=None, scram=()):
+    With `joins`, it is one more broker of that broker's cluster, and no controller.
+    """
+
+    def __init__(self, folder, port=0, listeners=None, settings=None, scram=(), joins=None):
         self.folder = Path(folder)
         self.log = self.folder / "broker.log"
         self.process = None
+        self._controller = joins or self
+        self._node_ids = joins._node_ids if joins else itertools.count(1)
         self._classpath = str(jars() / "*")
         self._protocols = {"PLAINTEXT": "PLAINTEXT", **(listeners or {}), "CONTROLLER": "PLAINTEXT"}
         self.ports = {name: _bindable(port if name == "PLAINTEXT" else 0) for name in self._protocols}
         self.address = self.listener("PLAINTEXT")
         self._properties = self.folder / "server.properties"
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in (self._settings() | (settings or {})).items()))
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        arguments = ["format", f"--cluster-id={cluster_id}", f"--config={self._properties}"]
+        new_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        self._cluster_id = joins._cluster_id if joins else new_id
+        arguments = ["format", f"--cluster-id={self._cluster_id}", f"--config={self._properties}"]
         arguments += [f"--add-scram={credential}" for credential in scram]
         done = subprocess.run(self._java("kafka.tools.StorageTool", *arguments), capture_output=True, text=True)
         if done.returncode:
@@ -105,10 +112,12 @@ class Broker:
 
     def _settings(self):
         urls = {name: f"{name}://{self.listener(name)}" for name in self.ports}
+        if self._controller is not self:
+            del urls["CONTROLLER"]
         return {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{self.listener('CONTROLLER')}",
+            "process.roles": "broker,controller" if self._controller is self else "broker",
+            "node.id": next(self._node_ids),
+            "controller.quorum.voters": f"1@{self._controller.listener('CONTROLLER')}",
             "controller.listener.names": "CONTROLLER",
             "inter.broker.listener.name": "PLAINTEXT",
             "listeners": ",".join(urls.values()),

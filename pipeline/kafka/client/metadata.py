@@ -1,12 +1,20 @@
-"""Version 10 of Kafka's Metadata request. It is the first with the topic's id, and aiokafka stops at version 5.
+"""Kafka's Metadata request: it must never create a topic, and must give the topic's id.
 
-The id is what tells a recreated topic from the one that a stored offset belongs to.
+The id tells a recreated topic from the one that a stored offset belongs to. Version 10 is the first to have it, and
+aiokafka stops at version 5.
 """
 
+import functools
 from typing import Any
 
+import aiokafka.client
 from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
+
+# aiokafka's producers and consumers, and so Faust's, have no setting for this. Their routine requests would bring a
+# deleted topic back with the broker's defaults, which are one partition and one replica.
+aiokafka.client.MetadataRequest = functools.partial(MetadataRequest, allow_auto_topic_creation=False)
 
 _TEXT = CompactString("utf-8")
 _TAGS = ("tags", TaggedFields)
@@ -63,7 +71,7 @@ class _Request(RequestStruct):  # type: ignore[misc]
 
 
 class TopicMetadataRequest(Request[_Request]):  # type: ignore[misc]
-    """Unlike aiokafka's own request, it never makes the broker create the topic with the broker's defaults."""
+    """Asks for one topic, with its id, and does not create it."""
 
     API_KEY = 3
 

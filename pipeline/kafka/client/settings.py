@@ -20,7 +20,7 @@ class KafkaSettings:
     servers: tuple[tuple[str, int], ...]
     prefix: str = "schedaudit"
     partitions: int = 6
-    replication: int | None = None  # None is three, or every broker where there are fewer
+    replication: int | None = None  # None is three, or every broker, up or down, where there are fewer
     retention_seconds: float = 7 * 86400
     wait_seconds: float = 30
     tls: ssl.SSLContext | None = None

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,10 +16,12 @@ from pipeline.errors import UserError
 from pipeline.kafka.client.metadata import TopicMetadataRequest
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.wire.records import MAX_RECORD_BYTES
+from pipeline.wording import counted
 
 log = logging.getLogger(__name__)
 
 _LARGEST_OBJECT_BYTES = 2 << 20
+_DEFAULT_REPLICAS = 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ async def ensure_topic(settings: KafkaSettings, name: str) -> Topic:
     async with connected(settings) as client:
         topic = await find_topic(client, name)
         if topic is None:
-            await _create(settings, name, brokers=len(client.cluster.brokers()))
+            await _create(settings, name)
         while topic is None:  # a broker learns of a new topic a moment after the controller
             await asyncio.sleep(0.05)
             topic = await find_topic(client, name)
@@ -88,27 +90,49 @@ def _majority(replicas: int) -> int:
     return replicas // 2 + 1
 
 
-async def _create(settings: KafkaSettings, name: str, brokers: int) -> None:
-    replication = settings.replication or min(3, brokers)
+async def _create(settings: KafkaSettings, name: str) -> None:
+    async with _admin(settings) as admin:
+        for replicas in await _replica_counts(settings, admin):
+            response = await admin.create_topics([_new_topic(settings, name, replicas)])
+            ((_, code, *message),) = response.topic_errors
+            error = errors.for_code(code)
+            if error is not errors.InvalidReplicationFactorError:
+                break
+    if error is errors.NoError:
+        size = f"{counted(settings.partitions, 'partition')} and {counted(replicas, 'replica')}"
+        log.info("Created the topic %s with %s", name, size)
+    elif error.retriable:
+        raise error(name)
+    elif error is not errors.TopicAlreadyExistsError:
+        cause = (message and message[0]) or error.message
+        if error is errors.InvalidReplicationFactorError:
+            cause += " Start any broker that is down, or give a lower --replication."
+        raise UserError(f"the topic {name} is missing and cannot be created: {cause}")
+
+
+async def _replica_counts(settings: KafkaSettings, admin: Any) -> Sequence[int]:
+    """Return the replication factors to ask for, best first.
+
+    Metadata lists no broker that is down, so only the controller's refusal shows that there are fewer than three. Under
+    ZooKeeper it counts only live brokers too, and other topics' replicas are the one sign of the rest.
+    """
+    if settings.replication:
+        return [settings.replication]
+    partitions = (partition for topic in await admin.describe_topics() for partition in topic["partitions"])
+    brokers = {broker for partition in partitions for broker in partition["replicas"]}
+    fewest = min(_DEFAULT_REPLICAS, max(1, len(brokers)))
+    return range(_DEFAULT_REPLICAS, fewest - 1, -1)
+
+
+def _new_topic(settings: KafkaSettings, name: str, replicas: int) -> NewTopic:
     configs = {
         "cleanup.policy": "delete",
         "retention.ms": str(min(round(settings.retention_seconds * 1000), 1 << 62)),
         "max.message.bytes": str(MAX_RECORD_BYTES),
         # With Kafka's default of 1, an acknowledged record can have a single copy.
-        "min.insync.replicas": str(_majority(replication)),
+        "min.insync.replicas": str(_majority(replicas)),
     }
-    async with _admin(settings) as admin:
-        response = await admin.create_topics([NewTopic(name, settings.partitions, replication, topic_configs=configs)])
-    ((_, code, *message),) = response.topic_errors
-    error = errors.for_code(code)
-    if error is errors.NoError:
-        log.info("Created the topic %s with %d partitions", name, settings.partitions)
-    elif error.retriable:
-        raise error(name)
-    elif error is not errors.TopicAlreadyExistsError:
-        raise UserError(
-            f"the topic {name} is missing and cannot be created: {(message and message[0]) or error.message}"
-        )
+    return NewTopic(name, settings.partitions, replicas, topic_configs=configs)
 
 
 async def check_events_topic(settings: KafkaSettings, topic: Topic) -> None:
