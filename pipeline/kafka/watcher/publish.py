@@ -11,7 +11,7 @@ from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.tasks import background
 from pipeline.kafka.client.topics import ensure_events_topic
 from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
-from pipeline.kafka.watcher.forecast import read_forecast
+from pipeline.kafka.watcher.preflight import read_preflight
 from pipeline.kafka.watcher.sender import send_buffer
 from pipeline.kafka.wire.records import pinned_uid
 from streams.events import Event
@@ -29,8 +29,8 @@ async def publish(settings: KafkaSettings, cluster: str, events: Iterator[Event]
     if not first:
         raise UserError("the files hold nothing about scheduling, so there is nothing to publish")
     topic = await retry_until_available(settings, lambda: ensure_events_topic(settings))
-    forecast = await read_forecast(settings, topic, cluster)
-    buffer = RecordBuffer(cluster, new_origin("publish", pinned_uid(first), alert), forecast.check)
+    preflight = await read_preflight(settings, topic, cluster)
+    buffer = RecordBuffer(cluster, new_origin("publish", pinned_uid(first), alert), preflight.check)
     producer = Producer(settings, topic)
     events = itertools.chain(first, events)
     count = 0

@@ -1,9 +1,9 @@
-"""Appends one cluster's admitted records to its history, and keeps the cluster's offset with them."""
+"""Appends one cluster's valid records to its history, and keeps the cluster's offset with them."""
 
 import msgspec
 
-from pipeline.kafka.wire.admission import Admission, gap_events
 from pipeline.kafka.wire.records import EventRecord
+from pipeline.kafka.wire.validation import RecordValidator, gap_events
 from pipeline.services import Services
 from pipeline.store.writer import ClusterWriter
 from streams.events import Gap
@@ -12,7 +12,7 @@ from streams.events import Gap
 class Position(msgspec.Struct, omit_defaults=True):
     generation: str = ""
     offset: int = 0  # of the next record
-    admission: Admission = msgspec.field(default_factory=Admission)
+    validator: RecordValidator = msgspec.field(default_factory=RecordValidator, name="admission")  # as it is stored
 
 
 class ClusterFeed:
@@ -29,14 +29,14 @@ class ClusterFeed:
     def take(self, offset: int, record: EventRecord) -> None:
         """Raises Refused, and the offset is then not passed."""
         processor = self.writer.processor
-        events = self._position.admission.admit(record, processor.time, processor.cluster_uid)
+        events = self._position.validator.validate(record, processor.time, processor.cluster_uid)
         self.writer.append(events)
         self.advance(offset + 1)
 
     def record_gap(self, gap: Gap, next_offset: int, time: int = 0) -> None:
         """The gap is dated at the last event, so that no deadline passes between the two."""
         if not gap.lost:
-            self._position.admission.unreadable += 1
+            self._position.validator.unreadable += 1
         if time := time or self.writer.processor.time:
             self.writer.append(gap_events(time, gap, resume=not gap.lost))
         self.advance(next_offset)

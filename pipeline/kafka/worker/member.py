@@ -6,11 +6,13 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 
+from faust.types import TP
+
 from pipeline.kafka.client.connection import BROKER_ERRORS
 from pipeline.kafka.client.offsets import Offsets
 from pipeline.kafka.client.producer import Producer
-from pipeline.kafka.wire.admission import Refused
 from pipeline.kafka.wire.records import Unreadable, decode
+from pipeline.kafka.wire.validation import Refused
 from pipeline.kafka.worker.outputs import Incoming, send_dead_letter
 from pipeline.kafka.worker.partition_reader import PartitionReader, WorkerContext
 from pipeline.store.writer import StoreLocked
@@ -45,8 +47,13 @@ class GroupMember:
         self._dead_letters = dead_letters
         self._complaints: set[tuple[bytes | None, str]] = set()
 
-    def fail(self, error: Exception) -> None:
-        self.failure = self.failure or error
+    @contextlib.contextmanager
+    def stop_on_error(self) -> Iterator[None]:
+        """Catch any error and keep it in `failure`, so that a change that it cut short is never committed."""
+        try:
+            yield
+        except Exception as error:
+            self.failure = self.failure or error
 
     @property
     def _reading(self) -> bool:
@@ -63,7 +70,7 @@ class GroupMember:
         """Assigned, but still locked by the worker that had them."""
         return (self.assignment or set()) - self.readers.keys()
 
-    async def revoked(self) -> None:
+    def revoked(self) -> None:
         """Kafka revokes everything at each rebalance. Most comes back, so the state is kept until that is known."""
         self.assignment = None
         self._commit()
@@ -157,47 +164,40 @@ class GroupMember:
                 await asyncio.sleep(0.5)
             else:
                 if self._due(reader, offset):
-                    with self._changing():
+                    with self.stop_on_error():
                         reader.skip_to(found, extent.beginning)
                 return
 
     def fall_back(self, reader: PartitionReader, end: int) -> None:
         if self._due(reader, reader.offset):
-            with self._changing():
+            with self.stop_on_error():
                 reader.fall_back_to(end)
-            raise Rejoin(f"partition {reader.partition} was truncated")
+                raise Rejoin(f"partition {reader.partition} was truncated")
 
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
-        """After an error halfway through a change, not even the next turn of the loop may commit it."""
-        try:
-            yield
-        except Exception as error:
-            self.fail(error)
-            raise
-
-    def upkeep(self) -> None:
-        """Call it several times a second. It raises what the worker has failed with."""
-        if self.failure:
-            raise self.failure
-        with self._changing():
-            self._claim()
+    def commit_if_due(self) -> None:
+        if self._reading:
             for reader in self.readers.values():
                 if reader.commit_due:
                     reader.commit()
-            # A silent cluster may still have alerts to deliver. One at a time, as a large state takes a while to load.
-            for reader in self.readers.values():
-                if unopened := reader.unopened:
-                    reader.open(unopened[0])
-                    break
+
+    def take_over(self) -> None:
+        """Lock the assigned partitions that have come free, and load one more of their clusters.
+
+        A silent cluster may still have alerts to deliver. One at a time, as a large state takes a while to load.
+        """
+        if self._reading:
+            self._claim()
+            if reader := next((reader for reader in self.readers.values() if reader.unopened), None):
+                reader.open(reader.unopened[0])
 
     def _commit(self) -> None:
         if not self._stopped and (self.failure is None or isinstance(self.failure, Rejoin)):
             for reader in self.readers.values():
                 reader.commit()
 
-    def committed_offsets(self) -> dict[int, int]:
-        return {number: self.readers[number].committed for number in self.readers.keys() & (self.assignment or set())}
+    def committed_offsets(self) -> dict[TP, int]:
+        held = self.readers.keys() & (self.assignment or set())
+        return {TP(self._context.topic.name, number): self.readers[number].committed for number in held}
 
     def finish(self) -> None:
         """Commits, and reads no further."""

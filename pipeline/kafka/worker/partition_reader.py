@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from pipeline.kafka.client.topics import Topic
-from pipeline.kafka.wire.admission import wrong_partition
 from pipeline.kafka.wire.records import EventRecord, named_cluster
+from pipeline.kafka.wire.validation import wrong_partition
 from pipeline.kafka.worker.checkpoints import Checkpoint, Checkpoints, new_generation
 from pipeline.kafka.worker.feed import ClusterFeed
 from pipeline.kafka.worker.outputs import FindingsTopic, Incoming

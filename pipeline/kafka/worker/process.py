@@ -9,14 +9,15 @@ from pathlib import Path
 
 from pipeline.alerts.settings import AlertSettings
 from pipeline.errors import UserError
-from pipeline.kafka.client.connection import retry_until_available
+from pipeline.kafka.client.connection import BROKER_ERRORS, describe, raise_if_refused, retry_until_available
 from pipeline.kafka.client.offsets import OffsetRange, open_offsets
 from pipeline.kafka.client.producer import Producer
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.tasks import background
 from pipeline.kafka.client.topics import Topic, ensure_events_topic, ensure_topic
+from pipeline.kafka.worker.app import create_app
 from pipeline.kafka.worker.checkpoints import Checkpoints
-from pipeline.kafka.worker.faust_app import FaustApp
+from pipeline.kafka.worker.faust_patches import App
 from pipeline.kafka.worker.member import GroupMember, Rejoin
 from pipeline.kafka.worker.offset_monitor import OffsetMonitor
 from pipeline.kafka.worker.outputs import FindingsTopic
@@ -28,8 +29,7 @@ from pipeline.store.retention import Retention
 
 log = logging.getLogger(__name__)
 
-_UPKEEP_SECONDS = 0.2
-_REPORT_SECONDS = 5
+_CHECK_SECONDS = 0.2
 _DRAIN_SECONDS = 5
 
 
@@ -117,20 +117,20 @@ class _Run:
             stack.push_async_callback(dead_letters.close)
             stack.push_async_callback(self._findings_producer.close)
             member = GroupMember(self._context, offsets, dead_letters)
-            app = FaustApp(settings, group, options.session_seconds, checkpoints.folder, member)
+            app = create_app(member, settings, group, options.session_seconds, checkpoints.folder)
             # The locks go before the group hears of it, so that the next worker finds them free.
-            stack.push_async_callback(app.stop)
+            stack.push_async_callback(app.stop_in_time)
             monitor = OffsetMonitor(self._topics.events, offsets, member, self._topics.extents)
-            jobs = (app.run(), monitor.run(), self._findings.deliver(), self._report(app, member))
+            jobs = (_consume(app), monitor.run(), self._findings.deliver())
             check_jobs = await stack.enter_async_context(background(*jobs))
             stack.push_async_callback(member.close)
             stack.callback(self._services.set_ready, False)
             try:
                 while not (stop.requested or (options.until_idle and self._idle(member, monitor))):
-                    await asyncio.sleep(_UPKEEP_SECONDS)
+                    await asyncio.sleep(_CHECK_SECONDS)
                     check_jobs()
-                    member.upkeep()
-                    app.resume_claimed()
+                    if member.failure:
+                        raise member.failure
                     self._show(member, monitor)
             except Rejoin:
                 member.finish()
@@ -146,7 +146,7 @@ class _Run:
                 raise UserError(
                     f"findings are stored, but {settings.findings_topic} has not taken them: run this again"
                 )
-            await app.report(member.committed_offsets())
+            await app.report_offsets(member.committed_offsets())
 
     def _idle(self, member: GroupMember, monitor: OffsetMonitor) -> bool:
         """Whether the store has every record that the topic held at the start, other workers' partitions included."""
@@ -164,7 +164,11 @@ class _Run:
             for cluster in reader.feeds:
                 self._services.set_lag(cluster, max(0, monitor.extents[partition].end - reader.offset))
 
-    async def _report(self, app: FaustApp, member: GroupMember) -> None:
-        while True:
-            await asyncio.sleep(_REPORT_SECONDS)
-            await app.report(member.committed_offsets())
+
+async def _consume(app: App) -> None:
+    """Run the application until it fails. Raises Rejoin where it has only given up on the broker."""
+    try:
+        await app.run_until_crash()
+    except BROKER_ERRORS as error:
+        raise_if_refused(error)
+        raise Rejoin(describe(error)) from None

@@ -42,16 +42,16 @@ class OriginState(msgspec.Struct, omit_defaults=True):
     alone_since: int | None = None  # by its own clock: since when the followed watcher has been silent
 
 
-class Admission(msgspec.Struct, omit_defaults=True):
-    """The origins and files that a cluster's history has seen. It is committed with the cluster's events."""
+class RecordValidator(msgspec.Struct, omit_defaults=True):
+    """Checks a record against the origins and files that came before. It is committed with the cluster's events."""
 
     watcher: str = ""  # the origin that is followed
     origins: dict[str, OriginState] = {}
     files: dict[str, int] = {}  # for each published epoch, the last seq
     unreadable: int = 0  # records since the last readable one
 
-    def admit(self, record: EventRecord, history_time: int, history_uid: str | None) -> list[Event]:
-        """The events to append. Raises Refused."""
+    def validate(self, record: EventRecord, history_time: int, history_uid: str | None) -> list[Event]:
+        """Return the events to append to the history, with any gap before them. Raises Refused."""
         seen = _remember(self.origins, record.origin.id, OriginState(), _REMEMBERED_ORIGINS)
         if seen.refusal:
             raise Refused(seen.refusal)

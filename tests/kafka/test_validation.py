@@ -3,8 +3,8 @@ import json
 import msgspec
 import pytest
 
-from pipeline.kafka.wire.admission import Admission, Refused
 from pipeline.kafka.wire.records import VERSION, EventRecord, Origin
+from pipeline.kafka.wire.validation import RecordValidator, Refused
 from streams.events import GAP, LISTED, TICK, Event
 from streams.timestamps import SECOND
 
@@ -13,14 +13,14 @@ class Cluster:
     """Stores and reloads the admission at every record, as a worker that keeps crashing would."""
 
     def __init__(self, uid=None):
-        self.admission, self.time, self.uid = Admission(), 0, uid
+        self.validator, self.time, self.uid = RecordValidator(), 0, uid
 
     def take(self, command, origin, number, events, uid=None):
         batch = EventRecord(VERSION, "prod", Origin(command, origin, cluster_uid=uid), number, events)
         try:
-            admitted = self.admission.admit(batch, self.time, self.uid)
+            admitted = self.validator.validate(batch, self.time, self.uid)
         finally:
-            self.admission = msgspec.json.decode(msgspec.json.encode(self.admission), type=Admission)
+            self.validator = msgspec.json.decode(msgspec.json.encode(self.validator), type=RecordValidator)
         self.time = admitted[-1].time if admitted else self.time
         return [json.loads(bytes(e.object))["reason"] if e.type == GAP else e.type for e in admitted]
 
@@ -44,13 +44,13 @@ def test_missing_records_blind_the_cluster():
 
 def test_the_gap_is_dated_at_the_last_event_so_that_no_deadline_passes_before_it():
     batch = EventRecord(VERSION, "prod", Origin("watch", "a"), 9, [Event(500, TICK)])
-    assert [event.time for event in Admission().admit(batch, 100, None)] == [100, 500]
+    assert [event.time for event in RecordValidator().validate(batch, 100, None)] == [100, 500]
 
 
 def test_after_a_record_that_was_only_unreadable_the_stream_resumes():
     cluster = Cluster()
     cluster.tick("a", 0, 100)
-    cluster.admission.unreadable = 1
+    cluster.validator.unreadable = 1
     assert cluster.tick("a", 2, 102) == ["lost-records", "RESUMED", TICK]
 
 
@@ -114,4 +114,4 @@ def test_what_is_remembered_is_bounded():
     cluster = Cluster()
     for run in range(400):
         cluster.publish(f"run-{run}", 0, f"file-{run}", [0])
-    assert (len(cluster.admission.origins), len(cluster.admission.files)) == (32, 256)
+    assert (len(cluster.validator.origins), len(cluster.validator.files)) == (32, 256)
