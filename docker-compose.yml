@@ -1,5 +1,5 @@
 # docker compose --profile demo up       a recorded incident through Kafka; needs no cluster
-# docker compose --profile cluster up    the cluster of ./kubeconfig, or of the file that SCHEDAUDIT_KUBECONFIG names
+# docker compose --profile cluster up    the cluster of ./kubeconfig or $SCHEDAUDIT_KUBECONFIG, named $SCHEDAUDIT_CLUSTER
 # docker compose run --rm worker findings
 name: schedaudit
 
@@ -53,7 +53,7 @@ services:
     healthcheck: *healthcheck
     environment:
       <<: *environment
-      SCHEDAUDIT_CLUSTER: ${SCHEDAUDIT_CLUSTER:-default}
+      SCHEDAUDIT_CLUSTER: ${SCHEDAUDIT_CLUSTER:-}  # the watcher exits without it; `:?` would stop the demo too
     volumes:
       - type: bind
         source: ${SCHEDAUDIT_KUBECONFIG:-./kubeconfig}

@@ -10,5 +10,4 @@ resources:
 configMapGenerator:
   - name: schedaudit-watcher
     literals:
-      - SCHEDAUDIT_CLUSTER=default
       - SCHEDAUDIT_KAFKA=kafka:9092

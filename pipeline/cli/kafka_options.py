@@ -1,6 +1,5 @@
 """The flags of the commands that speak to Kafka."""
 
-import logging
 import os
 import re
 from dataclasses import dataclass
@@ -15,8 +14,6 @@ from pipeline.values import address, decode_text, duration_seconds
 
 if TYPE_CHECKING:
     from pipeline.kafka.client.settings import KafkaSettings, Login
-
-log = logging.getLogger(__name__)
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
@@ -50,6 +47,9 @@ class KafkaOptions(OptionGroup):
         Path | None,
         _text("--kafka-password-file", "FILE", "Holds the SASL password. Or set SCHEDAUDIT_KAFKA_PASSWORD."),
     ] = None
+    kafka_allow_cleartext_password: Annotated[
+        bool, Option("--kafka-allow-cleartext-password", help="Allow SASL PLAIN without TLS.")
+    ] = False
 
     def settings(self) -> "KafkaSettings":
         if not self.kafka:
@@ -68,8 +68,11 @@ class KafkaOptions(OptionGroup):
         key_password = os.environ.get("SCHEDAUDIT_KAFKA_KEY_PASSWORD", "")
         use_tls = self.kafka_tls or self.kafka_ca or self.kafka_cert
         login = _login(self.kafka_sasl, self.kafka_user, self.kafka_password_file)
-        if login and login.mechanism == "PLAIN" and not use_tls:
-            log.warning("Without --kafka-tls or --kafka-ca, PLAIN sends the password in the clear")
+        if login and login.mechanism == "PLAIN" and not (use_tls or self.kafka_allow_cleartext_password):
+            raise UserError(
+                "SASL PLAIN would send the password in the clear: add --kafka-tls or --kafka-ca, or "
+                "--kafka-allow-cleartext-password if something else encrypts the connection"
+            )
         return KafkaSettings(
             servers=tuple(_server(text.strip()) for text in self.kafka.split(",")),
             prefix=self.topic_prefix,

@@ -61,7 +61,11 @@ def test_the_single_process_sees_everything(plane, kubeconfig, tmp_path):
 def test_the_watcher_streams_every_kind(plane, kubeconfig, tmp_path):
     need_broker()
     with Broker(tmp_path) as broker:
-        running, probes_pass = start(plane, "watcher", kubeconfig, SCHEDAUDIT_KAFKA=broker.address)
+        unnamed, _ = start(plane, "watcher", kubeconfig, SCHEDAUDIT_KAFKA=broker.address)
+        with unnamed:
+            assert unnamed.process.wait(60) == 2
+        overlay = {"SCHEDAUDIT_KAFKA": broker.address, "SCHEDAUDIT_CLUSTER": "prod"}
+        running, probes_pass = start(plane, "watcher", kubeconfig, **overlay)
         with running:
             running.until(probes_pass)
             assert running.stop() == 0

@@ -17,7 +17,7 @@ from tests.support.running import SEES_ALL, Running
 pytestmark = pytest.mark.control_plane
 
 CHART = ROOT / "deploy/helm/schedaudit"
-WATCHER = ("--set", "mode=watcher,watcher.kafka=kafka:9092")
+WATCHER = ("--set", "mode=watcher,watcher.kafka=kafka:9092,cluster=prod-eu")
 MONITORING = ("--set", "serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true")
 
 
@@ -115,8 +115,33 @@ def test_an_upgrade_keeps_the_token_and_adds_the_monitoring(plane, helm, install
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
 
 
-def test_a_watcher_needs_its_brokers(plane, helm):
-    assert "watcher.kafka" in helm("template", CHART, "--set", "mode=watcher", status=1).stderr
+def test_settings_reach_the_pod_through_a_secret_and_nothing_else(plane, helm):
+    settings = {"SCHEDAUDIT_SLACK": "https://slack.example/s3cret", "SCHEDAUDIT_KAFKA_PASSWORD": "s3cret: 'x'"}
+    values = ("--set-json", f"settings={json.dumps(settings)}")
+    assert "s3cret" not in helm("template", CHART, *values).stdout
+    helm("install", "secret", CHART, *values)
+    template = plane.get("/apis/apps/v1/namespaces/default/statefulsets/secret-schedaudit")["spec"]["template"]
+    name = template["spec"]["containers"][0]["envFrom"][1]["secretRef"]["name"]
+    stored = plane.get(f"/api/v1/namespaces/default/secrets/{name}")["data"]
+    assert {key: base64.b64decode(value).decode() for key, value in stored.items()} == settings
+
+    helm("upgrade", "secret", CHART, "--reuse-values", "--set", "settings.SCHEDAUDIT_KAFKA_PASSWORD=rotated")
+    rotated = plane.get("/apis/apps/v1/namespaces/default/statefulsets/secret-schedaudit")["spec"]["template"]
+    assert rotated["metadata"]["annotations"] != template["metadata"]["annotations"]
+    helm("uninstall", "secret")
+
+
+@pytest.mark.parametrize("user", [None, 1000680000])
+def test_the_user_id_can_be_chosen_or_left_to_openshift(helm, user):
+    rendered = by_name(helm("template", "schedaudit", CHART, "--set-json", f"userId={json.dumps(user)}").stdout)
+    context = rendered["StatefulSet", "schedaudit"]["spec"]["template"]["spec"]["securityContext"]
+    assert [context.get(field) for field in ("runAsUser", "runAsGroup", "fsGroup")] == [user] * 3
+    assert context["runAsNonRoot"] is True
+
+
+def test_a_watcher_needs_its_brokers_and_its_name(plane, helm):
+    assert "needs watcher.kafka" in helm("template", CHART, "--set", "mode=watcher,cluster=a", status=1).stderr
+    assert "needs cluster" in helm("template", CHART, "--set", "mode=watcher,watcher.kafka=k:1", status=1).stderr
     helm("install", "fleet", CHART, *WATCHER)
     assert plane.get("/apis/apps/v1/namespaces/default/deployments/fleet-schedaudit-watcher")["spec"]["replicas"] == 1
     helm("uninstall", "fleet")
@@ -142,7 +167,10 @@ def test_the_chart_and_the_kustomize_base_agree(plane, helm, base, values):
         }
 
     chart = helm("template", "schedaudit", CHART, "-n", "schedaudit", *values).stdout
-    assert contents(chart) == contents(plane.kubectl("kustomize", ROOT / "deploy" / base).stdout)
+    from_chart = contents(chart)
+    if base == "watcher":  # the base leaves the name to an overlay
+        del from_chart["ConfigMap"]["data"]["SCHEDAUDIT_CLUSTER"]
+    assert from_chart == contents(plane.kubectl("kustomize", ROOT / "deploy" / base).stdout)
 
 
 def test_the_chart_has_the_projects_version():

@@ -34,6 +34,12 @@ def test_compose_accepts_the_file(profile, added):
     assert (set(done.stdout.split()), done.stderr) == ({"kafka", "worker", added}, "")
 
 
+def test_compose_gives_the_watcher_no_name_of_its_own():
+    command = [*compose(), "--profile", "cluster", "config"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=environment())
+    assert yaml.safe_load(done.stdout)["services"]["watcher"]["environment"]["SCHEDAUDIT_CLUSTER"] == ""
+
+
 @pytest.mark.parametrize("name", OURS)
 def test_a_services_command_parses(name):
     command, *arguments = OURS[name]["command"]

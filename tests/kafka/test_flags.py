@@ -25,6 +25,7 @@ NOWHERE = ["--kafka", f"127.0.0.1:{free_port()}"]
         (["process", *NOWHERE, "--kafka-ca", FILE], "not a readable PEM"),
         (["process", *NOWHERE, "--kafka-key", FILE], "needs --kafka-cert"),
         (["process", *NOWHERE, "--alert-on-rebuild"], "needs --from-start"),
+        (["watch", *NOWHERE], "a watcher needs --cluster"),
         (["publish", FILE, *NOWHERE, "--cluster", "../up"], "a cluster's name"),
     ],
 )
@@ -41,6 +42,14 @@ def test_the_wait_for_a_broker_is_bounded(command, tmp_path):
     assert 1 < time.monotonic() - started < 30
     assert f"cannot use Kafka at {NOWHERE[1]} after 1 s" in done.stderr.splitlines()[-1]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_password_is_sent_in_the_clear_only_on_request(tmp_path):
+    command = ["process", *NOWHERE, "--kafka-wait", "0", "--kafka-sasl", "plain", "--kafka-user", "me"]
+    options = {"env": {"SCHEDAUDIT_KAFKA_PASSWORD": "s3cret"}, "status": 2, "cwd": tmp_path}
+    (line,) = schedaudit(*command, **options).stderr.splitlines()
+    assert "would send the password in the clear" in line
+    assert "cannot use Kafka" in schedaudit(*command, "--kafka-allow-cleartext-password", **options).stderr
 
 
 def test_sizes():

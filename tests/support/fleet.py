@@ -92,8 +92,9 @@ class Fleet:
     def worker(self, *arguments):
         return self._services.enter_context(Service(*self.process, *arguments))
 
-    def watcher(self, kubeconfig, *arguments):
-        return self._services.enter_context(Service("watch", *self.flags, "--kubeconfig", kubeconfig, *arguments))
+    def watcher(self, kubeconfig, *arguments, cluster="default"):
+        command = ["watch", *self.flags, "--kubeconfig", kubeconfig, "--cluster", cluster, *arguments]
+        return self._services.enter_context(Service(*command))
 
     def events(self, cluster="default"):
         return stored_events(self.store, cluster)

@@ -1,8 +1,8 @@
 # `run` records and audits this cluster, with `serve` beside it. `watcher` only streams it into Kafka, for a fleet.
 mode: run
 
-# The cluster's name in the store. In a fleet, no two clusters may share one.
-cluster: default
+# The cluster's name in the store. A watcher needs one that no other cluster has. For `run` it is `default` if empty.
+cluster: ""
 
 image:
   repository: schedaudit
@@ -11,8 +11,9 @@ image:
   pullSecrets: []
 
 # Any flag, as its SCHEDAUDIT_* variable, such as SCHEDAUDIT_ALERTMANAGER: http://alertmanager:9093
+# They are put in a Secret, since any of them may hold a password or a token.
 settings: {}
-# A Secret with more such variables, such as SCHEDAUDIT_SLACK or SCHEDAUDIT_KAFKA_PASSWORD.
+# Your own Secret with more such variables, to keep SCHEDAUDIT_SLACK or SCHEDAUDIT_KAFKA_PASSWORD out of the values.
 settingsSecret: ""
 # The text of the cluster's KubeSchedulerConfiguration, as with --set-file.
 schedulerConfig: ""
@@ -45,6 +46,9 @@ watcher:
 serviceMonitor: {enabled: false, labels: {}}
 prometheusRule: {enabled: false, labels: {}}
 dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
+# The pod's runAsUser, runAsGroup and fsGroup. Set it to null on OpenShift, which assigns its own.
+userId: 65532
 
 nodeSelector: {}
 tolerations: []

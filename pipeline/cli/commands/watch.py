@@ -11,7 +11,9 @@ from pipeline.cli.redaction_options import RedactionOptions
 
 def command(
     *,
-    cluster: options.Cluster = None,
+    cluster: Annotated[
+        str | None, Option("--cluster", metavar="NAME", help="Required: a name that no other cluster of the fleet has.")
+    ] = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     fold: options.FoldOptions,
@@ -34,12 +36,17 @@ def command(
 
     import asyncio
 
+    from pipeline.errors import UserError
     from pipeline.kafka.watcher.watch import WatcherOptions, watch
     from pipeline.values import cluster_name
 
     kafka = brokers.settings()
+    if not cluster:
+        raise UserError(
+            "a watcher needs --cluster NAME or SCHEDAUDIT_CLUSTER: workers refuse a second cluster of the same name"
+        )
     watcher = WatcherOptions(
-        cluster=cluster_name(options.DEFAULT_CLUSTER if cluster is None else cluster),
+        cluster=cluster_name(cluster),
         kubeconfig=kubeconfig,
         context=context,
         config=fold.config(),

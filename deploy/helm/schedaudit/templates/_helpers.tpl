@@ -18,16 +18,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ .Values.mode }}
 {{- end }}
 
+{{/* The variables that follow from the chart's own values. None is secret. */}}
 {{- define "schedaudit.settings" -}}
-{{- $settings := dict "SCHEDAUDIT_CLUSTER" .Values.cluster -}}
+{{- $settings := dict -}}
+{{- $cluster := .Values.cluster | default (get (.Values.settings | default dict) "SCHEDAUDIT_CLUSTER" | toString) -}}
 {{- if eq .Values.mode "run" -}}
+  {{- $_ := set $settings "SCHEDAUDIT_CLUSTER" ($cluster | default "default") -}}
   {{- $_ := set $settings "SCHEDAUDIT_RETENTION" .Values.run.retention -}}
   {{- with .Values.serve.externalUrl }}{{ $_ := set $settings "SCHEDAUDIT_EXTERNAL_URL" . }}{{ end -}}
 {{- else -}}
   {{- $_ := set $settings "SCHEDAUDIT_KAFKA" (required "a watcher needs watcher.kafka, the brokers' HOST:PORT" .Values.watcher.kafka) -}}
+  {{- $_ := set $settings "SCHEDAUDIT_CLUSTER" (required "a watcher needs cluster, a name that no other cluster of the fleet has" $cluster) -}}
 {{- end -}}
 {{- if .Values.schedulerConfig }}{{ $_ := set $settings "SCHEDAUDIT_SCHEDULER_CONFIG" "/etc/schedaudit/scheduler.yaml" }}{{ end -}}
-{{- range $name, $value := .Values.settings }}{{ $_ := set $settings $name (toString $value) }}{{ end -}}
 {{- toYaml $settings -}}
 {{- end }}
 

@@ -5,7 +5,7 @@ metadata:
   labels: {{- include "schedaudit.labels" . | nindent 4 }}
   annotations:
     # Settings are read once, so a change to them must replace the pod.
-    checksum/settings: {{ print (include "schedaudit.settings" .) .Values.schedulerConfig | sha256sum }}
+    checksum/settings: {{ print (include "schedaudit.settings" .) (toJson .Values.settings) .Values.schedulerConfig | sha256sum }}
     kubectl.kubernetes.io/default-container: schedaudit
 spec:
   serviceAccountName: {{ include "schedaudit.name" . }}
@@ -13,9 +13,11 @@ spec:
   enableServiceLinks: false
   securityContext:
     runAsNonRoot: true
-    runAsUser: 65532
-    runAsGroup: 65532
-    fsGroup: 65532
+    {{- with .Values.userId }}
+    runAsUser: {{ int64 . }}
+    runAsGroup: {{ int64 . }}
+    fsGroup: {{ int64 . }}
+    {{- end }}
     {{- if $isRun }}
     fsGroupChangePolicy: OnRootMismatch
     {{- end }}
@@ -42,6 +44,10 @@ spec:
       envFrom:
         - configMapRef:
             name: {{ $name }}
+        {{- if .Values.settings }}
+        - secretRef:
+            name: {{ $name }}-settings
+        {{- end }}
         - secretRef:
             name: {{ .Values.settingsSecret | default $name }}
             optional: {{ not .Values.settingsSecret }}
