@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-import yaml
 from msgspec import Meta, Struct, field
 
 from pipeline.errors import UserError
+from pipeline.sources.files.framing.yaml_documents import yaml_records
+from pipeline.sources.files.manifest import without_nulls
+from pipeline.values import decode_text
 from streams.fit import SCORERS
 from streams.kinds.pod_fields import PREFERRED, REQUIRED
 from streams.kinds.pod_rules import NodePreference, Rules
@@ -234,8 +236,12 @@ def _extender(written: _Extender) -> Extender:
 
 
 def configuration_in(text: str | bytes) -> dict[str, Any] | None:
-    """The configuration itself, or a ConfigMap that holds it."""
-    for document in yaml.safe_load_all(text):
+    """Return the configuration, which may lie in a ConfigMap. Raises ValueError for malformed YAML."""
+    text = text if isinstance(text, str) else decode_text(text, "replace")
+    for record in yaml_records([text.encode() + b"\n"], 1):
+        if record.problem:
+            raise ValueError(f"from line {record.line}, {record.problem}")
+        document = without_nulls(msgspec.json.decode(record.data))
         if isinstance(document, dict) and document.get("kind") == _KIND:
             return document
         if isinstance(document, dict) and isinstance(data := document.get("data"), dict):
@@ -256,9 +262,6 @@ def read_scheduler_config(path: Path) -> SchedulerConfig:
             raise UserError(f"{path} holds no {_KIND}")
         written = msgspec.convert(document, _Configuration)
         profiles = tuple(_profile(each, written) for each in written.profiles or [_Profile()])
-    except yaml.YAMLError as error:  # its own text quotes the file, which may hold a key
-        mark = getattr(error, "problem_mark", None)
-        raise UserError(f"{path} is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
     except (ValueError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is not a valid {_KIND}: {error}") from None
     if not 0 <= written.pod_max_backoff_seconds <= 86400:

@@ -43,6 +43,19 @@ def test_profiles_extenders_and_backoff_are_read_and_no_url_is_kept(tmp_path):
     assert (config.max_backoff_seconds, config.lease) == (30, "kube-system/second-scheduler")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```yaml\n{FULL}```\n",
+        f"$ cat scheduler.yaml\n{FULL}$ ",
+        FULL.replace("- plugins:", "- schedulerName:\n  plugins:"),
+        FULL.replace(": 30", ": 3e+01"),
+    ],
+)
+def test_a_pasted_or_templated_file_is_read_like_a_clean_one(tmp_path, text):
+    assert read(tmp_path, text, "utf-16") == read(tmp_path, FULL)
+
+
 RANKING = f"""{HEAD}percentageOfNodesToScore: 30
 profiles:
 - plugins:

@@ -95,7 +95,7 @@ metadata:
   name: n1
   creationTimestamp: 2026-03-01T12:00:00Z
   labels: &labels {switch: on, hash: 78e5, zip: 0123, 7: "8"}
-  annotations:
+  more:
     <<: *labels
     note: |
       one
@@ -106,7 +106,7 @@ spec: {unschedulable: true, weight: 1.5, count: 3, nothing: ~}
     (node,) = (body(event) for event in read(save(text)) if event.name)
     labels = {"switch": "on", "hash": "78e5", "zip": "0123", "7": "8"}
     assert node["metadata"]["labels"] == labels
-    assert node["metadata"]["annotations"] == labels | {"note": "one\n\ntwo\n"}
+    assert node["metadata"]["more"] == labels | {"note": "one\n\ntwo\n"}
     assert node["spec"] == {"unschedulable": True, "weight": 1.5, "count": 3, "nothing": None}
 
 

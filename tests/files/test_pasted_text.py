@@ -49,6 +49,11 @@ def test_every_style_of_yaml_gives_the_same_objects(save, caplog, text):
     assert not caplog.text
 
 
+@pytest.mark.parametrize("text", [f"```yaml\n{BLOCK}```\n", STYLES["kyaml"].replace(" ", "\u00a0")])
+def test_a_manifest_from_a_web_page(save, text):
+    assert read_manifests(save(text)) == LIST["items"]
+
+
 def test_a_flow_list_that_was_cut_keeps_its_first_items(save, caplog):
     text = STYLES["kyaml"]
     assert list(folded(read(save(text[: text.index('name: "b"')]))).state.pods) == ["a/a"]

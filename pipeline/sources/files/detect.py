@@ -13,7 +13,7 @@ from pipeline.sources.files.content import Input
 from pipeline.sources.files.framing.envelopes import KLOG_HEADER, PREFIXED_LINE, TIMESTAMP, unwrapped, without_colour
 from pipeline.sources.files.framing.json_documents import ARRAY_START, MAY_WRAP, json_records
 from pipeline.sources.files.framing.lines import csv_records, line_records
-from pipeline.sources.files.framing.record import PROMPT, WRAPPER_KEYS, FramingLimitError, InputRecord
+from pipeline.sources.files.framing.record import CODE_FENCE, PROMPT, WRAPPER_KEYS, FramingLimitError, InputRecord
 from pipeline.sources.files.framing.yaml_documents import FLOW_START, starts_yaml, yaml_records
 from pipeline.sources.files.kindless import kind_by_fields
 from pipeline.sources.objects import MAX_ENTRIES, TOO_MANY_ENTRIES, has_too_many_entries
@@ -25,7 +25,6 @@ _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 2000
 _SAMPLE_RECORDS = 500
 _USUAL_ENTRY_BYTES = 20
-_CODE_FENCE = b"```"  # below text that was copied from a chat or a bug report
 _CSV_HEADER = re.compile(rb'(?=.*[,;\t])(?:.*[,;\t])? ?"?(?i:@?message|log_s|ObjectRef)"? ?(?:[,;\t]|$)')
 _RECORD_END = re.compile(rb'(?m)":.*\}\r?$')
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR", "POLLED")
@@ -155,7 +154,7 @@ def _is_around_data(record: InputRecord) -> bool:
     """Return whether the line is what people copy along with a command's output."""
     line = record.data
     is_text = not (record.wrapped or record.time or record.problem or _is_log_line(line))
-    return line == _CODE_FENCE or (is_text and bool(PROMPT.match(without_colour(line))))
+    return line == CODE_FENCE or (is_text and bool(PROMPT.match(without_colour(line))))
 
 
 def _warnings_only(above: bytes, line: bytes) -> bool:

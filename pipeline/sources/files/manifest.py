@@ -17,6 +17,7 @@ from pipeline.sources.files.scratch import ScratchFile
 from pipeline.terminal import printable
 
 _MOST_OBJECTS = 10_000
+_NO_BREAK_SPACE = "\u00a0".encode()  # in text that was copied from a web page
 _EMPTY_DOCUMENTS = (b"null", b"{}")
 
 
@@ -45,7 +46,7 @@ def read_manifests(path: Path) -> list[dict[str, Any]]:
 
 
 def _manifests_in(source: Input) -> Iterator[dict[str, Any]]:
-    chunks = source.chunks()
+    chunks = (chunk.replace(_NO_BREAK_SPACE, b" ") for chunk in source.chunks())
     head = next(chunks, b"")
     is_json = head.lstrip().startswith((b"{", b"[")) and not FLOW_START.match(head)
     try:
@@ -59,7 +60,7 @@ def _manifests_in(source: Input) -> Iterator[dict[str, Any]]:
 def _manifest(record: InputRecord, file: str) -> dict[str, Any]:
     where = f"{file}, line {record.line}"
     try:
-        manifest: dict[str, Any] = _without_nulls(msgspec.json.decode(record.data))
+        manifest: dict[str, Any] = without_nulls(msgspec.json.decode(record.data))
         metadata = msgspec.convert(manifest, _Object).metadata
     except msgspec.ValidationError as error:
         raise UserError(f"{where}: this is no Kubernetes object: {error}") from None
@@ -73,8 +74,8 @@ def _manifest(record: InputRecord, file: str) -> dict[str, Any]:
     return manifest
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """Return the value without its null fields. Helm writes them, and the API server takes them for unset."""
     if isinstance(value, dict):
-        return {name: _without_nulls(inner) for name, inner in value.items() if inner is not None}
-    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
+        return {name: without_nulls(inner) for name, inner in value.items() if inner is not None}
+    return [without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value

@@ -16,6 +16,8 @@ WRAPPER_KEYS: Final = ("items", "events", "logEvents", "results", "records", "en
 LOGS_START: Final = b"==== START logs for container"
 LOGS_END: Final = b"==== END logs for container"
 
+CODE_FENCE: Final = b"```"  # around text that was copied from a chat or a bug report
+
 # A line of a terminal session that is no output: a shell's prompt, with or without a command.
 _PROMPT_SIGN = r"[$#%>](?: |$)|\bkubectl |" + "|".join("\u276f\u279c\u03bb\u250c\u256d")  # themes use arrows and boxes
 _USER_AT_HOST = r'[\w.-]+@[\w.-]+ [^"{}]*$'  # the first line of a prompt that has two

@@ -18,6 +18,7 @@ import yaml
 
 from pipeline.sources.files.framing.lines import line_records
 from pipeline.sources.files.framing.record import (
+    CODE_FENCE,
     LOGS_END,
     LOGS_START,
     MAX_RECORD_BYTES,
@@ -283,7 +284,7 @@ class _YamlSplitter:
 
 def _ends_document(line: bytes) -> bool:
     is_prompt = not (line.startswith(b"#") or _KEY.match(line)) and PROMPT.match(line)
-    return bool(is_prompt or _DOCUMENT_MARK.match(line))
+    return bool(is_prompt or line.startswith(CODE_FENCE) or _DOCUMENT_MARK.match(line))
 
 
 def yaml_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
