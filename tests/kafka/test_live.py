@@ -60,7 +60,7 @@ def test_the_live_miss_is_reported_within_25_seconds_and_no_secret_leaves_the_cl
 
 def test_a_watcher_outlasts_the_broker_and_the_topic_and_a_second_watcher_is_noticed(plane, fleet, broker):
     roomy = fleet.watcher(plane.kubeconfig)
-    cramped = fleet.watcher(plane.kubeconfig, "--buffer", "1kB", cluster="cramped")
+    cramped = fleet.watcher(plane.kubeconfig, "--buffer", "1kB", "--keep-annotation", "note", cluster="cramped")
     worker = fleet.worker()
     worker.until(lambda: "kube-system" in names(fleet) and fleet.events("cramped"))
 

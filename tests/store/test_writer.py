@@ -32,7 +32,7 @@ def test_events_come_back_as_they_went_in(tmp_path, story):
 
 def test_odd_text_and_a_large_object_come_back(tmp_path):
     odd = "a\"b'c\\d\x1f\n\r\t\x00é😀,[]"
-    story = Story(node("n1")).add(pod("big", metadata={"annotations": {"odd": odd, "big": "x" * 6_000_000}}))
+    story = Story(node("n1")).add(pod("big", metadata={"novel": {"odd": odd, "big": "x" * 6_000_000}}))
     story.emit(Event(at(1), events.LOG, name=odd, actor=odd, object=msgspec.Raw(b'{"topic": "attempt"}')))
     story.write(tmp_path)
     assert list(History(tmp_path).events("default")) == story.events
