@@ -9,10 +9,11 @@ from typing import Final, NamedTuple
 from streams.fit.inter_pod_affinity import Rule
 from streams.kinds.pod import Pod
 from streams.selectors import matches
-from streams.versions import NEWEST, OLDEST, Version
+from streams.versions import OLDEST, Version
 
 ANY_PLUGIN: Final = "any plugin"
 _OLDEST = OLDEST[1]
+_NEWEST_HUNTED = (1, 37)
 
 # InterPodAffinity has three rules, each with bugs of its own. By the name that users see, and the scheduler's words.
 AFFINITY_RULES: Final = {
@@ -48,7 +49,7 @@ class KnownBug(NamedTuple):
     def is_in(self, version: Version) -> bool:
         """A bug of the newest release that was tried is taken to last."""
         first, last = self.minors
-        return first <= min(version, NEWEST)[1] <= last
+        return first <= min(version, _NEWEST_HUNTED)[1] <= last
 
 
 def _is_first_of_its_group(pod: Pod) -> bool:

@@ -139,6 +139,7 @@ def merge_patch(old: Json, new: Json) -> Json:
     for name in {**old, **new}:
         before, after = old.get(name), new.get(name)
         if before != after:
-            is_map = isinstance(before, dict) and isinstance(after or {}, dict)
+            # An emptied claimRef would still reserve its volume.
+            is_map = isinstance(before, dict) and isinstance(after or {}, dict) and (name, after) != ("claimRef", None)
             patch[name] = merge_patch(before or {}, after or {}) if is_map else after
     return patch
