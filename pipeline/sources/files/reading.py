@@ -19,7 +19,8 @@ from pipeline.sources.files.framing.record import InputRecord
 from pipeline.sources.files.holes import HoleFinder
 from pipeline.sources.files.incident import event_time, read_header, read_incident
 from pipeline.sources.files.kubectl_watch import read_kubectl_watch
-from pipeline.sources.files.marks import numbered
+from pipeline.sources.files.late_lines import LateLines
+from pipeline.sources.files.marks import Damage, numbered
 from pipeline.sources.files.merge import merged
 from pipeline.sources.files.options import ReadOptions
 from pipeline.sources.files.recording import line_time, read_recording
@@ -32,12 +33,13 @@ from pipeline.sources.objects import is_scheduler_lease
 from pipeline.wording import counted
 from streams.events import Event
 from streams.missing_input import command_for
-from streams.timestamps import MINUTE
+from streams.timestamps import MINUTE, SECOND, format_duration
 
 _STREAMED = (InputFormat.INCIDENT, InputFormat.RECORDING, InputFormat.KUBECTL_WATCH)
 _ALREADY_CHOSEN = (InputFormat.INCIDENT, InputFormat.SCHEDULER_LOG)  # no Lease is left out of these
 _EARLIER_SAMPLE = 20_000
 _PODS_NAMED = 10
+_NOTABLE_DELAY = 5 * SECOND
 _COLLECTING = 10 * MINUTE  # by which a bundle's logs may outlast the newest timestamp in its objects
 
 
@@ -168,17 +170,39 @@ class FileImport:
             deque(order.scan(file.records()), maxlen=0)
             yield from read_incident(order.in_order(islice(records, 1, None), name, report), bad_lines)
         elif file.format is InputFormat.RECORDING:
-            order, finder = TimeOrder(line_time), HoleFinder()
-            for time, record in order.scan(file.records()):
-                finder.add(time, record.data)
-            finder.correct(order.strays)
-            holes = list(finder.holes())
-            for hole in holes:
-                report.warn(f"in {name}, {hole.gap.message}; that counts as a gap")
-            in_order = order.in_order(records, name, report)
-            yield from numbered(read_recording(in_order, holes, bad_lines, self._options.lease), file.epoch)
+            yield from numbered(self._recording(file, records, bad_lines, report), file.epoch)
         else:
             yield from numbered(read_kubectl_watch(records, bad_lines, self._options), file.epoch)
+
+    def _recording(
+        self, file: Detected, records: Iterator[InputRecord], bad_lines: BadLines, report: ReadReport
+    ) -> Iterator[Event | Damage]:
+        """Read ahead for lines that are out of order, late or missing, and then return the recording's events."""
+        name, order, finder, late = file.source.name, TimeOrder(line_time), HoleFinder(), LateLines()
+        for time, record in order.scan(file.records()):
+            finder.add(time, record.data)
+            late.add(time, record)
+        finder.correct(order.strays)
+
+        def as_arrived() -> Iterator[tuple[int, InputRecord]]:
+            return order.with_times(order.in_order(file.records(), name, ReadReport(silent=True)))
+
+        if not order.is_in_order:
+            late = LateLines()
+            for time, record in as_arrived():
+                late.add(time, record)
+        records = order.in_order(records, name, report)
+        if late.true_times:
+            finder, records = HoleFinder(), late.in_true_order(order.with_times(records))
+            for time, record in as_arrived():
+                finder.add(late.true_times.get(record.line, time), record.data)
+        for kind, delay in sorted(late.longest_delays.items()):
+            if delay > _NOTABLE_DELAY:
+                report.warn(f"in {name}, {kind} lines came up to {format_duration(delay)} late, and are put back")
+        holes = list(finder.holes())
+        for hole in holes:
+            report.warn(f"in {name}, {hole.gap.message}; that counts as a gap")
+        return read_recording(records, holes, late.gaps(), bad_lines, self._options.lease)
 
     def _say_what_is_missing(self, dumps: list[Dump], logs: list[SchedulerLog]) -> None:
         """For files that hold no changes to objects."""

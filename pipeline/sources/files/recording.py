@@ -1,7 +1,7 @@
 """Watch recordings: a line per watch event, with the time at which it arrived."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
@@ -14,6 +14,7 @@ from pipeline.sources.files.marks import Damage, damage, time_passed
 from pipeline.sources.files.report import UNREADABLE, BadLines
 from pipeline.sources.files.times import read_time
 from pipeline.sources.objects import Skip, Split, fields_event, parts_of, text_of
+from pipeline.sources.redact_text import without_secrets
 from pipeline.sources.relists import ListShortener
 from streams.events import ADDED, DELETED, METRIC, METRICS, MODIFIED, Event, Gap, MetricSample, with_payload
 from streams.kinds.registry import WATCHED_KINDS
@@ -60,15 +61,17 @@ def line_time(data: bytes) -> int:
 
 
 def read_recording(
-    records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines, lease: str
+    records: Iterable[InputRecord], holes: Sequence[Hole], gaps: Iterable[Event], bad_lines: BadLines, lease: str
 ) -> Iterator[Event | Damage]:
-    """The records are in order of time."""
-    shortener = ListShortener()
+    """Yield the events of the records, and the given gaps among them. Both are in order of time."""
+    shortener, gaps_ahead = ListShortener(), deque(gaps)
     for item in _with_list_marks(records, holes, bad_lines, lease, shortener.is_unchanged):
         if isinstance(item, Damage):
             yield Damage(msgspec.structs.replace(item.gap, at_source=item.gap.lost), item.kinds)
-        else:
-            yield from shortener.take(item)
+            continue
+        while gaps_ahead and gaps_ahead[0].time <= item.time:
+            yield from shortener.take(gaps_ahead.popleft())
+        yield from shortener.take(item)
 
 
 def _with_list_marks(
@@ -131,7 +134,7 @@ def salvage(record: InputRecord) -> Damage:
 def gap_of(status: Mapping[str, Raw | Split]) -> Gap:
     code = msgspec.json.decode(msgspec.json.encode(status.get("code")), type=int | None)
     message = text_of(status.get("message")) or ""
-    return Gap(_ERROR_REASONS.get(code or 0, "disconnected"), message[:300], lost=True)
+    return Gap(_ERROR_REASONS.get(code or 0, "disconnected"), without_secrets(message)[:300], lost=True)
 
 
 def _last_time(items: list[Event | Damage], otherwise: int) -> int:

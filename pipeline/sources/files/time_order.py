@@ -5,7 +5,7 @@ are swapped would lose the older half.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -112,7 +112,7 @@ class LineTimes:
         return min(run.distance(other) for other in self._runs if other is not run)
 
 
-class _TimedRecord(msgspec.Struct, array_like=True):
+class TimedRecord(msgspec.Struct, array_like=True):
     time: int
     line: int
     data: bytes
@@ -148,13 +148,25 @@ class TimeOrder:
             yield time, record
         self.strays = self._times.strays()
 
+    @property
+    def is_in_order(self) -> bool:
+        return not (self._times.steps_back or self.strays)
+
+    def with_times(self, records: Iterable[InputRecord]) -> Iterator[tuple[int, InputRecord]]:
+        """Yield each line that `in_order` gave, with its time. An unreadable line has that of the one above it."""
+        time = 0
+        for record in records:
+            with suppress(*UNREADABLE):
+                time = max(time, record.time or self._time_of(record.data))
+            yield time, record
+
     def in_order(self, records: Iterable[InputRecord], name: str, report: ReadReport) -> Iterator[InputRecord]:
         """A record's `time` is set where its own is wrong. An unreadable line stays behind the one above it."""
-        if not (self._times.steps_back or self.strays):
+        if self.is_in_order:
             yield from records
             return
         with ExitStack() as cleanup:
-            buffer = SortBuffer(msgspec.json.Decoder(list[_TimedRecord]), cleanup)
+            buffer = SortBuffer(msgspec.json.Decoder(list[TimedRecord]), cleanup)
             corrected = LineTimes()
             for timed in self._timed(records, name, report):
                 corrected.add(timed.line, timed.time)
@@ -164,7 +176,7 @@ class TimeOrder:
             for timed in buffer:
                 yield InputRecord(timed.line, timed.data, timed.is_last, time=timed.time if timed.is_redated else None)
 
-    def _timed(self, records: Iterable[InputRecord], name: str, report: ReadReport) -> Iterator[_TimedRecord]:
+    def _timed(self, records: Iterable[InputRecord], name: str, report: ReadReport) -> Iterator[TimedRecord]:
         strays = sorted(self.strays, key=lambda stray: -stray.run.line)
         time = 0
         for record in records:
@@ -178,7 +190,7 @@ class TimeOrder:
                     report.warn(strays[-1].warning(name))
             except UNREADABLE:
                 pass
-            yield _TimedRecord(time, record.line, record.data, record.is_last, is_redated)
+            yield TimedRecord(time, record.line, record.data, record.is_last, is_redated)
 
 
 def _is_misdated(stray: Stray, record: InputRecord, time: int) -> bool:
