@@ -7,7 +7,7 @@ from streams.detection.detector import Decision
 from streams.detector_set import DetectorSet
 from streams.events import ADDED, DELETED, LISTED, Event, has_vanished
 from streams.fit import Subject, filters_for
-from streams.kinds.event import read_failed_attempt, read_notice, read_refusal, read_scheduled
+from streams.kinds.event import read_attempt, read_notice, read_refusal
 from streams.kinds.node import Node
 from streams.kinds.pod import Pod
 from streams.kinds.policy import Policy
@@ -53,7 +53,10 @@ class Changes:
             self.remove(kind, key, listed=True)
             old = None
         if isinstance(new, Pod) and isinstance(old, Pod) and old.node and not new.node:
-            return False  # a pod is never unbound, so this version is an older one from another file
+            if not (event.type == LISTED and context.visibility.is_live):
+                return False  # a pod is never unbound, so this version is an older one from another file
+            self.remove(kind, key, listed=True)  # etcd was restored from before its binding
+            old = None
         context.repeats.hold(kind, key, event.resource_version)
         if new == old:
             return False
@@ -126,17 +129,17 @@ class Changes:
             return True
         if event.type in (DELETED, LISTED) or not self._state.pending:
             return False
-        if attempt := read_failed_attempt(event.object):
-            # A series of Events is flushed up to half an hour late.
-            is_fresh = abs(self._context.now - attempt.time) <= LOOK_BACK
-            pod = self._pending(attempt.pod, attempt.pod_uid) if is_fresh else None
-            if pod and not self.note_attempt(pod, attempt.message, attempt.time):
-                self._detectors.tell("on_report", pod.key, pod, False)
-        else:
-            bound = read_scheduled(event.object)
-            if pod := self._pending(bound.key, bound.uid) if bound else None:
-                self._detectors.tell("on_report", pod.key, pod, True)
-        return pod is not None
+        attempt = read_attempt(event.object)
+        pod = self._pending(attempt.pod.key, attempt.pod.uid) if attempt else None
+        if not (attempt and pod and attempt.is_from(pod.rules.scheduler)):
+            return False
+        if attempt.is_bound:
+            self._detectors.tell("on_report", pod.key, pod, True)
+        elif attempt.time is None or abs(self._context.now - attempt.time) > LOOK_BACK:
+            return False  # a series of Events is flushed up to half an hour late
+        elif not self.note_attempt(pod, attempt.message, attempt.time):
+            self._detectors.tell("on_report", pod.key, pod, False)
+        return True
 
     def _pending(self, key: str, uid: str) -> Pod | None:
         pod = self._state.pending.get(key)

@@ -63,6 +63,8 @@ class Gap(msgspec.Struct, frozen=True):
 
 class Tick(msgspec.Struct, frozen=True, omit_defaults=True):
     unhealthy: tuple[str, ...] = ()  # kinds whose watch is not known to be alive; blind until a tick leaves them out
+    # For how many seconds each other kind has not been proved current. EVERY_KIND stands for those that are not named.
+    behind: dict[str, int] = {}
 
 
 class MetricSample(msgspec.Struct, frozen=True):

@@ -20,6 +20,7 @@ from streams.findings import Finding
 from streams.kinds.policy import Metric, check_values
 from streams.kinds.record import UNREADABLE
 from streams.kinds.registry import READERS
+from streams.missing_input import with_dump_check
 from streams.policy.history import SAMPLE_LIFE
 from streams.rows import DESCRIBERS
 from streams.rows.row import Row
@@ -190,7 +191,8 @@ class Processor:
         return sorted(self.state.pending)
 
     def explain(self, pod: str, nodes: Iterable[str] | None = None) -> Explanation | None:
-        return explain(self.context, pod, nodes)
+        explanation = explain(self.context, pod, nodes)
+        return explanation and with_dump_check(self.context, explanation)
 
     def verdict(self, pod: str) -> Verdict | None:
         return queries.verdict(self.context, pod)
@@ -211,12 +213,12 @@ class Processor:
                 progress.live_epoch = None
                 # Until the next tick.
                 context.visibility.set_unhealthy(set(context.visibility.affected(events.EVERY_KIND)), context.now)
-                self._detectors.tell("on_blind", "")
+                self._tell_blind()
         while context.deadlines.next <= time and (timer := context.deadlines.pop_due(time)):
             context.now, owner, key = timer
             if owner == _METRIC_WATCH:
                 context.visibility.lose(metric_kind(key), Gap("stale", "its samples have stopped"))
-                self._detectors.tell("on_blind", "")
+                self._tell_blind()
             else:
                 self._detectors.wake(owner, key)
         context.now = time
@@ -255,7 +257,7 @@ class Processor:
             if is_partial:
                 visibility.partial.add(kind)
             if kind in visibility.partial:
-                self._detectors.tell("on_blind", "")
+                self._tell_blind()
         if doubted:
             self._detectors.tell("on_visible", "", doubted)
 
@@ -269,7 +271,7 @@ class Processor:
                 self.context.deadlines.cancel(_METRIC_WATCH, event.name)
         else:
             self.context.visibility.lose(event.kind, gap)
-        self._detectors.tell("on_blind", "")
+        self._tell_blind()
 
     def _resume(self, event: Event) -> None:
         visibility = self.context.visibility
@@ -282,7 +284,7 @@ class Processor:
 
     def _begin_partial(self, event: Event) -> None:
         self._seeing(expand(event.kind), lambda: self.context.visibility.begin_partial(event.kind, self.time))
-        self._detectors.tell("on_blind", "")
+        self._tell_blind()
 
     def _tick(self, event: Event) -> None:
         visibility = self.context.visibility
@@ -293,7 +295,13 @@ class Processor:
         if unhealthy != visibility.unhealthy:
             self._seeing(sorted(visibility.unhealthy), lambda: visibility.set_unhealthy(unhealthy, self.time))
             if unhealthy:
-                self._detectors.tell("on_blind", "")
+                self._tell_blind()
+        visibility.note_proofs(tick.behind, self.time)
+        self.context.release_held()
+
+    def _tell_blind(self) -> None:
+        self.context.release_held()
+        self._detectors.tell("on_blind", "")
 
     def _sample(self, event: Event) -> None:
         context, name = self.context, event.name
@@ -324,6 +332,6 @@ class Processor:
             _log.warning("%s %s %r cannot be read, and counts as a gap: %r", event.type, event.kind, key, str(error))
         if event.kind == events.METRIC:
             context.visibility.lose(metric_kind(event.name), Gap("unreadable"))
-            self._detectors.tell("on_blind", "")
+            self._tell_blind()
         elif event.kind in READERS:
             context.visibility.note_unreadable(event.kind)

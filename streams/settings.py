@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 DEFAULT_GRACE_SECONDS = 20.0
+DEFAULT_LEASE = "kube-system/kube-scheduler"
 
 
 Curve = tuple[tuple[int, int], ...]  # points of a utilization in percent and a score from 0 to 10
@@ -62,7 +63,7 @@ class SchedulerConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     profiles: tuple[Profile, ...] = ()
     extenders: tuple[Extender, ...] = ()
     max_backoff_seconds: float = 10.0
-    lease: str = "kube-system/kube-scheduler"
+    lease: str = DEFAULT_LEASE
 
 
 class Config(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -13,6 +13,7 @@ from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, ApiFailure
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.resources import Resource, scheduler_lease, watched_resources
+from streams.events import object_key
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES
 from streams.policy.engine import PolicyEngine
@@ -91,7 +92,7 @@ async def _check_access(api: Api, resource: Resource) -> Check:
 
 
 async def _check_lease(api: Api, resource: Resource) -> Check:
-    name = f"{resource.namespace}/{resource.name}"
+    name = object_key(resource.namespace, resource.name)
     try:
         lease = await read_lease(api, resource)
     except ApiFailure:
@@ -99,9 +100,11 @@ async def _check_lease(api: Api, resource: Resource) -> Check:
     if lease is None:
         fix = "If the scheduler elects under another name, pass its configuration with --scheduler-config."
         return Check("lease", "warning", f"there is no Lease {name}", resource.kind.loss, fix)
+    name = object_key(lease.namespace, resource.name)
     if lease.lapse:
-        effect = "the scheduler is down, so no pod is placed and no miss is judged"
-        return Check("lease", "failed", f"{name} has not been renewed {lease.lapse}", effect, "Start kube-scheduler.")
+        effect = "the scheduler is down, so no pod is placed, unless it runs with no leader election"
+        fix = "Start kube-scheduler. If it does run, delete the leftover Lease."
+        return Check("lease", "failed", f"{name} has not been renewed {lease.lapse}", effect, fix)
     return Check("lease", "ok", f"{name} is held by {lease.holder}")
 
 

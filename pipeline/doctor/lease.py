@@ -16,6 +16,7 @@ _RENEWAL_SECONDS = 3.0  # a leader renews every 2
 
 
 class LeaseHealth(NamedTuple):
+    namespace: str
     holder: str
     lapse: str  # such as "for 5 min"; empty while it is renewed
 
@@ -26,19 +27,32 @@ class _LeaseSpec(msgspec.Struct, rename="camel"):
     renew_time: datetime | None = None
 
 
+class _Metadata(msgspec.Struct):
+    namespace: str = ""
+
+
 class _Lease(msgspec.Struct):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
 async def read_lease(api: Api, resource: Resource) -> LeaseHealth | None:
     """None if there is none. Raises ApiFailure."""
-    lease = await probe.read_one(api, resource, _Lease)
+    lease = await _read_latest(api, resource)
     if lease is None:
         return None
     spec, lapse = lease.spec, ""
     age = time.time_ns() // 1000 - (from_datetime(spec.renew_time) if spec.renew_time else 0)
     if age > spec.lease_duration_seconds * SECOND:
         await asyncio.sleep(_RENEWAL_SECONDS)  # or our clock is ahead of the leader's
-        if await probe.read_one(api, resource, _Lease) in (lease, None):
+        if await _read_latest(api, resource) in (lease, None):
             lapse = f"for {format_duration(age)}" if spec.renew_time else "ever"
-    return LeaseHealth(spec.holder_identity or "no one, between leaders", lapse)
+    return LeaseHealth(lease.metadata.namespace, spec.holder_identity or "no one, between leaders", lapse)
+
+
+async def _read_latest(api: Api, resource: Resource) -> _Lease | None:
+    """Return the Lease of that name that was renewed last, in whichever namespace."""
+    leases = await probe.read_all(api, resource, _Lease)
+    return max(
+        leases, key=lambda lease: lease.spec.renew_time.timestamp() if lease.spec.renew_time else 0, default=None
+    )

@@ -74,7 +74,7 @@ class _TimelineBuilder:
         self._verdicts: VerdictRecorder = (PodVerdicts if scope.pod else QueueVerdicts)(scope, processor, self._log)
         self._pods = {scope.pod: scope.pod_uid} if scope.pod else {f.pod: f.pod_uid for f in scope.findings if f.pod}
         self._extras: set[str] = set()
-        self._scheduler = SchedulerActivity(self._log, self._pods)
+        self._scheduler = SchedulerActivity(self._log, self._pods, processor.state.pods)
         self._blindness = BlindSpans(self._log)
         policy = scope.policy or next(
             (each.policy for each in scope.findings if each.policy and each.reason != "admitted"), None
@@ -105,7 +105,8 @@ class _TimelineBuilder:
         for key in self._pods:
             if key in state.pods and self._scheduler.follows(key, state.pods[key].uid):
                 self._scheduler.note_earlier_rejection(scope.since, state.pods[key])
-        lease = state.leases.get(self._processor.context.setup.scheduler.lease)
+        leases = [lease for key, lease in state.leases.items() if self._processor.context.setup.may_be_lease(key)]
+        lease = max(leases, key=lambda lease: lease.renewed, default=None)
         self._scheduler.see_lease(scope.since, None, lease)
         self._see_policy()
         self._see_blindness()
@@ -212,7 +213,7 @@ class _TimelineBuilder:
         self._log.left_out[change.kind] += not is_shown and not change.listed
 
     def _take_lease(self, change: Change) -> bool:
-        if change.key != self._processor.context.setup.scheduler.lease:
+        if not self._processor.context.setup.may_be_lease(change.key):
             return False
         old, new = (each if isinstance(each, Lease) else None for each in (change.old, change.new))
         return self._scheduler.see_lease(change.time, old, new)

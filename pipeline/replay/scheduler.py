@@ -1,5 +1,7 @@
 """What the scheduler said and did, from the pod's status, its Events, its log and its Lease."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from pipeline.replay.entry_log import EntryLog
@@ -7,7 +9,7 @@ from pipeline.replay.omissions import DecisionTally
 from pipeline.replay.timeline import Entry, Topic
 from pipeline.replay.tracks import Track
 from streams.events import DELETED, LISTED, LOG, Event, LogNote, object_key
-from streams.kinds.event import read_failed_attempt
+from streams.kinds.event import read_attempt
 from streams.kinds.lease import Lease
 from streams.kinds.pod import Pod
 from streams.kinds.record import UNREADABLE
@@ -20,10 +22,11 @@ _LATE_REPORT = 5 * SECOND
 
 
 class SchedulerActivity:
-    def __init__(self, log: EntryLog, pods: dict[str, str | None]) -> None:
+    def __init__(self, log: EntryLog, pods: dict[str, str | None], live_pods: Mapping[str, Pod]) -> None:
         """`pods` gives the uid, if it is known, of each pod to follow."""
         self._log = log
         self._pods = pods
+        self._live_pods = live_pods
         self._last_rejection: dict[str, int] = {}
         self._attempts: list[int] = []
         self._unnamed_skips: list[tuple[int, str]] = []
@@ -86,19 +89,22 @@ class SchedulerActivity:
                 self._log.left_out["log line"] += 1
 
     def _see_event(self, event: Event) -> bool:
-        attempt = read_failed_attempt(event.object) if event.type != DELETED else None
-        if attempt is None:
+        attempt = read_attempt(event.object) if event.type != DELETED else None
+        if attempt is None or attempt.is_bound or attempt.time is None:
+            return False
+        pod = self._live_pods.get(attempt.pod.key)
+        if not attempt.is_from(pod.rules.scheduler if pod else "default-scheduler"):
             return False
         is_fresh = event.type != LISTED and event.time - attempt.time <= _LATE_REPORT
         if is_fresh:
-            self.decisions.add_attempt(event.time, attempt.pod, attempt.message, "event")
-        if not self.follows(attempt.pod, attempt.pod_uid):
+            self.decisions.add_attempt(event.time, attempt.pod.key, attempt.message, "event")
+        if not self.follows(attempt.pod.key, attempt.pod.uid):
             return False
         if is_fresh:
-            self._rejected(event.time, attempt.pod, attempt.message)
+            self._rejected(event.time, attempt.pod.key, attempt.message)
         else:
-            text = f"Reported that it had rejected {attempt.pod} at {format_clock(attempt.time)}"
-            self._write(event.time, "scheduler", attempt.pod, text)
+            text = f"Reported that it had rejected {attempt.pod.key} at {format_clock(attempt.time)}"
+            self._write(event.time, "scheduler", attempt.pod.key, text)
         return True
 
     def _see_log(self, event: Event) -> bool:

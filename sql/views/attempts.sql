@@ -22,6 +22,7 @@ WITH notes AS (
 reports AS (
     SELECT cluster, position, time, type, uid, from_json(try_cast(object AS JSON), '{
         "reason": "VARCHAR", "message": "VARCHAR", "note": "VARCHAR", "count": "BIGINT", "eventTime": "VARCHAR",
+        "reportingComponent": "VARCHAR", "reportingController": "VARCHAR", "source": {"component": "VARCHAR"},
         "lastTimestamp": "VARCHAR", "series": {"count": "BIGINT", "lastObservedTime": "VARCHAR"},
         "involvedObject": {"namespace": "VARCHAR", "name": "VARCHAR", "uid": "VARCHAR"},
         "regarding": {"namespace": "VARCHAR", "name": "VARCHAR", "uid": "VARCHAR"}
@@ -39,12 +40,18 @@ traces AS (
         SELECT
             cluster, coalesce(report.involvedObject, report.regarding) AS about,
             coalesce(report.message, report.note) AS message,
+            coalesce(nullif(report.reportingComponent, ''), report.reportingController, report.source.component) AS reporter,
             coalesce(CASE WHEN type = 'LISTED' THEN internal.utc(try_cast(
                 coalesce(report.series.lastObservedTime, report.lastTimestamp, report.eventTime) AS TIMESTAMP
             )) END, time) AS time
         FROM reports
         WHERE report.reason = 'FailedScheduling'
         QUALIFY position = min(position) OVER (PARTITION BY cluster, uid, report.count, report.series.count)
+    ) AS reported
+    -- Autoscalers use the same reason.
+    WHERE reporter IS NULL OR reporter = 'default-scheduler' OR EXISTS (
+        FROM internal.kept AS pod
+        WHERE pod.kind = 'Pod' AND pod.cluster = reported.cluster AND pod.uid = about.uid AND pod.pod_scheduler = reporter
     )
     UNION ALL
     SELECT

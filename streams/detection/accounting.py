@@ -1,6 +1,6 @@
 """Asks whether the model can account for a rejection. If not, the scheduler knows something that it does not."""
 
-from collections.abc import Collection
+import re
 from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from streams.detection.context import Context
 from streams.detection.past_states import changes_since
 from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
-from streams.fit import Filters, Subject, filters_for, first_objector
+from streams.fit import FILTERS, Filters, Subject, filters_for, first_objector
 from streams.fit.messages import Blame, blame
 from streams.fit.policy_extender import PolicyExtender
 from streams.fit.shape import Shape
@@ -28,6 +28,7 @@ REPORTING_DELAY = 2 * SECOND
 _BINDING_DELAY = 10 * SECOND
 # How a plugin's error begins. That is no verdict on the pod, which is tried again after its backoff.
 _ERROR = "running "
+_INSUFFICIENT = re.compile(r"Insufficient (\S*\w)")
 _OBJECTIONS_KEPT = 8
 
 # By filter, some nodes that it objected to lately. They are tried first, which saves searching and changes no answer.
@@ -62,7 +63,28 @@ def account_by_message(context: Context, pod: Pod) -> RejectionCheck:
         return RejectionCheck("some nodes were rejected with no reason given, as an extender may do")
     if PolicyExtender.name in blamed.filters and not enforced_policy(pod):
         return RejectionCheck("a policy engine rejected a pod that does not ask for it")
+    if clause := _impossible_clause(context, pod, blamed):
+        return RejectionCheck(clause)
     return RejectionCheck()
+
+
+def _impossible_clause(context: Context, pod: Pod, blamed: Blame) -> str | None:
+    """Return what the message says that the model could say of this pod in no cluster."""
+    subject = Subject(pod, context.state, context.setup)
+    for plugin in FILTERS:
+        if plugin.name in blamed.filters and not plugin.applies(subject):
+            return f"it blames {plugin.name}, and by the model the pod has nothing for that filter to check"
+    for resource in _INSUFFICIENT.findall(pod.rejection or ""):
+        if resource not in pod.footprint.requests and context.setup.behaviour.zero_requests_always_fit:
+            return f"it says that {resource} is short, and by the model the pod requests none"
+    return None
+
+
+def find_unconfirmed(context: Context, pod: Pod, shape: Shape, objections: Objections) -> dict[str, list[str]]:
+    """Return the blamed filters that reject no node in the model, each with the kinds that it reads."""
+    filters, blamed = shape.prepare(), set(blame_for(context, pod).filters)
+    blamed -= _objecting(filters, blamed, context, objections, None)
+    return {plugin.name: sorted(plugin.reads) for plugin in filters if plugin.name in blamed}
 
 
 def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *, is_repeat: bool) -> RejectionCheck:
@@ -77,7 +99,7 @@ def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *,
     fits = shape.first_fitting("") if shape.witness is not None else None
     unexplained, cause = set(blamed.filters), None
     if not visibility.partial.isdisjoint(shape.reads):  # an unseen object may be what a filter objected to
-        if not fits or unseen_obstacle(context, pod, shape, fits):
+        if not fits or unseen_obstacle(context, pod, shape, fits) or not visibility.lossy.isdisjoint(shape.reads):
             return by_message
         unexplained &= {PolicyExtender.name}
     if fits and PolicyExtender.name in unexplained and (cause := _policy_lag(context, pod, fits)):
@@ -106,16 +128,9 @@ def account(context: Context, pod: Pod, shape: Shape, objections: Objections, *,
     return RejectionCheck(f"the model finds no node that {min(unexplained)} objects to", patience=_BINDING_DELAY)
 
 
-def lost_events(context: Context, kinds: Collection[str]) -> str | None:
-    lossy = context.visibility.lossy.intersection(kinds)
-    return f"some {min(lossy)} events were lost" if lossy else None
-
-
 def unseen_obstacle(context: Context, pod: Pod, shape: Shape, node: str) -> str | None:
     """Why it is not certain that the pod fits the node, though by the model it does."""
     visibility, rules = context.visibility, pod.rules
-    if lost := lost_events(context, shape.reads):
-        return lost
     if visibility.may_hide_pods(node):
         return f"{node} may hold pods from before the log began"
     counts_pods = rules.affinity or rules.anti_affinity or rules.spread

@@ -20,7 +20,7 @@ def note_long_wait(context: Context, pod: Pod, since: int) -> None:
     if context.now - since < context.setup.grace or position.answered_promptly(since):
         return
     if not context.is_open(BACKLOG, ""):
-        context.report(_draft(context, pod, since), None)
+        context.inform(_draft(context, pod, since), None)
     context.clear_after(BACKLOG, "", _CLEARS_AFTER)
 
 

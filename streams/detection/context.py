@@ -6,8 +6,9 @@ from msgspec import Struct, field
 
 from streams.detection.change_log import ChangeLog
 from streams.detection.deadlines import Deadlines
+from streams.detection.evidence import Grounds, find_doubts
 from streams.detection.journal import Entry, Journal
-from streams.detection.open_findings import Draft, OpenFindings, slot_of
+from streams.detection.open_findings import Draft, HeldFinding, OpenFindings, slot_of
 from streams.detection.refusals import Refusals
 from streams.detection.scheduler_queues import SchedulerQueues
 from streams.findings import Finding
@@ -33,6 +34,7 @@ class Leadership(Struct):
     renewed: int | None = None
     elected: int = 0
     disregarded: bool = False  # a Lease that nobody renews while the scheduler works is a leftover
+    lease: str = ""  # the key of the one that is followed
 
 
 class Context(Struct):
@@ -73,13 +75,54 @@ class Context(Struct):
     def is_open(self, kind: str, subject: str) -> bool:
         return slot_of(kind, subject) in self.findings.open
 
-    def report(self, draft: Draft, pod: Pod | str | None, *, subject: str = "", lingers: bool = False) -> None:
-        """Opens a finding, unless the subject has one of that kind already. A warning replaces an `info`."""
+    def is_reported(self, kind: str, subject: str) -> bool:
+        """Return whether the subject has a warning of that kind, which is open or waits for the watches."""
+        finding = self.finding(kind, subject)
+        return (finding is not None and finding.severity != "info") or slot_of(kind, subject) in self.findings.held
+
+    def held_draft(self, kind: str, subject: str) -> Draft | None:
+        held = self.findings.held.get(slot_of(kind, subject))
+        return held.draft if held else None
+
+    def inform(self, draft: Draft, pod: Pod | str | None, *, subject: str = "", lingers: bool = False) -> None:
+        """Open a finding of severity `info`, which needs no grounds."""
+        self._open(draft._replace(severity="info"), pod, subject, lingers)
+
+    def report(
+        self, draft: Draft, pod: Pod | None, grounds: Grounds, *, subject: str = "", lingers: bool = False
+    ) -> bool:
+        """Open a warning if its grounds have been seen to hold, and else an `info` finding. Return whether it is new.
+
+        On a live cluster a warning is held until the watches are proved current. If it resolves first, nobody hears.
+        """
+        draft = draft.doubted(self.now, "; ".join(find_doubts(self, grounds, pod)) or None)
+        as_of = self.now - self.setup.proof_time if grounds.as_of is None else grounds.as_of
+        subject = subject or (pod.uid if pod else "")
+        if draft.severity == "info" or self.visibility.is_current(grounds.kinds, as_of):
+            return self._open(draft, pod, subject, lingers)
+        held = HeldFinding(draft, pod, subject, lingers, tuple(sorted(grounds.kinds)), as_of)
+        return self.findings.held.setdefault(slot_of(draft.kind, subject), held) is held
+
+    def withdraw_held(self, kind: str, reason: str) -> None:
+        held = self.findings.held.items()
+        self.findings.held = {slot: it for slot, it in held if (it.draft.kind, it.draft.reason) != (kind, reason)}
+
+    def release_held(self) -> None:
+        """Open the held findings whose watches have been proved current, and as `info` those whose watches failed."""
+        for slot, held in list(self.findings.held.items()):
+            late = next((kind for kind in held.kinds if self.visibility.why_blind(kind)), None)
+            if late or self.visibility.is_current(held.kinds, held.as_of):
+                self.findings.held.pop(slot, None)
+                draft = held.draft.doubted(self.now, late and f"{late} objects could not be seen in time")
+                self._open(draft, held.pod, held.subject, held.lingers)
+
+    def _open(self, draft: Draft, pod: Pod | str | None, subject: str, lingers: bool) -> bool:
+        """Open a finding, unless the subject has one of that kind already. A warning replaces an `info`."""
         subject = subject or (pod.uid if isinstance(pod, Pod) else pod or "")
         slot = slot_of(draft.kind, subject)
         if current := self.findings.get(slot):
             if current.severity != "info" or draft.severity == "info":
-                return
+                return False
             self.supersede(draft.kind, subject, draft.kind)
         if isinstance(pod, Pod) and draft.workload is None:
             draft = draft._replace(workload=workload_of(self.state, pod))
@@ -89,6 +132,7 @@ class Context(Struct):
         self._announce()
         if lingers:
             self.clear_after(draft.kind, subject, LINGER)
+        return True
 
     def clear_after(self, kind: str, subject: str, duration: int) -> None:
         self.deadlines.set(EXPIRY, slot_of(kind, subject), self.now + duration)
@@ -102,6 +146,7 @@ class Context(Struct):
 
     def resolve(self, kind: str, subject: str, ending: str, more: Iterable[Entry] = ()) -> None:
         slot = slot_of(kind, subject)
+        self.findings.held.pop(slot, None)
         if slot in self.findings.open:
             self.deadlines.cancel(EXPIRY, slot)
             self.findings.resolve(self.now, slot, ending, more)
@@ -116,6 +161,12 @@ class Context(Struct):
 
     def version_of(self, pod: Pod) -> str:
         return self.repeats.version_of("Pod", pod.key)
+
+    @property
+    def lease_key(self) -> str:
+        """The key of the Lease that is taken for the scheduler's."""
+        followed = self.leadership.lease
+        return followed if self.setup.may_be_lease(followed) else self.setup.scheduler.lease
 
     def sees_lease(self) -> bool:
         known = self.leadership.renewed is not None and not self.leadership.disregarded

@@ -34,6 +34,8 @@ class RejectedPod(Struct, rename={"time": "rejected"}):
     episodes: int = 0
     fitted_throughout: bool = False  # the problem is that it fitted whenever the attempt was made
     may_be_retried: bool = False  # the last rejection repeats the one before, and came as the pod began to fit
+    # For a listed rejection, once it is checked: the blamed filters that reject no node, with the kinds that they read.
+    unconfirmed: dict[str, list[str]] | None = None
 
 
 class FitFollower:

@@ -6,8 +6,8 @@ from typing import ClassVar, TypeVar
 
 from msgspec import Struct
 
-from streams.detection.accounting import lost_events
 from streams.detection.detector import Detector
+from streams.detection.evidence import Grounds
 from streams.detection.open_findings import Draft
 from streams.kinds.pod import Pod
 
@@ -55,10 +55,9 @@ class LastingFault(Detector[Memory], ABC):
         if episode and episode.subject:
             self.context.resolve(self.finding_kind, episode.subject, ending)
 
-    def report(self, key: str, draft: Draft, pod: Pod | None, subject: str) -> None:
-        context = self.context
+    def report(self, key: str, draft: Draft, pod: Pod | None, subject: str, grounds: Grounds | None = None) -> None:
         self.memory.episodes[key].subject = subject
-        context.report(draft.doubted(context.now, lost_events(context, self.reads)), pod, subject=subject)
+        self.context.report(draft, pod, (grounds or Grounds())._replace(kinds=self.reads), subject=subject)
 
     def on_visible(self, kinds: Collection[str]) -> None:
         for key in self.memory.episodes:
@@ -67,7 +66,7 @@ class LastingFault(Detector[Memory], ABC):
     def on_deadline(self, key: str) -> None:
         self.review(key)
         episode, watched = self.memory.episodes.get(key), self.context.visibility.clear_since(self.reads)
-        if episode is None or episode.subject or watched is None:
+        if episode is None or watched is None or self.context.is_reported(self.finding_kind, episode.subject):
             return
         due = max(episode.since, watched) + self.patience
         if due > self.context.now:

@@ -57,8 +57,8 @@ def _upstream(context: Context, pod: Pod, rejected: RejectedPod) -> str:
     return "To report it upstream, `schedaudit export` writes a reproducer."
 
 
-def draft_miss(context: Context, pod: Pod, rejected: RejectedPod, node: str, start: int, doubt: str | None) -> Draft:
-    """`start` is when the grace period began, and `doubt` what keeps this from being a warning."""
+def draft_miss(context: Context, pod: Pod, rejected: RejectedPod, node: str, start: int) -> Draft:
+    """Return the finding for a pod that fits the node. `start` is when its grace period began."""
     assert rejected.fits_since is not None
     now, cause, since = context.now, rejected.cause, rejected.fits_since
     evidence = [_rejection_entry(pod, rejected), *context.journal.entries(pod.key, _waiting_since(pod, rejected))]
@@ -76,25 +76,22 @@ def draft_miss(context: Context, pod: Pod, rejected: RejectedPod, node: str, sta
         evidence.append((now, f"The policy {policy.key} forbids {policy.forbids}, and on {node} {values}."))
     waited = format_duration(now - _waiting_since(pod, rejected))
     evidence.append((now, f"The pod passes every filter on {node} and is still unbound, after waiting {waited}."))
-    if not (context.sees_lease() and context.setup.holds_lease(pod.rules.scheduler)):
-        evidence.append((now, "The scheduler's Lease cannot be seen, so an outage was not ruled out."))
     # The summary is read at any time while the finding is open, so it gives a time and no duration.
     start_of_fit = f"{format_clock(since)}, when {cause.clause}" if cause else format_clock(since)
-    has_fitted, fitted = ("seems to have fitted",) * 2 if doubt else ("has fitted", "fitted")
     trigger, upstream = cause.trigger if cause else "", _upstream(context, pod, rejected)
     return Draft(
         "requeue-miss",
         "warning",
         f"{trigger} again {rejected.episodes}" if rejected.episodes else trigger,
         since,
-        f"Pod {pod.key} {has_fitted} {node} since {start_of_fit}, but the scheduler has left it pending.",
+        f"Pod {pod.key} has fitted {node} since {start_of_fit}, but the scheduler has left it pending.",
         f"{_advice(context, pod, rejected)} {upstream}",
         evidence,
         node=node,
         cause=cause.name if cause else None,
-        recap=f"Pod {pod.key} {fitted} {node} from {start_of_fit}, but the scheduler left it pending.",
+        recap=f"Pod {pod.key} fitted {node} from {start_of_fit}, but the scheduler left it pending.",
         follow_up=f"The wait is over, and nothing needs doing for this pod. {upstream}",
-    ).doubted(now, doubt)
+    )
 
 
 def draft_unexplained(context: Context, pod: Pod, rejected: RejectedPod) -> Draft:

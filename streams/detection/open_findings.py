@@ -1,6 +1,6 @@
 """The open findings, and the changes to them that have not been collected yet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,7 +23,7 @@ class Draft(NamedTuple):
     since: int
     summary: str
     advice: str
-    evidence: Iterable[Entry]
+    evidence: Sequence[Entry]
     node: str | None = None
     policy: str | None = None
     reason: str | None = None
@@ -34,10 +34,16 @@ class Draft(NamedTuple):
     muted: bool = False  # for a finding that has no pod to say so
 
     def doubted(self, now: int, doubt: str | None) -> "Draft":
-        """Only `info`, with the doubt in its evidence, if there is one."""
+        """Return the draft as `info` with the doubt in its evidence, or as it is if there is no doubt."""
         if doubt is None:
             return self
-        return self._replace(severity="info", evidence=[*self.evidence, (now, f"This is not certain: {doubt}.")])
+        return self._replace(
+            severity="info",
+            summary=f"Not certain: {self.summary}",
+            advice=f"Confirm it before you act, since {doubt}. {self.advice}",
+            recap=self.recap and f"Not certain: {self.recap}",
+            evidence=[*self.evidence, (now, f"This is not certain: {doubt}.")],
+        )
 
 
 class Closing(Struct, array_like=True):
@@ -47,11 +53,23 @@ class Closing(Struct, array_like=True):
     follow_up: str = ""
 
 
+class HeldFinding(Struct):
+    """A warning that waits until a live source has proved its watches current up to `as_of`."""
+
+    draft: Draft
+    pod: Pod | None
+    subject: str
+    lingers: bool
+    kinds: tuple[str, ...]
+    as_of: int
+
+
 class OpenFindings(Struct):
     cluster: str
     open: dict[str, Finding] = {}  # by slot: there is at most one per kind and subject
     changes: list[Finding] = []
     closings: dict[str, Closing] = {}  # by slot
+    held: dict[str, HeldFinding] = {}  # by slot
 
     def get(self, slot: str) -> Finding | None:
         return self.open.get(slot)

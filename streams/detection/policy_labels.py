@@ -10,8 +10,9 @@ from streams.fit import Filters, Subject, filters_for
 from streams.fit.policy_extender import readings
 from streams.fit.unmodelled import Unmodelled
 from streams.kinds.node import Node
+from streams.kinds.pod import Pod
 from streams.kinds.policy import Condition, Policy
-from streams.policy import ENGINES
+from streams.policy import ENGINE_BY_KIND, ENGINES, named_policy
 from streams.state.indexes import MultiMap
 
 
@@ -35,7 +36,7 @@ class LeftoverLabel(NamedTuple):
     what: str  # what became of the policy, such as "was deleted"
     evidence: Entry
     trigger: str
-    is_certain: bool
+    doubt: str | None = None
 
     @property
     def label(self) -> str:
@@ -93,7 +94,6 @@ class LabelAudit:
             return None  # the usual case, and much quicker than going through the samples
         if any(history.outcomes(condition, node, since, context.now) != {False} for condition in live):
             return None
-        certain = mark.kind not in context.visibility.lossy
         for policy, revision in sorted(latest.items(), key=lambda each: -each[1].since):
             earlier = [c for each in revisions.earlier(policy) for c in _conditions(each, key, mark.value)]
             holding = next((c for c in earlier if c.holds(node, context.state.metrics)), None)
@@ -110,7 +110,7 @@ class LabelAudit:
             else:
                 continue
             evidence = (revision.since, f"The policy {policy} {what}{made_by(revision.actor)}.{detail}")
-            return LeftoverLabel(node, key, mark, policy, revision.since, what, evidence, revision.version, certain)
+            return LeftoverLabel(node, key, mark, policy, revision.since, what, evidence, revision.version)
         if mark.first_seen > since:
             return None
         if live:
@@ -118,13 +118,29 @@ class LabelAudit:
                 context.now,
                 f"No rule of the policy {mark.policy_name} has held for {node} during the grace period.",
             )
-            return LeftoverLabel(
-                node, key, mark, next(iter(latest)), mark.first_seen, "no longer calls for it", evidence, key, False
-            )
+            what, doubt = "no longer calls for it", "the engine may hold older values of its metrics"
+            return LeftoverLabel(node, key, mark, next(iter(latest)), mark.first_seen, what, evidence, key, doubt)
         what = "does not set it" if latest else "does not exist"
         evidence = (
             mark.first_seen,
             f"The label {key}={mark.value} was first seen on {node}, with no policy that sets it.",
         )
-        certain = certain and mark.kind not in context.visibility.partial
-        return LeftoverLabel(node, key, mark, next(iter(latest), None), mark.first_seen, what, evidence, key, certain)
+        doubt = f"there may be {mark.kind} objects from before the log began"
+        return LeftoverLabel(
+            node,
+            key,
+            mark,
+            next(iter(latest), None),
+            mark.first_seen,
+            what,
+            evidence,
+            key,
+            doubt if mark.kind in context.visibility.partial else None,
+        )
+
+
+def is_engines_label(label: LeftoverLabel, pod: Pod | None) -> bool:
+    """Return whether anything ties the label to the engine. A team may have a label of its own that looks the same."""
+    engine, named = ENGINE_BY_KIND[label.mark.kind], named_policy(pod) if pod else None
+    is_named_by_pod = named is not None and named[1].rpartition("/")[2] == label.mark.policy_name
+    return label.policy is not None or label.key.startswith(engine.label_prefix) or is_named_by_pod

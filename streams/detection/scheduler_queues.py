@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # A scheduler that has shown no work for this long has none. A failing extender takes 5 s over each pod.
 _SILENCE = 7 * SECOND
+# After an attempt that took longer than that, one may take this many times as long. That is remembered for a while.
+_SLOWER_STILL, _SLOWNESS_LASTS = 3, 60 * SECOND
 # Writes that left the rate limiter together can be this far out of order.
 _REORDERING = 2 * SECOND
 # A new pod that is decided this soon, with no other decision just before it, seems to have found the scheduler idle.
@@ -62,6 +64,7 @@ class SchedulerQueue(Struct):
     writes: list[_Write] = []  # too recent to count, since an earlier decision's write may still follow
     untried: dict[str, tuple[int, int]] = {}  # by pod: since when, and its priority; oldest first
     passed_new: dict[int, int] = {}  # as `passed`, for first attempts alone
+    slow_attempt: tuple[int, int] = (0, 0)  # the last that outlasted a silence: when it ended, and how long it took
 
     def count_writes(self, until: int) -> None:
         while self.writes and self.writes[0].time <= until:
@@ -101,6 +104,14 @@ class SchedulerQueues(Struct):
             queue.writes.append(_Write(now, pod.rules.priority, queued.joined, queued.ready, latency, came_alone))
         queue.decided = now
         self.note_work(context, pod)
+
+    def note_attempt_time(self, context: "Context", pod: Pod, due: int) -> None:
+        """Remember a slow attempt at a pod that was due from then on. Call it before its outcome is noted."""
+        queue, watched = self.queue_of(context.setup, pod), context.visibility.clear_since(("Pod",))
+        elected = context.leadership.elected if context.setup.holds_lease(pod.rules.scheduler) else 0
+        took = context.now - max(due, queue.decided, elected, context.now if watched is None else watched)
+        if _SILENCE <= took < _SLOWNESS_LASTS:
+            queue.slow_attempt = context.now, took
 
     def note_tried(self, setup: Setup, pod: Pod) -> None:
         if queued := self.pods.get(pod.key):
@@ -155,7 +166,13 @@ class QueuePosition:
     def was_idle(self, due: int) -> bool:
         """Whether the scheduler has had nothing to do at some time from `due` on. One that is down looks the same."""
         cost = _RETRY_COST + _RETRY_COST_PER_NODE * len(self._context.state.nodes)
-        return self.last_silence() >= due + self._other_rejected() * cost or self.answered_promptly(due)
+        was_silent = self.last_silence() >= due + self._other_rejected() * cost
+        return (was_silent and not self.may_be_in_slow_attempt(due)) or self.answered_promptly(due)
+
+    def may_be_in_slow_attempt(self, due: int) -> bool:
+        """Return whether its silence may be one long attempt, as it has lately been slow over another pod."""
+        ended, took = self.queue.slow_attempt
+        return ended > due - _SLOWNESS_LASTS and self._context.now < max(ended, due) + _SLOWER_STILL * took
 
     def answered_promptly(self, due: int) -> bool:
         """Whether new pods found it idle between them, which shows even where they leave no long silence."""

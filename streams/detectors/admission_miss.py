@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from streams.admission.last_refusal import LastRefusal
 from streams.admission.model import KINDS_READ, AdmissionModel
-from streams.detection.accounting import lost_events
 from streams.detection.admission_report import KIND, Opportunity, RefusalTime, draft_admission_miss
 from streams.detection.causes import Cause, cause_of
 from streams.detection.context import Context
 from streams.detection.detector import Detector
+from streams.detection.evidence import Grounds, Inaction
 from streams.detection.journal import Entry
 from streams.kinds.kueue.cluster_queue import ClusterQueue
 from streams.kinds.kueue.lease import KUEUE_LEASE
@@ -231,11 +231,10 @@ class AdmissionMiss(Detector[Memory]):
         activity = self._activity_since(opportunity.since + _IN_FLIGHT)
         opportunity.awaits_activity = activity is None
         draft = draft_admission_miss(workload, queue, memory.refusals[workload.key], opportunity, context.now, activity)
-        doubts = list(self._doubts(workload, queue))
-        if activity is None:
-            doubts.append("Kueue has no Lease in sight and has decided nothing since, so it may be down")
+        inaction = Inaction("Kueue", opportunity.since + _IN_FLIGHT + 1, max(memory.renewed, memory.decided))
+        reads, doubts = model.kinds_read(workload), list(self._doubts(workload, queue))
         memory.reported[workload.key] = workload.uid
-        context.report(draft.doubted(context.now, "; ".join(doubts) or None), None, subject=workload.uid)
+        context.report(draft, None, Grounds(reads, None, reads, inaction, doubts=doubts), subject=workload.uid)
 
     def _activity_since(self, since: int) -> Entry | None:
         """Return the last sign after that time that Kueue is running."""
@@ -246,12 +245,10 @@ class AdmissionMiss(Detector[Memory]):
 
     def _doubts(self, workload: KueueWorkload, queue: ClusterQueue) -> Iterator[str]:
         """Yield each reason, other than an outage, why Kueue might not admit the Workload if it tried."""
-        context, memory, model = self.context, self.memory, self._current_model()
-        reads, last = model.kinds_read(workload), LastRefusal(model, workload, queue)
+        memory, model = self.memory, self._current_model()
+        last = LastRefusal(model, workload, queue)
         if memory.opportunities[workload.key].cause is None:
             yield "no change that made it admissible was seen"
-        if unseen := context.visibility.first_unseen(reads):
-            yield f"there may be {unseen} objects from before the log began"
         standing = [then.clause for then in memory.refusals[workload.key].unexplained or () if last.still_stands(then)]
         if not model.fits_despite(workload, queue, [*standing, *workload.unknown_clauses]):
             yield "the model cannot explain Kueue's refusal, and what that is about has not changed"
@@ -263,8 +260,6 @@ class AdmissionMiss(Detector[Memory]):
             yield "Kueue has not acknowledged the last edit of its queue"
         if AdmissionModel(self.state, as_reported=True).verdict(workload).verdict != FITS:
             yield "the queues report more quota in use than the Workloads that can be seen hold"
-        if lost := lost_events(context, reads):
-            yield lost
 
 
 def _is_decision(old: KueueWorkload | None, new: KueueWorkload | None) -> bool:

@@ -1,16 +1,17 @@
 """A pod was given a node that one filter refused at every moment at which the decision could have been made."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from streams.detection.accounting import REPORTING_DELAY, lost_events
+from streams.detection.accounting import REPORTING_DELAY
 from streams.detection.causes import Cause, cause_of
 from streams.detection.change_log import edits_pod
 from streams.detection.context import Context
 from streams.detection.detector import Decision, Detector
+from streams.detection.evidence import Grounds, may_be_held_by_plugin, must_obey
 from streams.detection.journal import Entry, made_by
 from streams.detection.open_findings import Draft
 from streams.detection.past_states import bearing_on, changes_since, is_binding, known_since, looks_afar, unseen
@@ -47,6 +48,8 @@ class Suspect(Struct):
     cause: Cause | None = None
     is_liftable: bool = False  # more objects could lift every one of the reasons
     looks_afar: bool = True  # pods and nodes elsewhere bear on one of them
+    lacks_only_extended: bool = False  # every reason is an extended resource, which a profile may ignore
+    is_earliest_assumed: bool = False  # `earliest` is only when the scheduler last caught up with its queue
 
 
 class _PastRoom(NamedTuple):
@@ -97,6 +100,13 @@ class BadPlacement(Detector[Memory]):
             for obstacle in each.obstacles(self.state.nodes[node])
         )
         suspect.looks_afar = looks_afar(each for each in objectors if each.name in lasting)
+        suspect.lacks_only_extended = all(
+            isinstance(plugin, NodeResourcesFit) and is_extended(obstacle)
+            for plugin in self._filters(pod)
+            if plugin.name in lasting
+            for obstacle in plugin.obstacles(self.state.nodes[node])
+        )
+        suspect.is_earliest_assumed = earliest > QueuePosition(context, pod).ready
         suspect.cause = self._unseen_change(pod, node, objectors)
         self.memory.suspects[pod.key] = suspect
         self.wake_at(context.now + _HOLD, pod.key)
@@ -118,13 +128,28 @@ class BadPlacement(Detector[Memory]):
                 suspect.reasons = [reason for reason in suspect.reasons if reason.plugin in objectors]
                 if not suspect.reasons:
                     del self.memory.suspects[key]
+                    if self.context.held_draft(self.name, suspect.pod.uid):
+                        self.context.resolve(self.name, suspect.pod.uid, "A late change excuses it.")
 
     def on_deadline(self, key: str) -> None:
-        suspect, context = self.memory.suspects.pop(key, None), self.context
-        if suspect is None or key in context.failed:
+        suspect, context = self.memory.suspects.get(key), self.context
+        if suspect is None:
             return
-        if context.visibility.clear_throughout(suspect.reads, suspect.earliest or suspect.time - LOOK_BACK):
-            context.report(self._draft(suspect).doubted(context.now, self._doubt(suspect)), suspect.pod, lingers=True)
+        was_in_view = context.visibility.clear_throughout(suspect.reads, suspect.earliest or suspect.time - LOOK_BACK)
+        if was_in_view and key not in context.failed and context.now <= suspect.time + _HOLD:
+            self._report(suspect)
+        if context.held_draft(self.name, suspect.pod.uid):  # its excuse may be in the watch that is behind
+            self.wake_at(context.now + SECOND, key)
+        else:
+            del self.memory.suspects[key]
+
+    def _report(self, suspect: Suspect) -> None:
+        context, pod = self.context, suspect.pod
+        plugins, scheduler = sorted({reason.plugin for reason in suspect.reasons}), pod.rules.scheduler
+        grounds = Grounds(suspect.reads, suspect.time, broken_plugins=plugins, doubts=list(self._doubts(suspect)))
+        # A scheduler that has rules of its own applies them to every pod, so one finding stands for all.
+        subject = "" if must_obey(context, pod, plugins) else f"{scheduler} {plugins[0]}"
+        context.report(self._draft(suspect, is_fault=not subject), pod, grounds, subject=subject, lingers=True)
 
     def _earliest(self, pod: Pod, reads: Collection[str]) -> int | None:
         """From when on the decision could have been made. None if the states since then are not all known."""
@@ -240,12 +265,17 @@ class BadPlacement(Detector[Memory]):
         """The scheduler may have been told to ignore a resource that no node has."""
         return is_extended(resource) and not any(resource in node.allocatable for node in self.state.nodes.values())
 
-    def _doubt(self, suspect: Suspect) -> str | None:
-        if suspect.is_liftable and self.context.visibility.partial.intersection(suspect.reads):
-            return "objects from before the log began may excuse it"
-        return lost_events(self.context, suspect.reads)
+    def _doubts(self, suspect: Suspect) -> Iterator[str]:
+        context, pod, scheduler = self.context, suspect.pod, suspect.pod.rules.scheduler
+        if suspect.is_liftable and context.visibility.partial.intersection(suspect.reads):
+            yield "objects from before the log began may excuse it"
+        is_refused = pod.key in self.state.pods and self.state.pods[pod.key].refused
+        if suspect.lacks_only_extended and not (is_refused or context.setup.knows_profile(scheduler)):
+            yield "the scheduler's profile may ignore that resource, and the kubelet has not refused the pod"
+        if suspect.is_earliest_assumed and (may_be_held_by_plugin(context, pod) or not context.setup.judges(scheduler)):
+            yield "the node may have been chosen before the changes that are remembered"
 
-    def _draft(self, suspect: Suspect) -> Draft:
+    def _draft(self, suspect: Suspect, *, is_fault: bool) -> Draft:
         pod, node, time, cause, first = suspect.pod, suspect.node, suspect.time, suspect.cause, suspect.reasons[0]
         how = "chosen for the pod, as its claim's selected node" if suspect.is_assumed else "given the pod"
         by = made_by(suspect.actor)
@@ -258,17 +288,20 @@ class BadPlacement(Detector[Memory]):
             "Find out what placed it: a second scheduler, a controller that binds pods, or a profile with "
             f"{first.plugin} disabled, which --scheduler-config makes known."
         )
-        if cause:
+        advice = "Delete the pod to have it placed again."
+        if not is_fault:
+            advice, search = "Nothing needs doing if the pod runs.", f"{pod.rules.scheduler} may do this on purpose."
+        elif cause:
             evidence.append((cause.time, f"{cause.sentence} Without that change the pod would have fitted."))
             summary += f" Its scheduler seems not to have seen that {cause.clause}."
             search += " If it was the usual scheduler, its cache is out of date, which a restart mends."
         return Draft(
             self.name,
             "warning",
-            node,
+            node if is_fault else f"{node} {pod.uid}",
             time,
             summary,
-            f"Delete the pod to have it placed again. {search}",
+            f"{advice} {search}",
             evidence,
             node=node,
             cause=cause.name if cause else None,

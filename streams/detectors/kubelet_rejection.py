@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from streams.detection.causes import cause_of
 from streams.detection.detector import Detector
+from streams.detection.evidence import Grounds
 from streams.detection.open_findings import Draft
 from streams.detection.past_states import is_binding
 from streams.fit import Subject, filters_for
@@ -113,7 +114,7 @@ class KubeletRejection(Detector[Memory]):
             workload=refusal.workload,
             follow_up=f"The pod is gone, and needs nothing more. {'' if advice == _GENERAL_ADVICE else advice}".strip(),
         )
-        self.context.report(draft.doubted(self.context.now, refusal.doubt), pod, lingers=True)
+        self.context.report(draft, pod, Grounds(doubts=[refusal.doubt]), lingers=True)
 
     def _unseen_change(self, refusal: KubeletRefusal, bound: int) -> Change | None:
         """Goes back to the node as the scheduler knew it, and adds what it cannot have known until the pod fails."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from streams.detection.detector import Detector
+from streams.detection.evidence import Grounds
 from streams.detection.open_findings import Draft, slot_of
 from streams.findings import Severity
 from streams.kinds.pod import Pod
@@ -152,7 +153,9 @@ class LabelKeys(Detector[Memory]):
             )
             recap = f"The label keys of pod {pod.key} did not do what was meant ({fault.reason})."
             follow_up = "This pod needs nothing more. Pods from the same template may have the same fault."
-            context.report(draft._replace(reason=fault.reason, recap=recap, follow_up=follow_up), pod)
+            # The other faults are in the pod itself.
+            grounds = Grounds([pod.owner.partition("/")[0]], context.now) if fault is dropped else Grounds()
+            context.report(draft._replace(reason=fault.reason, recap=recap, follow_up=follow_up), pod, grounds)
 
     def _dropped_fault(self, pod: Pod) -> Fault | None:
         template = self._own_template(pod) if pod.owner else None

@@ -31,7 +31,7 @@ class LogNotes(Detector[NoMemory]):
             [(context.now, f"Scheduler log: it skipped the extender ({shorten(note.text)}).")],
             reason="extender-skipped",
         )
-        context.report(draft, pod or None, subject=f"log {pod}", lingers=True)
+        context.inform(draft, pod or None, subject=f"log {pod}", lingers=True)
 
     def _report_late_retry(self, pod: str) -> None:
         context = self.context
@@ -60,4 +60,4 @@ class LogNotes(Detector[NoMemory]):
             ],
             node=bound.node or None,
         )
-        context.report(draft, pod, lingers=True)
+        context.inform(draft, pod, lingers=True)

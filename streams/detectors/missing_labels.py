@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from streams.detection.detector import Decision, Detector, NoMemory
+from streams.detection.evidence import Grounds
 from streams.detection.journal import made_by
 from streams.detection.open_findings import Draft
 from streams.detection.policy_timing import outcomes, settled_since, was_in_view
@@ -28,7 +29,8 @@ class MissingLabels(Detector[NoMemory]):
             for policy in self._policies_of(pod, engine):
                 for rule in policy.labels:
                     if _would_keep_off(rule, policy, pod, node) and self._was_due(rule, policy, engine, pod, node.key):
-                        self.context.report(self._draft(decision, engine, policy, rule), pod, lingers=True)
+                        grounds = Grounds(("Pod", "Node", engine.kind), self.context.now)
+                        self.context.report(self._draft(decision, engine, policy, rule), pod, grounds, lingers=True)
                         return
 
     def _policies_of(self, pod: Pod, engine: PolicyEngine) -> list[Policy]:

@@ -39,7 +39,7 @@ class MissingPolicy(Detector[NoMemory]):
             [*evidence, (context.now, "The scheduler tried the pod, and the cluster had no such policy.")],
             policy=key,
         )
-        context.report(draft, pod, lingers=True)
+        context.inform(draft, pod, lingers=True)
 
     def _still_acts(self, pod: Pod, engine: PolicyEngine, key: str) -> bool:
         """Whether the policy has rejected the pod, or has left labels that the pod heeds. Other findings say so."""

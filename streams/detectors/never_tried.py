@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from streams.detection.accounting import lost_events
 from streams.detection.backlog_report import note_long_wait
 from streams.detection.detector import Detector, departure
+from streams.detection.evidence import Grounds, may_be_held_by_plugin, scheduler_inaction
 from streams.detection.miss_doubts import was_scheduler_up
 from streams.detection.open_findings import Draft
 from streams.detection.scheduler_queues import QueuePosition
@@ -21,8 +21,6 @@ _LIMIT = MINUTE
 _WATCH_DELAY = 10 * SECOND
 # One attempt can take as long as a webhook's or an extender's timeout, which is 30 s at most.
 _LONGEST_ATTEMPT = 35 * SECOND
-# Gang plugins hold such a pod, with no sign of it, until the rest of its group is there.
-_GANG_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 
 
 class Memory(Struct):
@@ -85,7 +83,7 @@ class NeverTried(Detector[Memory]):
 
     def _is_judged(self, pod: Pod) -> bool:
         setup, scheduler = self.context.setup, pod.rules.scheduler
-        may_be_held = setup.profile(scheduler).unknown_filters or any(label in pod.labels for label in _GANG_LABELS)
+        may_be_held = setup.profile(scheduler).unknown_filters or may_be_held_by_plugin(self.context, pod)
         is_done = pod.key in self.memory.reported or pod.key in self.context.failed
         return setup.holds_lease(scheduler) and not (may_be_held or is_done)
 
@@ -108,12 +106,13 @@ class NeverTried(Detector[Memory]):
         if position.is_overtaken_by_new(due) or position.answered_promptly(due):
             progress = "The scheduler has meanwhile decided newer pods, so this one is not waiting for its turn."
             context.queues.note_tried(context.setup, pod)  # it is in no queue, so it holds up no other pod
-        elif position.is_silent_for(_LONGEST_ATTEMPT):
+        elif position.is_silent_for(_LONGEST_ATTEMPT) and not position.may_be_in_slow_attempt(start):
             progress = "The scheduler has not been deciding other pods, so it is not backed up."
         else:
             note_long_wait(context, pod, start)
             return soon
-        context.report(self._draft(pod, since, progress).doubted(context.now, lost_events(context, kinds)), pod)
+        grounds = Grounds(kinds, inaction=scheduler_inaction(context, pod, due))
+        context.report(self._draft(pod, since, progress), pod, grounds)
         self.memory.reported[pod.key] = pod.uid
         return None
 

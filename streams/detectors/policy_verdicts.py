@@ -2,6 +2,7 @@
 
 from streams.detection.accounting import blame_for
 from streams.detection.detector import Decision, Detector, NoMemory
+from streams.detection.evidence import Grounds
 from streams.detection.journal import Entry, made_by, rejection_entry
 from streams.detection.open_findings import Draft
 from streams.detection.policy_labels import modelled_filters
@@ -69,7 +70,9 @@ class PolicyVerdicts(Detector[NoMemory]):
         is_recent = context.now - latest.since <= _RECENT_EDIT and not skip
         was_allowed = earlier and is_recent and outcomes(context, earlier[0].forbids, node, since) == {False}
         allowed_before = earlier[0] if was_allowed else None
-        context.report(self._draft_binding(decision, engine, latest, allowed_before, skip), decision.pod, lingers=True)
+        draft = self._draft_binding(decision, engine, latest, allowed_before, skip)
+        grounds = Grounds(("Pod", engine.kind), context.now, broken_plugins=[PolicyExtender.name])
+        context.report(draft, decision.pod, grounds, lingers=True)
 
     def _is_settled(self, engine: PolicyEngine, key: str, since: int) -> bool:
         """Whether the policy has been in view, and unchanged, since then."""
@@ -103,7 +106,7 @@ class PolicyVerdicts(Detector[NoMemory]):
         summary = f"{engine.plugin} rejected pod {pod.key} under the policy {key}, which {fate}."
         draft = Draft(
             _STALE,
-            "warning" if latest or engine.kind not in context.visibility.partial else "info",
+            "warning",
             f"{key} {latest.version if latest else ''} pending",
             since,
             summary,
@@ -115,7 +118,7 @@ class PolicyVerdicts(Detector[NoMemory]):
             recap=summary,
             follow_up=_follow_up(engine),
         )
-        context.report(draft, pod)
+        context.report(draft, pod, Grounds(("Pod", engine.kind), context.now, () if latest else (engine.kind,)))
 
     def _report_old_rejection(
         self, pod: Pod, engine: PolicyEngine, latest: Revision, earlier: Policy, nodes: list[str]
@@ -147,7 +150,7 @@ class PolicyVerdicts(Detector[NoMemory]):
             recap=summary,
             follow_up=_follow_up(engine),
         )
-        self.context.report(draft, pod)
+        self.context.report(draft, pod, Grounds(("Pod", "Node", engine.kind), now))
 
     def _draft_binding(
         self,

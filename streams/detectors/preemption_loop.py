@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from streams.detection.accounting import lost_events
 from streams.detection.causes import cause_of
 from streams.detection.detector import Detector, departure
+from streams.detection.evidence import Grounds
 from streams.detection.nominees import STUCK_PREEMPTION, verdict_without
 from streams.detection.open_findings import Draft
 from streams.detection.past_states import is_binding
@@ -95,8 +95,8 @@ class PreemptionLoop(Detector[Memory]):
             self.wake_at(context.now + _LOOK_AGAIN, key)
             return
         preemptor.is_reported = True
-        draft = self._draft(pod, preemptor.rounds).doubted(context.now, lost_events(context, ("Pod",)))
-        context.report(draft, pod, subject=f"{pod.uid} {_REASON}")
+        grounds = Grounds(("Pod",), assumes_stock_queue=True)
+        context.report(self._draft(pod, preemptor.rounds), pod, grounds, subject=f"{pod.uid} {_REASON}")
 
     def _arrivals(self, rounds: list[list[PreemptionRow]]) -> list[Change]:
         """Of other pods on the nodes where room was made, oldest first."""

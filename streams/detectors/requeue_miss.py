@@ -9,15 +9,17 @@ from streams.detection.accounting import (
     RejectionCheck,
     account,
     account_by_message,
+    find_unconfirmed,
     is_explained_now,
     unseen_obstacle,
 )
 from streams.detection.backlog_report import note_long_wait
 from streams.detection.causes import Cause
 from streams.detection.context import Context
-from streams.detection.detector import Detector, departure
+from streams.detection.detector import Decision, Detector, departure
+from streams.detection.evidence import Grounds, scheduler_inaction
 from streams.detection.fit_follower import FitFollower, RejectedPod
-from streams.detection.miss_doubts import may_hide_outage, passing_doubt, was_scheduler_up, watched_since
+from streams.detection.miss_doubts import gang_doubt, passing_doubt, standing_rejection, was_scheduler_up, watched_since
 from streams.detection.miss_report import UNEXPLAINED, draft_miss, draft_unexplained
 from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
@@ -26,11 +28,9 @@ from streams.kinds.pod import Pod
 from streams.kinds.registry import NO_BEARING_ON_FIT, WATCHED_KINDS
 from streams.state import Change
 from streams.state.cluster import ASSUMPTION
-from streams.timestamps import SECOND, parse_time
+from streams.timestamps import parse_time
 
 _SETTLE = "settle freed room"
-# The last part of the grace period is the scheduler's to show that it is past the pod. The first is for the backoff.
-_PROOF_TIME = 10 * SECOND
 # Findings that account for a rejection, or for the pod's waiting, better than this detector's would.
 _PREFERRED_KINDS = ("stale-policy", "stale-cache")
 
@@ -60,11 +60,15 @@ class RequeueMiss(Detector[Memory]):
             self.follower.follow(change)
             self._plan_settling()
 
+    def on_decision(self, decision: Decision) -> None:
+        self._note_retry(decision.pod)
+
     def on_rejection(self, pod: Pod) -> None:
         context, rejected, shape = self.context, self._rejected.get(pod.key), self.follower.settled_shape(pod.key)
         if rejected is None:
             return
         is_repeat, rejected.time, rejected.message = rejected.message == pod.rejection, context.now, pod.rejection
+        rejected.unconfirmed = None
         if shape is None:
             outcome = account_by_message(context, pod)
         else:
@@ -85,6 +89,7 @@ class RequeueMiss(Detector[Memory]):
         if "Pod" in kinds or "Node" in kinds:
             self.follower.start_afresh()
         self.follower.review_all()
+        self._check_listed_rejections()
         for key in self._rejected:
             self._arm(key)
 
@@ -112,8 +117,7 @@ class RequeueMiss(Detector[Memory]):
 
     def _judge(self, pod: Pod, rejected: RejectedPod) -> None:
         context, grace = self.context, self.context.setup.grace
-        finding = context.finding(self.name, pod.uid)
-        if rejected.fits_since is None or rejected.problem or (finding and finding.severity != "info"):
+        if rejected.fits_since is None or rejected.problem or context.is_reported(self.name, pod.uid):
             return
         if self._is_otherwise_reported(pod):
             return
@@ -137,8 +141,7 @@ class RequeueMiss(Detector[Memory]):
 
     def _due(self, start: int) -> int:
         """By when a requeued pod is back in the active queue."""
-        grace = self.context.setup.grace
-        return start + grace - min(_PROOF_TIME, grace // 2)
+        return start + self.context.setup.grace - self.context.setup.proof_time
 
     def _is_passed_over(self, pod: Pod, rejected: RejectedPod, start: int) -> bool:
         context, position, due = self.context, QueuePosition(self.context, pod), self._due(start)
@@ -151,23 +154,47 @@ class RequeueMiss(Detector[Memory]):
         return False
 
     def _report(self, pod: Pod, rejected: RejectedPod, shape: Shape, node: str, start: int) -> None:
-        context, due = self.context, self._due(start)
-        doubt = unseen_obstacle(context, pod, shape, node)
-        if not doubt and rejected.may_be_retried:
-            doubt = "the pod was rejected in the same words as it came to fit, which may have been its requeue"
-        if not doubt and pod.nominated and rejected.time is None and context.setup.behaviour.nominates_assumed_pods:
-            doubt = f"the pod was nominated unseen, so it may have been given {pod.nominated} and wait for a plugin"
-        if not doubt:
-            if may_hide_outage(context, pod) and QueuePosition(context, pod).queue.active < due:
-                doubt = "the scheduler has done nothing since, and may be down"
-            if doubt := doubt or passing_doubt(context, rejected):
-                self.wake_at(self.next_look(start), pod.key)
-        if not (doubt and context.is_open(self.name, pod.uid)):
-            context.report(draft_miss(context, pod, rejected, node, start, doubt), pod)
+        context = self.context
+        doubts = [unseen_obstacle(context, pod, shape, node), standing_rejection(rejected)]
+        if rejected.may_be_retried:
+            doubts.append("the pod was rejected in the same words as it came to fit, which may have been its requeue")
+        if pod.nominated and rejected.time is None and context.setup.behaviour.nominates_assumed_pods:
+            doubts.append(
+                f"the pod was nominated unseen, so it may have been given {pod.nominated} and wait for a plugin"
+            )
+        inaction = scheduler_inaction(context, pod, self._due(start))
+        passing = [passing_doubt(context, rejected), gang_doubt(context, pod, node)]
+        if not any(doubts) and (any(passing) or inaction.last_active < inaction.due):
+            self.wake_at(self.next_look(start), pod.key)
+        grounds = Grounds(shape.reads, inaction=inaction, assumes_stock_queue=True, doubts=doubts + passing)
+        if context.report(draft_miss(context, pod, rejected, node, start), pod, grounds):
             rejected.episodes += 1
 
     def _is_otherwise_reported(self, pod: Pod) -> bool:
-        return any(self.context.is_open(kind, pod.uid) for kind in _PREFERRED_KINDS)
+        context = self.context
+        return any(context.is_open(kind, pod.uid) or context.is_reported(kind, pod.uid) for kind in _PREFERRED_KINDS)
+
+    def _check_listed_rejections(self) -> None:
+        """Hold each rejection that was not watched against the model, once all that it depends on can be seen."""
+        context, checked = self.context, {}
+        for key, rejected in self._rejected.items():
+            shape = self.follower.shape_of(key) if rejected.time is None and rejected.unconfirmed is None else None
+            if shape and context.visibility.clear_since(shape.reads) is not None:
+                if (shape, rejected.message) not in checked:
+                    # A pod that fits already shows nothing of why it did not.
+                    checked[shape, rejected.message] = (
+                        {}
+                        if shape.witness
+                        else find_unconfirmed(context, self.state.pods[key], shape, self._objections)
+                    )
+                rejected.unconfirmed = checked[shape, rejected.message]
+
+    def _note_retry(self, pod: Pod) -> None:
+        """Note how long the scheduler took over a pod that had come to fit, as the others may take as long."""
+        context, rejected = self.context, self._rejected.get(pod.key)
+        if rejected and rejected.fits_since is not None and not (pod.claims or pod.device_claims or pod.is_gang_member):
+            due = max(rejected.fits_since, (rejected.time or 0) + context.setup.backoff)
+            context.queues.note_attempt_time(context, pod, due)
 
     def _note_pod(self, change: Change) -> None:
         key, context, old = change.key, self.context, change.old
@@ -178,7 +205,7 @@ class RequeueMiss(Detector[Memory]):
             is_news = not isinstance(old, Pod) or old.rejection != pod.rejection
             rejected = self._rejected.setdefault(key, RejectedPod(pod.uid, context.now))
             if is_news and (change.listed or old is None):
-                rejected.time, rejected.message = None, pod.rejection
+                rejected.time, rejected.message, rejected.unconfirmed = None, pod.rejection, None
                 self._note_account(pod, rejected, account_by_message(context, pod))
 
     def _forget(self, key: str, ending: str) -> None:
@@ -190,8 +217,9 @@ class RequeueMiss(Detector[Memory]):
             self.context.resolve(UNEXPLAINED, rejected.uid, ending)
 
     def _resolve(self, key: str, rejected: RejectedPod, ending: str) -> None:
-        if finding := rejected.episodes and self.context.finding(self.name, rejected.uid):
-            later = self.context.journal.entries(key, parse_time(finding.detected_at) + 1)
+        if rejected.episodes:
+            finding = self.context.finding(self.name, rejected.uid)
+            later = self.context.journal.entries(key, parse_time(finding.detected_at) + 1) if finding else []
             self.context.resolve(self.name, rejected.uid, ending, later)
 
     def _note_account(self, pod: Pod, rejected: RejectedPod, outcome: RejectionCheck) -> None:
@@ -205,7 +233,7 @@ class RequeueMiss(Detector[Memory]):
             if not was_open:
                 self.wake_at(context.now + outcome.patience, f"{UNEXPLAINED} {pod.key}")
         elif context.setup.judges(pod.rules.scheduler) and not self._is_otherwise_reported(pod):
-            context.report(draft_unexplained(context, pod, rejected), pod)
+            context.inform(draft_unexplained(context, pod, rejected), pod)
 
     def _account_again(self, key: str, *, last_time: bool) -> None:
         rejected = self._rejected.get(key)

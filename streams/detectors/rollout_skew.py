@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streams.detection.detector import Decision, Detector
+from streams.detection.evidence import Grounds
 from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
 from streams.detection.open_findings import Draft
 from streams.fit import Subject
@@ -182,7 +183,7 @@ class RolloutSkew(LastingFault[Memory]):
         return None
 
     def judge(self, key: str, episode: Episode) -> None:
-        context, rollout, skew = self.context, self.memory.rollouts[key], self._skew(key)
+        rollout, skew = self.memory.rollouts[key], self._skew(key)
         assert skew
         spread, counts = skew.balance.spread, skew.balance.counts
         topology, workload = spread.topology_key, workload_of(self.state, rollout.replica)
@@ -220,9 +221,7 @@ class RolloutSkew(LastingFault[Memory]):
             recap=summary,
             follow_up=f"Unless that has been done, add {cure}, or the next rollout can do the same.",
         )
-        is_partial = not context.visibility.partial.isdisjoint(("Pod", "Node"))
-        doubt = "the files may not show every replica and node" if is_partial else None
-        self.report(key, draft.doubted(context.now, doubt), None, self._replica_sets[key].uid)
+        self.report(key, draft, None, self._replica_sets[key].uid, Grounds(complete_kinds=("Pod", "Node")))
 
 
 def _replica_set_of(pod: Pod) -> str:

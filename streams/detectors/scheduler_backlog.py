@@ -94,8 +94,11 @@ class SchedulerBacklog(Detector[NoMemory]):
     def _note_outcome(self, pod: Pod) -> None:
         context = self.context
         queued = context.queues.pods.get(pod.key)
-        if queued and queued.untried_since and context.now - queued.untried_since > context.setup.grace:
-            note_long_wait(context, pod, queued.untried_since)
+        if queued and queued.untried_since:
+            if context.now - queued.untried_since > context.setup.grace:
+                note_long_wait(context, pod, queued.untried_since)
+            if not (pod.claims or pod.device_claims or pod.is_gang_member):  # those may wait after their attempt
+                context.queues.note_attempt_time(context, pod, queued.untried_since)
         context.queues.note_write(context, pod)
 
 

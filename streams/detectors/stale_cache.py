@@ -8,6 +8,7 @@ from msgspec import Struct
 from streams.detection.accounting import blame_for, unseen_obstacle
 from streams.detection.causes import cause_of
 from streams.detection.detector import Detector, departure
+from streams.detection.evidence import Grounds
 from streams.detection.journal import rejection_entry
 from streams.detection.miss_doubts import watched_since
 from streams.detection.miss_report import UNEXPLAINED
@@ -172,5 +173,6 @@ class StaleCache(Detector[Memory]):
             "out of date, and keep other pods out.",
         )
         context.supersede(UNEXPLAINED, pod.uid, self.name)
-        context.report(draft.doubted(now, unseen_obstacle(context, pod, shape, node)), pod)
+        doubts = [unseen_obstacle(context, pod, shape, node)]
+        context.report(draft, pod, Grounds(shape.reads, assumes_stock_queue=True, doubts=doubts))
         self.memory.reported[pod.key] = (pod.uid, pod.rejection or "")

@@ -8,9 +8,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streams.detection.detector import Decision, Detector, departure
+from streams.detection.evidence import Grounds
 from streams.detection.journal import Entry, shorten
 from streams.detection.open_findings import Draft
-from streams.detection.policy_labels import LabelAudit, LeftoverLabel, PolicyLabel, marks_on, modelled_filters
+from streams.detection.policy_labels import (
+    LabelAudit,
+    LeftoverLabel,
+    PolicyLabel,
+    is_engines_label,
+    marks_on,
+    modelled_filters,
+)
 from streams.detection.scheduler_queues import QueuePosition
 from streams.events import METRIC
 from streams.fit import Subject, first_objector
@@ -58,7 +66,7 @@ class StaleLabels(Detector[Memory]):
             old = change.old
             was_pending = isinstance(old, Pod) and old.rejection is not None
             if was_pending and isinstance(old, Pod) and (ending := departure(old, self.state.pods.get(change.key))):
-                finding = context.finding(_KIND, old.uid)
+                finding = context.finding(_KIND, old.uid) or context.held_draft(_KIND, old.uid)
                 if finding and finding.reason in ("kept-pending", "rejected"):
                     context.resolve(_KIND, old.uid, ending)
         elif change.kind == "Node":
@@ -110,11 +118,15 @@ class StaleLabels(Detector[Memory]):
             ("Node", *POLICY_KINDS), self.context.now - self.context.setup.grace
         ):
             self._close_orphans(keys)
-        for label in sorted(keys - set(self.memory.orphans)):
+        orphans = [leftover for leftover in leftovers if self._may_be_engines(leftover, None)]
+        for label in sorted({orphan.key for orphan in orphans} - set(self.memory.orphans)):
             self.memory.orphans.append(label)
-            self.context.report(
-                self._draft_orphan([each for each in leftovers if each.key == label]), None, subject=label
-            )
+            draft = self._draft_orphan([orphan for orphan in orphans if orphan.key == label])
+            self.context.inform(draft, None, subject=label)
+
+    def _may_be_engines(self, label: LeftoverLabel, pod: Pod | None) -> bool:
+        """Return whether there is any sign of the engine that would have set the label."""
+        return is_engines_label(label, pod) or bool(self.context.history.of(label.mark.kind).by_key)
 
     def _close_orphans(self, remaining: set[str]) -> None:
         for label in [label for label in self.memory.orphans if label not in remaining]:
@@ -171,11 +183,17 @@ class StaleLabels(Detector[Memory]):
         stale = {(each.node, each.key, each.mark): each for each in leftovers if each.since <= steering.earliest}
         excused = {label[0] for label in steering.labels if label not in stale}
         acting = [stale[label] for label in steering.labels if label[0] not in excused]
-        acting = [each for each in acting if each.is_certain] or acting
-        if acting:
-            draft = self._draft(steering, [each for each in acting if each.key == acting[0].key])
-            self.context.report(draft, steering.pod, lingers=bool(steering.node))
-        return bool(acting)
+        acting = [label for label in acting if self._may_be_engines(label, steering.pod)]
+        acting = [label for label in acting if not label.doubt and is_engines_label(label, steering.pod)] or acting
+        if not acting:
+            return False
+        first, doubts = acting[0], [acting[0].doubt]
+        if not is_engines_label(first, steering.pod):
+            doubts.append(f"no policy {first.mark.policy_name} was ever seen, so the label may be a team's own")
+        draft = self._draft(steering, [label for label in acting if label.key == first.key])
+        grounds = Grounds(("Pod", "Node", first.mark.kind), self.context.now, doubts=doubts)
+        self.context.report(draft, steering.pod, grounds, lingers=bool(steering.node))
+        return True
 
     def _draft(self, steering: Steering, acting: list[LeftoverLabel]) -> Draft:
         now, first, pod, let_onto, given = self.context.now, acting[0], steering.pod, steering.let_onto, steering.node
@@ -205,7 +223,7 @@ class StaleLabels(Detector[Memory]):
             evidence.append((skip[0], f"Scheduler log: it skipped the extender ({skip[1]}). {side_effect}"))
         return Draft(
             _KIND,
-            "warning" if first.is_certain else "info",
+            "warning",
             f"{policy} {first.trigger} {'placed' if given else 'pending'}",
             first.since,
             f"Pod {pod.key} {'was' if given else 'is'} {effect} {by_label}",

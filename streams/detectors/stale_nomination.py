@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from msgspec import Struct, field
 
+from streams.detection.evidence import Grounds, scheduler_inaction
 from streams.detection.journal import rejection_entry
 from streams.detection.lasting_fault import Episode, EpisodeMemory, LastingFault
 from streams.detection.nominees import (
@@ -101,7 +102,11 @@ class StaleNomination(LastingFault[Memory]):
 
     def judge(self, key: str, episode: Episode) -> None:
         context, pod, kept_off = self.context, self.state.pods[key], self.memory.kept_off.get(key)
-        if not kept_off or context.now < kept_off.since + context.setup.grace or context.is_open("scheduler-down", ""):
+        if (
+            not kept_off
+            or context.now < kept_off.since + context.setup.grace
+            or context.is_reported("scheduler-down", "")
+        ):
             return
         node, other = pod.nominated, self.state.pods[kept_off.pod]
         obstacle = next(reason.message for reason in self._verdict(pod).reasons if reason.doubt is None)
@@ -128,4 +133,5 @@ class StaleNomination(LastingFault[Memory]):
             reason=STALE_NOMINATION,
             recap=f"Pod {key} stayed nominated for {node} when it could no longer fit there, and kept {other.key} off.",
         )
-        self.report(key, draft, pod, f"{pod.uid} {STALE_NOMINATION}")
+        grounds = Grounds(inaction=scheduler_inaction(context, pod, episode.since), assumes_stock_queue=True)
+        self.report(key, draft, pod, f"{pod.uid} {STALE_NOMINATION}", grounds)

@@ -9,9 +9,9 @@ from contextlib import closing
 from msgspec import Struct
 
 from streams.admission.quotas import Quotas
-from streams.detection.accounting import lost_events
 from streams.detection.causes import Cause, cause_of
 from streams.detection.detector import Detector
+from streams.detection.evidence import Grounds
 from streams.detection.open_findings import Draft
 from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE, ClusterQueue
 from streams.kinds.kueue.cohort import COHORT
@@ -48,6 +48,7 @@ class StaleQuota(Detector[Memory]):
         if change.kind in _QUOTA_KINDS:
             if _edits_quota(change):
                 self.memory.held.clear()
+                self.context.withdraw_held("stale-policy", "admitted")
             return
         was_waiting = isinstance(old, KueueWorkload) and not old.cluster_queue and not change.listed
         if was_waiting and isinstance(new, KueueWorkload) and new.usage and not new.unmodelled:
@@ -96,12 +97,7 @@ class StaleQuota(Detector[Memory]):
             workload=f"{KUEUE_WORKLOAD.name}/{workload.key}",
             muted=workload.muted,
         )
-        doubts = []
-        if unseen := context.visibility.first_unseen(_READS):
-            doubts.append(f"there may be {unseen} objects from before the log began")
-        if lost := lost_events(context, _READS):
-            doubts.append(lost)
-        context.report(draft.doubted(context.now, "; ".join(doubts) or None), None, subject=workload.uid, lingers=True)
+        context.report(draft, None, Grounds(_READS, overdraft.time, _READS), subject=workload.uid, lingers=True)
 
 
 def _edits_quota(change: Change) -> bool:

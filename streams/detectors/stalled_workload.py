@@ -176,7 +176,7 @@ class StalledWorkload(Detector[Memory]):
             recap=f"{workload} was stalled from {format_clock(stall.since)}. The diagnosis was: {summary}",
             follow_up="Nothing needs doing now. `schedaudit waits` shows what the stall cost.",
         )
-        context.report(draft._replace(muted=bool(pods) and all(pod.muted for pod in pods)), None, subject=workload)
+        context.inform(draft._replace(muted=bool(pods) and all(pod.muted for pod in pods)), None, subject=workload)
 
 
 def _created(pod: Pod, now: int) -> int:

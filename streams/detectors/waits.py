@@ -101,7 +101,7 @@ class Waits(Detector[Memory]):
             self._review_soon()
 
     def on_finding(self, finding: Finding) -> None:
-        if finding.kind == OUTAGE:
+        if finding.kind == OUTAGE and finding.severity != "info":
             self._note_fault(finding, sorted(self.state.pending))
         elif finding.pod in self._waits and finding.kind in POD_FAULTS:
             self._note_fault(finding, [finding.pod])
@@ -181,7 +181,7 @@ class Waits(Detector[Memory]):
             renewed, deleted = context.leadership.renewed or 0, self.memory.deleted
             if deleted and deleted[0][0] < renewed:
                 deleted.clear()
-            if context.sees_lease() and not context.is_open(OUTAGE, ""):
+            if context.sees_lease() and not context.is_reported(OUTAGE, ""):
                 deleted.append((context.now, wait))
         if pod.rejection is not None and self._rejected:  # the others compete with one pod less
             self._review_soon()

@@ -12,7 +12,6 @@ from streams.kinds.kind import Kind
 from streams.kinds.record import ObjectReference, Record
 from streams.timestamps import parse_time
 
-_KARPENTER = "karpenter"
 _AUTOSCALER_REASONS = ("TriggeredScaleUp", "NotTriggerScaleUp", "Nominated")
 _EVICTION_REASONS = ("TaintManagerEviction", "DeviceTaintManagerEviction", "ScaleDown", "Evicted", "Descheduled")
 _KEPT_REASONS = frozenset(
@@ -22,11 +21,18 @@ _DESCHEDULED = "Descheduled"  # a newer descheduler has this as the action, and 
 _NODE_OF_VICTIM = re.compile(r" on node (\S+)")
 
 
-class FailedAttempt(Struct, frozen=True):
-    pod: str
-    pod_uid: str
+class AttemptReport(Struct, frozen=True):
+    """An Event that says that a pod was rejected or bound."""
+
+    pod: ObjectReference
+    is_bound: bool
     message: str
-    time: int  # by the scheduler's clock
+    time: int | None  # by the reporter's clock
+    reporter: str
+
+    def is_from(self, scheduler: str) -> bool:
+        """Return whether that scheduler wrote it. Autoscalers use FailedScheduling too, for a node they cannot make."""
+        return self.reporter in ("", scheduler)
 
 
 class Refusal(Struct, frozen=True):
@@ -111,19 +117,13 @@ def pods_named(raw: Raw) -> list[str]:
     return [each.key for each in (event.subject, event.related) if each]
 
 
-def read_scheduled(raw: Raw) -> ObjectReference | None:
-    """The pod that the Event says was bound."""
-    event = _decode_event(raw)
-    return event.involved_object or event.regarding if event.reason == "Scheduled" else None
-
-
-def read_failed_attempt(raw: Raw) -> FailedAttempt | None:
+def read_attempt(raw: Raw) -> AttemptReport | None:
     event = _decode_event(raw)
     pod, stamp = event.subject, event.stamp
-    # Karpenter uses the scheduler's reason to say that it can find no type of node for the pod.
-    if event.reason != "FailedScheduling" or not pod or not stamp or event.reporter == _KARPENTER:
+    if event.reason not in ("Scheduled", "FailedScheduling") or not pod:
         return None
-    return FailedAttempt(pod.key, pod.uid, event.message or event.note, parse_time(stamp))
+    time = parse_time(stamp) if stamp else None
+    return AttemptReport(pod, event.reason == "Scheduled", event.message or event.note, time, event.reporter)
 
 
 def read_refusal(raw: Raw) -> Refusal | None:
@@ -182,6 +182,7 @@ EVENT: Final[Kind[Record]] = Kind(
         "related": _POD_REFERENCE,
         "source": {"component": "constant"},
         "reportingComponent": "constant",
+        "reportingController": "constant",
         "message": "message",
         "note": "message",
         "count": int,
@@ -189,5 +190,5 @@ EVENT: Final[Kind[Record]] = Kind(
         "lastTimestamp": "time",
         "eventTime": "time",
     },
-    constants=" ".join((*_KEPT_REASONS, _KARPENTER)),
+    constants=" ".join((*_KEPT_REASONS, "karpenter")),
 )

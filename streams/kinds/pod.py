@@ -1,5 +1,6 @@
 """Pods. Most events are about one, so this reader parses as little as it can."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -18,13 +19,15 @@ from streams.kinds.pod_fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS
 from streams.kinds.pod_footprint import ContainerOutline, Footprint, footprint_of
 from streams.kinds.pod_rules import Rules
 from streams.kinds.pod_unknown_fields import may_take_room, unknown_fields
-from streams.kinds.record import NULL, MuteAnnotation, Owner, Record, controller_of, is_muted
+from streams.kinds.record import NULL, Owner, Record, controller_of, is_muted
 from streams.kinds.shared import Identity
 from streams.kinds.token_volume import with_common_name
 from streams.kinds.volumes import Disk, DiskSources
 from streams.timestamps import SECOND, parse_time
 
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+# As in the keys of coscheduling, Koordinator, Volcano, YuniKorn, KAI and Armada.
+_GANG_KEY = re.compile(r"\bgang(?![a-z])|[pP]od-?[gG]roup|task-group|scheduling\..*/group-name")
 
 
 class DeviceClaim(Struct, frozen=True, gc=False, array_like=True):
@@ -61,6 +64,7 @@ class Pod(Record, frozen=True):
 
     ranking_fields = ("images", "started", "preempted")
     device_claims: tuple[DeviceClaim, ...] = ()
+    is_gang_member: bool = False  # by the name of a label or an annotation, and only while it is unbound
 
     @property
     def namespace(self) -> str:
@@ -75,13 +79,9 @@ class Pod(Record, frozen=True):
         return not (self.node or self.finished)
 
 
-class _Annotations(MuteAnnotation, rename={"mirror": _MIRROR_ANNOTATION}, gc=False):
-    mirror: str | None = None
-
-
 class _Metadata(Struct, rename="camel", gc=False):
     labels: Raw = NULL
-    annotations: _Annotations | None = None
+    annotations: dict[str, Raw] | None = None
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     owner_references: list[Owner] | None = None
@@ -151,6 +151,13 @@ class _Spec(Struct, rename="camel", gc=False):
     volumes: list[_Volume] | None = None
 
 
+class _Scheduling(Struct, rename="camel", gc=False):
+    """Decoded from the whole spec, so that an error names the field."""
+
+    scheduler_name: str | None = None
+    priority: int | None = None
+
+
 class _Pod(Struct, gc=False):
     metadata: _Metadata
     spec: dict[str, Raw]
@@ -190,7 +197,7 @@ _decode = msgspec.json.Decoder(_Pod).decode
 _decode_spec: Callable[[bytes], Any] = msgspec.json.Decoder(_SpecWithRules).decode
 _decode_status = msgspec.json.Decoder(_Status).decode
 _decode_text = msgspec.json.Decoder(str | None).decode
-_decode_number = msgspec.json.Decoder(int | None).decode
+_decode_scheduling = msgspec.json.Decoder(_Scheduling).decode
 _rules_of = attrgetter(*RULE_FIELDS)
 _outline_of = attrgetter(*ContainerOutline.__struct_fields__)
 _encode = msgspec.json.Encoder().encode
@@ -204,7 +211,7 @@ def _outlines(containers: list[_Container]) -> Raw:
 
 @lru_cache(maxsize=1024)
 def _shared_spec(text: bytes) -> _SharedSpec:
-    spec = _decode_spec(text)
+    spec, scheduling = _decode_spec(text), _decode_scheduling(text)
     volumes = spec.volumes or []
     groups: tuple[list[_Container], ...] = spec.containers or [], spec.init_containers or []
     images = [[each.image or "" for each in group] for group in groups]
@@ -219,8 +226,8 @@ def _shared_spec(text: bytes) -> _SharedSpec:
         PodImages.of(_encode((*images, [volume.image.reference for volume in volumes if volume.image]))),
         [rule.action for group in groups for each in group for rule in each.restart_policy_rules or ()],
         spec.resourceClaims,
-        _decode_text(spec.schedulerName),
-        _decode_number(spec.priority),
+        scheduling.scheduler_name,
+        scheduling.priority,
     )
 
 
@@ -294,6 +301,12 @@ def _device_claims(namespace: str, spec: _SharedSpec, status: _Status) -> tuple[
     return tuple(claims)
 
 
+@lru_cache(maxsize=4096)
+def _marks_gang(key: str) -> bool:
+    """Kueue's pod groups are left out, since it holds those with a scheduling gate."""
+    return bool(_GANG_KEY.search(key)) and not key.startswith("kueue.")
+
+
 def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     pod = decode_pod(raw)
     metadata, node, spec, status, unknown = pod.metadata, pod.node, pod.spec, pod.status, pod.unknown_fields
@@ -321,7 +334,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         next(filter(may_take_room, unknown), "") if unknown else "",
     )
     owner = controller_of(metadata.owner_references)
-    is_mirror = metadata.annotations is not None and metadata.annotations.mirror is not None
+    annotations = metadata.annotations or {}
     outline = _encode((namespace, metadata.labels, unknown, spec.rules, footprint_outline, spec.restart_actions))
     identity, rules, footprint = _shared(outline)
     return Pod(
@@ -333,8 +346,8 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         intern(node),  # thousands of pods repeat this and the owner
         status.phase in ("Succeeded", "Failed"),
         metadata.deletion_timestamp is not None,
-        intern(f"{owner.kind}/{owner.name}") if owner else f"Node/{node}" if is_mirror else "",
-        metadata.annotations is not None and is_muted(metadata.annotations.mute),
+        intern(f"{owner.kind}/{owner.name}") if owner else f"Node/{node}" if _MIRROR_ANNOTATION in annotations else "",
+        MUTE_ANNOTATION in annotations and is_muted(_decode_text(annotations[MUTE_ANNOTATION])),
         *(_volumes(key, namespace, spec.volumes) if spec.volumes else ((), (), ())),
         "" if node else status.nominated_node_name or "",
         rejection,
@@ -346,6 +359,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         metadata.deletion_timestamp or "",
         status.reason if status.phase == "Failed" and is_refusal(status.reason, status.message) else "",
         _device_claims(namespace, spec, status),
+        not node and (any(map(_marks_gang, identity.labels)) or any(map(_marks_gang, annotations))),
     )
 
 

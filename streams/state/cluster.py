@@ -108,6 +108,7 @@ class ClusterState:
         self.assumptions: dict[str, Assumption] = self.tables[ASSUMPTION]
 
         self.pending: dict[str, Pod] = {}
+        self.pending_gang_members: dict[str, Pod] = {}
         self.loads: dict[str, Load] = {}
         self.nominees: MultiMap[str, str] = MultiMap()  # by node
         self.claim_users: MultiMap[str, str] = MultiMap()  # unfinished pods by claim
@@ -259,8 +260,11 @@ class ClusterState:
             self.devices.index_unbound_pod(pod, by)
             if by > 0:
                 self.pending[key] = pod
+                if pod.is_gang_member:
+                    self.pending_gang_members[key] = pod
             else:
                 del self.pending[key]
+                self.pending_gang_members.pop(key, None)
         for claim in pod.claims:
             self.claim_users.count(claim, key, by)
         if node:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from streams.settings import DEFAULT_GRACE_SECONDS, Config, Profile, SchedulerConfig
+from streams.settings import DEFAULT_GRACE_SECONDS, DEFAULT_LEASE, Config, Profile, SchedulerConfig
 from streams.timestamps import SECOND
 from streams.versions import behaviour_of, parse_version
 
 _STOCK_SCHEDULERS = ("default-scheduler", "gke.io/optimize-utilization-scheduler")
+_PROOF_TIME = 10 * SECOND
 _STOCK_PROFILE = Profile("default-scheduler")
 
 
@@ -24,6 +25,8 @@ class Setup:
         # A pod may sit out a whole backoff after the change, so a longer backoff needs a longer grace.
         default_grace = max(DEFAULT_GRACE_SECONDS, self.scheduler.max_backoff_seconds + 10)
         self.grace = round((default_grace if config.grace_seconds is None else config.grace_seconds) * SECOND)
+        # The last part of the grace period is for proof that the scheduler is past a pod, and that watches are current.
+        self.proof_time = min(_PROOF_TIME, self.grace // 2)
         self._profiles = {profile.scheduler_name: profile for profile in self.scheduler.profiles}
         self._judged = {*_STOCK_SCHEDULERS, *self._profiles, *(config.scheduler_names or ())}
 
@@ -33,6 +36,14 @@ class Setup:
     def holds_lease(self, scheduler: str) -> bool:
         """Whether the watched Lease speaks for the scheduler. One that is only named may be a process of its own."""
         return scheduler in _STOCK_SCHEDULERS or scheduler in self._profiles
+
+    def knows_profile(self, scheduler: str) -> bool:
+        return scheduler in self._profiles
+
+    def may_be_lease(self, key: str) -> bool:
+        """Return whether a Lease may be the scheduler's. Distributions keep the usual one in various namespaces."""
+        named = self.scheduler.lease
+        return key == named or (named == DEFAULT_LEASE and key.partition("/")[2] == named.partition("/")[2])
 
     def profile(self, scheduler: str) -> Profile:
         return self._profiles.get(scheduler, _STOCK_PROFILE)

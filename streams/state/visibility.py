@@ -1,11 +1,12 @@
 """What can be seen of each kind, and since when. A verdict is only as good as the watches that it rests on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
 from streams.events import EVERY_KIND, METRIC, STARTING, Gap
 from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
+from streams.timestamps import SECOND
 
 _NOT_LISTED = "it has not been listed"
 _UNHEALTHY = "its watch is not known to be alive"
@@ -35,6 +36,7 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
     lossy: set[str] = set()  # some changes were lost
     born_in_view: set[str] = set()  # nodes created while pods were partial, which therefore hold no unseen pod
     diverged: set[str] = set()  # lossy kinds of which the source does not know what was lost
+    current_until: dict[str, int] = {}  # by kind or EVERY_KIND, as a live source's last tick proved
 
     def why_blind(self, kind: str) -> str | None:
         if kind in self.gaps:
@@ -53,6 +55,16 @@ class Visibility(Struct, rename={"broken_lists": "spoilt"}):
                 return None
             since = max(since, self.seen_since[kind])
         return since
+
+    def is_current(self, kinds: Iterable[str], time: int) -> bool:
+        """Return whether every change to these kinds up to that time has arrived. A file's were put in order."""
+        proved = self.current_until
+        return not proved or all(proved.get(kind, proved[EVERY_KIND]) >= time for kind in kinds)
+
+    def note_proofs(self, behind: Mapping[str, int], now: int) -> None:
+        self.current_until = {kind: now - seconds * SECOND for kind, seconds in behind.items()}
+        if behind:
+            self.current_until.setdefault(EVERY_KIND, now)
 
     def first_unseen(self, kinds: Iterable[str]) -> str | None:
         """A kind of which objects may exist unseen."""

@@ -7,7 +7,7 @@ from pipeline.explaining.inquiry import Inquiry
 from pipeline.sources.objects import object_event
 from pipeline.store.history import History
 from pipeline.store.query import run_query
-from streams.kinds.event import read_failed_attempt, read_notice
+from streams.kinds.event import read_notice
 from streams.settings import Config
 from tests.support.history import Story, api_object, node, pod, stamp
 from tests.support.replays import audit_recording, texts, timeline_of
@@ -50,11 +50,6 @@ NOTICES = [
 def test_an_event_is_kept_and_read(built, topic):
     notice = read_notice(stored(built).object)
     assert (notice and notice.topic) == topic
-
-
-def test_karpenters_failure_is_no_attempt_by_the_scheduler():
-    assert read_failed_attempt(stored(event("FailedScheduling", "no room", "default-scheduler")).object)
-    assert not read_failed_attempt(stored(event("FailedScheduling", "Failed to schedule pod", "karpenter")).object)
 
 
 # By pod: its DisruptionTarget's reason, an Event about it, and what `why` says.

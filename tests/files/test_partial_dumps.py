@@ -5,7 +5,6 @@ import json
 import pytest
 
 from streams.diagnosis.diagnoser import Diagnoser
-from streams.missing_input import with_dump_check
 from tests.support.builders import claim, node, pod
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import folded, read
@@ -62,7 +61,7 @@ CASES = {
 @pytest.mark.parametrize(("objects", "verdict", "words"), CASES.values(), ids=CASES)
 def test_the_schedulers_message_corrects_a_dump(save, objects, verdict, words):
     processor = folded(read(save(dump(*objects))))
-    explanation = with_dump_check(processor.context, processor.explain("default/web"))
+    explanation = processor.explain("default/web")
     assert explanation.verdict == processor.verdict("default/web") == verdict
     assert words in Diagnoser(processor.context, ()).diagnose(explanation).text
 

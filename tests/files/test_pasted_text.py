@@ -54,6 +54,11 @@ def test_a_manifest_from_a_web_page(save, text):
     assert read_manifests(save(text)) == LIST["items"]
 
 
+def test_an_unreadable_pod_is_reported_with_its_field(save, caplog):
+    folded(read(save(BLOCK.replace("2000000000", "high"))))
+    assert "$.priority" in caplog.text
+
+
 def test_a_flow_list_that_was_cut_keeps_its_first_items(save, caplog):
     text = STYLES["kyaml"]
     assert list(folded(read(save(text[: text.index('name: "b"')]))).state.pods) == ["a/a"]

@@ -5,11 +5,12 @@ import json
 import msgspec
 import pytest
 
+from pipeline.sources.cluster.failures import ApiFailure
 from pipeline.sources.objects import object_event
 from pipeline.sources.redact_text import without_secrets
 from streams.kinds.registry import READERS
 from tests.support.command import schedaudit, schedaudit_json
-from tests.support.files import CASES, obj, recorded_lines
+from tests.support.files import CASES, at, body, obj, read, recorded_lines
 from tests.support.secrets import IN_MESSAGES, MARKER
 
 HARMLESS = [
@@ -55,10 +56,16 @@ def test_redaction_changes_nothing_that_the_model_reads():
     for line in (line for case in CASES if not case.startswith("busy") for line in recorded_lines(case, "watch.jsonl")):
         raw = msgspec.json.encode(line["object"])
         event = object_event(0, "ADDED", raw) if line["type"] in ("ADDED", "MODIFIED") else None
-        if event and (read := READERS.get(event.kind)):
-            assert read("a/b", "", event.object) == read("a/b", "", msgspec.Raw(raw))
+        if event and (reader := READERS.get(event.kind)):
+            assert reader("a/b", "", event.object) == reader("a/b", "", msgspec.Raw(raw))
             compared += 1
     assert compared > 1000
+
+
+def test_the_reason_for_a_gap_is_cut_too(save):
+    error = {"time": at(0), "type": "ERROR", "object": {"kind": "Status", "message": f"bad Bearer {MARKER}"}}
+    assert [body(event)["message"] for event in read(save([error])) if event.type == "GAP"] == ["bad Bearer ***"]
+    assert ApiFailure("refused", f"bad Bearer {MARKER}").message == "bad Bearer ***"
 
 
 def test_the_flag_its_variable_and_the_file_keep_an_annotation(save, tmp_path):

@@ -227,7 +227,7 @@ def test_a_mismatch_on_another_flavors_key_outlasts_freed_quota():
 def test_without_a_lease_only_a_later_decision_makes_it_a_warning():
     scenario = refused(play=Scenario).put(flavor()).wait(30)
     finding = scenario.only(KIND)
-    assert (finding.severity, finding.advice.startswith("Check that Kueue is running")) == ("info", True)
+    assert (finding.severity, "Check that Kueue is running" in finding.advice) == ("info", True)
     later = workload("later", cpu=9, priority=-1)
     (finding,) = warnings(scenario.put(later, later.refused(NO_QUOTA)).wait(1))
     assert seconds(finding.since) == 10

@@ -8,6 +8,8 @@ N1, N2 = node("n1", zone="a"), node("n2", zone="b")
 WEB = pod("web", app="web").requests(cpu=3)
 HOG = pod("hog").requests(cpu=4)
 STORAGE = (storage_class(), claim("data"))
+GPU_NODE, GPU_POD = N2.offers({"x.io/gpu": 1}), WEB.requests({"x.io/gpu": 1})
+STOCK = SchedulerConfig((Profile("default-scheduler"),))
 NO_TAINTS = SchedulerConfig((Profile("default-scheduler", disabled_filters=("TaintToleration",)),))
 
 
@@ -26,12 +28,12 @@ BAD = {
         lambda: settled(N1, HOG.on("n1")).bind(WEB, "n1").delete(HOG),
         "NodeResourcesFit",
     ),
-    "another scheduler's binding": (
-        lambda: settled(N1.tainted()).bind(WEB.spec(schedulerName="x"), "n1"),
-        "TaintToleration",
+    "another scheduler's binding against affinity": (
+        lambda: settled(N1).bind(WEB.spec(schedulerName="x", nodeSelector={"zone": "b"}), "n1"),
+        "NodeAffinity",
     ),
-    "a resource that only other nodes have": (
-        lambda: settled(N1, N2.offers({"x.io/gpu": 1})).bind(WEB.requests({"x.io/gpu": 1}), "n1"),
+    "an extended resource that a known profile does not ignore": (
+        lambda: settled(N1, GPU_NODE, scheduler=STOCK).bind(GPU_POD, "n1"),
         "NodeResourcesFit",
     ),
     "the node named on its claim": (
@@ -110,3 +112,20 @@ def test_a_live_finding_waits_to_hear_that_the_watches_were_alive():
     assert play.wait(8, play.tick).wait(30, lambda: play.tick("Node")).alarms() == []
     play = settled(N1.tainted()).tick().bind(WEB, "n1")
     assert play.wait(11, play.tick).alarms() == [("bad-placement", "default/web")]
+
+
+def test_another_schedulers_own_rules_give_one_info_finding_and_no_advice_to_delete():
+    play = settled(N1.tainted())
+    for name in "abc":
+        play.bind(pod(name).spec(schedulerName="x"), "n1")
+    finding = play.wait(11).only("bad-placement")
+    assert (finding.severity, "Delete" in finding.advice) == ("info", False)
+
+
+def test_an_extended_resource_may_be_ignored_unless_the_kubelet_refuses_the_pod():
+    def placed():
+        return settled(N1, GPU_NODE).bind(GPU_POD, "n1")
+
+    refused = GPU_POD.on("n1").set("status.phase", "Failed").set("status.reason", "OutOfx.io/gpu")
+    assert placed().wait(11).only("bad-placement").severity == "info"
+    assert placed().put(refused).wait(11).only("bad-placement").severity == "warning"

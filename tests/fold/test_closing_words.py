@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builders import expression, node, pod
+from tests.support.builders import expression, node, pod, policy
 from tests.support.scenario import Scenario
 
 N1 = node("n1")
@@ -33,12 +33,12 @@ def test_a_resolved_miss_says_how_long_it_lasted_and_asks_for_nothing():
 LIVES = {
     "scheduler-down": lambda: led_by(led_by(Scenario(N1).wait(10), None).wait(60), "second").wait(2),
     "stale-policy": lambda: (
-        Scenario(N1.labelled(cool="violating"))
+        Scenario(N1.labelled(cool="violating"), policy("other"))
         .wait(21)
         .reject(SHY, "1 node(s) didn't match Pod's node affinity/selector")
         .delete(SHY)
     ),
-    "orphaned-label": lambda: Scenario(N1.labelled(cool="violating")).wait(30).put(N1),
+    "orphaned-label": lambda: Scenario(N1.labelled(cool="violating"), policy("other")).wait(30).put(N1),
     "label-keys": lambda: Scenario(N1).put(TYPO.on("n1")).wait(5).delete(TYPO),
     "unexplained-rejection": lambda: Scenario(N1).wait(5).reject(WEB, "1 quota is used up").delete(WEB),
 }

@@ -10,6 +10,7 @@ STRICT, LAX = policy(dontschedule=[above(60)]), policy(dontschedule=[above(90)])
 MARKING = policy(deschedule=[above(60)])
 WEB = pod("web").under_policy()
 SHY = WEB.needs_node(expression("cool", "NotIn", "violating"))
+UNNAMED = pod("web").needs_node(expression("cool", "NotIn", "violating"))
 VIOLATES = "1 Node violates"
 AFFINITY = "1 node(s) didn't match Pod's node affinity/selector"
 
@@ -52,9 +53,7 @@ STALE = {
     ),
     "the deletion was never seen": (lambda: Scenario(N1, MARKED).wait(21).bind(SHY, "n1"), "kept-off"),
     "the pod names no policy itself": (
-        lambda: (
-            Scenario(N1, MARKED).wait(21).bind(pod("web").needs_node(expression("cool", "NotIn", "violating")), "n1")
-        ),
+        lambda: hot(N1, MARKED, MARKING).delete(MARKING).wait(21).bind(UNNAMED, "n1"),
         "kept-off",
     ),
     "an edit removed the strategy": (lambda: hot(N1, MARKED, MARKING).put(LAX).wait(21).bind(SHY, "n1"), "kept-off"),
@@ -236,7 +235,7 @@ def test_a_pending_pods_finding_lasts_until_it_is_bound():
 
 
 def test_an_orphaned_label_is_info_until_it_goes():
-    play = Scenario(MARKED).wait(30)
+    play = Scenario(MARKED, policy("other")).wait(30)
     assert (play.only("orphaned-label").severity, play.only("orphaned-label").resolved_at) == ("info", None)
     assert play.put(N2).only("orphaned-label").resolved_at
 
@@ -252,3 +251,12 @@ def test_a_missing_policy_and_a_skipped_extender_are_info():
 def test_a_deletion_seen_in_a_log_that_starts_mid_life_proves_the_policy_absent():
     play = Scenario(N1, mid_life=True).delete(STRICT).wait(21).reject(WEB, VIOLATES)
     assert play.alarms() == [("stale-policy", "default/web")]
+
+
+def test_a_label_that_only_looks_like_a_policys_needs_a_sign_of_the_engine():
+    def findings(*objects):
+        play = Scenario(N1, MARKED, *objects).wait(21).bind(UNNAMED, "n1").wait(30)
+        return {(finding.kind, finding.severity) for finding in play.findings()}
+
+    assert findings() == set()
+    assert findings(policy("other")) == {("stale-policy", "info"), ("orphaned-label", "info")}

@@ -244,9 +244,6 @@ STILL_MISSES = {
     "the extender is not asked about it": lambda: waiting(
         **with_extender(managed_resources=("example.com/fpga",))
     ).delete(HOG),
-    "its scheduler is named": lambda: waiting(web=WEB.spec(schedulerName="mine"), scheduler_names=("mine",)).delete(
-        HOG
-    ),
     "a list comes with no gap": lambda: waiting().delete(HOG).wait(9).list("*"),
     "a node was born after the log began": lambda: waiting(mid_life=True).put(N2),
 }
@@ -326,14 +323,6 @@ def test_a_rejection_that_stays_unexplained_is_info():
 
 def test_a_scheduler_that_dies_just_after_the_change_is_down_and_misses_nothing():
     assert lose_lease(waiting().delete(HOG).wait(8)).wait(60).alarms() == [("scheduler-down", None)]
-
-
-def test_without_a_lease_the_finding_says_that_an_outage_was_not_ruled_out():
-    def says_so(play):
-        return any("not ruled out" in each.text for each in play.delete(HOG).wait(21).only("requeue-miss").evidence)
-
-    assert says_so(waiting(lease=False))
-    assert not says_so(waiting())
 
 
 def test_a_live_source_that_falls_silent_fires_no_deadline():

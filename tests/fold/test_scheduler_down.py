@@ -1,5 +1,6 @@
 import pytest
 
+from streams.timestamps import format_time
 from tests.support.builders import node, pod, thing
 from tests.support.scenario import Scenario, seconds
 
@@ -23,8 +24,33 @@ def test_an_outage_is_found_and_ends_at_the_next_renewal():
     assert [seconds(each) for each in (finding.since, finding.detected_at, finding.resolved_at)] == [10, 30, 70]
 
 
-def test_a_scheduler_that_was_down_before_we_looked_is_found():
-    assert led_by(Scenario(), None).wait(21).alarms() == DOWN
+def test_a_lease_that_was_never_seen_renewed_is_an_outage_only_once_a_pod_waits_untried():
+    play = led_by(Scenario(node("n1")), None).wait(90)
+    assert play.findings() == []
+    assert play.put(pod("web")).wait(26).alarms() == DOWN
+
+
+def test_an_outage_ends_when_the_scheduler_works_without_its_lease():
+    assert dead().wait(30).reject(pod("web").requests(cpu=9)).only("scheduler-down").resolved_at
+
+
+def renewal(play, namespace, seconds=15):
+    spec = {"holderIdentity": "first", "leaseDurationSeconds": seconds, "renewTime": format_time(play.now)}
+    return thing("Lease", "kube-scheduler", namespace, spec=spec)
+
+
+def test_the_lease_may_be_in_any_namespace_and_of_any_duration_beside_a_leftover():
+    play = led_by(Scenario(node("n1")), None)
+    for _ in range(8):
+        play.put(renewal(play, "elsewhere", 137)).wait(26)
+    assert play.wait(110).alarms() == []
+    assert play.wait(10).alarms() == DOWN
+    assert "elsewhere/kube-scheduler" in play.only("scheduler-down").summary
+
+
+def test_a_namesake_does_not_stand_in_for_the_usual_lease():
+    play = dead()
+    assert play.wait(40, lambda: play.put(renewal(play, "tenant"))).alarms() == DOWN
 
 
 def test_a_gap_restarts_the_count():

@@ -5,6 +5,8 @@ with ControlPlane() as plane:
     miss.trigger()                # the other goes, and the scheduler does not notice
 """
 
+import shutil
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -58,6 +60,20 @@ class ControlPlane(control_plane.ControlPlane):
         done = subprocess.run(list(map(str, command)), input=input, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done
+
+    def back_up_etcd(self):
+        etcd = self.programs.running["etcd"]
+        etcd.send_signal(signal.SIGSTOP)
+        shutil.copytree(self.folder / "etcd", self.folder / "etcd-backup")
+        etcd.send_signal(signal.SIGCONT)
+
+    def restore_etcd(self):
+        self.stop("kube-apiserver")
+        self.stop("etcd")
+        shutil.rmtree(self.folder / "etcd")
+        (self.folder / "etcd-backup").rename(self.folder / "etcd")
+        self._start_etcd()
+        self.start_api_server()
 
     def install_tas_crd(self):
         crd = self.create(manifests.TAS_CRD)

@@ -26,12 +26,15 @@ class Relay:
 
     `flow` maps a path to the bytes a second that its replies get. With 0 the connection stays open and says nothing.
     `list_flow` is the same for lists alone. The watches of a path in `stalled` get bookmarks and no changes.
+    Those of a path in `lag` get bookmarks on time, and each change or newer version that many seconds late.
     """
 
     def __init__(self, plane, folder):
         self.plane = plane
         self.answers, self.flow, self.list_flow, self.requests = {}, {}, {}, []
-        self.stalled = set()
+        self.stalled, self.lag = set(), {}
+        self.is_down = False
+        self._first_seen = {}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.kubeconfig = plane.write_kubeconfig(folder / "relay-kubeconfig", server=self.url)
@@ -59,12 +62,16 @@ class Relay:
     async def _handle(self, request):
         authorization = request.headers.get("Authorization", "")
         self.requests.append(Seen(time.monotonic(), request.path, dict(request.query), authorization))
+        if self.is_down:
+            return web.Response(status=503)
         if (answer := self.answers.get(request.path)) and (response := answer(request)) is not None:
             return response
         if request.path in self.stalled and "watch" in request.query:
             return await self._stalled_watch(request)
         url = URL(self.plane.url + request.raw_path, encoded=True)
         async with self._session.get(url, headers={"Authorization": authorization}) as upstream:
+            if request.path in self.lag and "watch" in request.query and upstream.status == 200:
+                return await self._lagging_watch(request, upstream)
             response = web.StreamResponse(status=upstream.status)
             with suppress(ConnectionError):
                 await response.prepare(request)
@@ -73,6 +80,25 @@ class Relay:
                     await response.write(chunk)
                 await self._hold(request, 0)
             return response
+
+    async def _lagging_watch(self, request, upstream):
+        """As a watch cache that is behind. What it holds back comes again in a later round."""
+        response, version, is_behind = web.StreamResponse(), request.query["resourceVersion"], False
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            async for text in upstream.content:
+                line = json.loads(text)
+                metadata = line["object"]["metadata"]
+                seen = self._first_seen.setdefault((request.path, metadata["resourceVersion"]), time.monotonic())
+                is_behind |= time.monotonic() < seen + self.lag.get(request.path, 0)
+                if not is_behind:
+                    version = metadata["resourceVersion"]
+                elif line["type"] == "BOOKMARK":
+                    metadata["resourceVersion"] = version
+                else:
+                    continue
+                await response.write(json.dumps(line).encode() + b"\n")
+        return response
 
     async def _stalled_watch(self, request):
         """As a watch cache that no longer hears from etcd: a bookmark 2 s before the end, with the version it had."""

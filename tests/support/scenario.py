@@ -78,11 +78,12 @@ class Scenario:
     def bind(self, pod, node):
         return self.put(*([] if _identity(pod) in self.objects else [pod]), pod.on(node))
 
-    def reject_again(self, pod, seconds_ago=0):
+    def reject_again(self, pod, seconds_ago=0, reporter="default-scheduler"):
         """An attempt with the same message leaves only an Event."""
         latest = self.objects[_identity(pod)]
         event = thing("Event", f"attempt-{self._version}", "default", reason="FailedScheduling")
         event |= {"involvedObject": latest["metadata"], "message": latest["status"]["conditions"][0]["message"]}
+        event["reportingComponent"] = reporter
         return self.put(event.set("eventTime", format_time(self.now - seconds_ago * SECOND)))
 
     def measure(self, metric="heat", **values):
@@ -94,8 +95,8 @@ class Scenario:
         self.send(with_payload(0, events.LOG, LogNote(topic, **fields), "Pod", "default" if pod else "", pod))
         return self
 
-    def tick(self, *unhealthy, epoch=""):
-        event = with_payload(0, events.TICK, Tick(unhealthy))
+    def tick(self, *unhealthy, epoch="", behind=None):
+        event = with_payload(0, events.TICK, Tick(unhealthy, behind or {}))
         event.epoch, event.seq = epoch, len(self.events)
         self.send(event)
         return self

@@ -24,7 +24,7 @@ CLUSTER = "anonymous"
 
 _PAYLOADS: dict[str, Schema] = {
     events.GAP: {"reason": "constant", "lost": bool},
-    events.TICK: {"unhealthy": ["constant"]},
+    events.TICK: {"unhealthy": ["constant"], "behind": Keyed("constant", int)},
     events.METRICS: {"values": Keyed("node", "quantity")},
     events.LOG: {"text": "message", "node": "node", "plugin": "plugins", "trigger": "trigger", "queue": "constant"},
     events.CONFIG: {

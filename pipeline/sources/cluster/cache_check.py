@@ -1,8 +1,9 @@
-"""Notices an API server whose watch cache has stalled.
+"""Notices an API server whose watch cache has stalled or is behind.
 
 Such a cache goes on sending bookmarks and ending rounds on time, so the watch looks quiet. Only a consistent read shows
-the difference. A list's version alone does not, since a healthy watch of a quiet kind stays behind etcd's. These do:
+the difference. A watch that reaches the read's version is proved current, and these show that it is not:
 
+- A change that arrives long after a read whose version had passed it.
 - An object whose version is newer than the watch's. The watch owes us that change.
 - A read that takes about 3 s. Since Kubernetes 1.31 the server waits that long for its cache, and then asks etcd or
   refuses.
@@ -22,6 +23,7 @@ from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.stream import version_of
 from streams.events import DELETED, LIST_BEGIN, OBJECT_TYPES, Event, has_changes_only
 
+CLOSELY_CHECKED = ("Pod", "Node", "Lease")  # nearly every finding waits for proof of these
 CACHE_WAIT_SECONDS = 2.8
 _PODS_A_CHECK = 4
 _SLOW_READ = "slow read"
@@ -36,8 +38,8 @@ class CacheCheck:
         self._rejected: dict[tuple[str, str], None] = {}  # namespace and name, the least recently read first
 
     @property
-    def interval(self) -> float:
-        return self._pace.round * (1 if self._is_pods or self._liveness.is_awaiting else 2)
+    def rounds_apart(self) -> int:
+        return 1 if self._resource.kind.name in CLOSELY_CHECKED or self._liveness.is_awaiting else 2
 
     def see(self, event: Event) -> None:
         """Keeps the rejected pods, since a binding that goes unseen looks like a requeue miss."""
@@ -60,6 +62,7 @@ class CacheCheck:
         asked_at, version, pause = time.monotonic(), math.inf, 0.0
         try:
             version = (await self._read(self._resource, api_version)).version
+            self._liveness.note_read(version, asked_at)
         except ApiFailure as failure:
             if failure.reason != THROTTLED:
                 return  # the watch meets what lasts, and records it

@@ -6,6 +6,7 @@ from typing import Final
 import msgspec
 
 from pipeline.network import retry_after_seconds
+from pipeline.sources.redact_text import without_secrets
 
 DISCONNECTED: Final = "disconnected"
 UNAUTHORIZED: Final = "unauthorized"
@@ -24,7 +25,7 @@ _MAX_RETRY_AFTER = 300.0
 class ApiFailure(Exception):
     def __init__(self, reason: str, message: str, retry_after: float = 0.0) -> None:
         self.reason = reason
-        self.message = " ".join(message.split())[:_MAX_MESSAGE]
+        self.message = without_secrets(" ".join(message.split()))[:_MAX_MESSAGE]
         self.retry_after = retry_after
         super().__init__(self.message)
 

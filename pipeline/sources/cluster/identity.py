@@ -1,11 +1,16 @@
 """Which cluster is at the other end, and which version it runs."""
 
+import math
+import time
+
 import msgspec
 
 from pipeline.errors import UserError
 from pipeline.sources.cluster.api import Api
-from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, UNREADABLE, UNSERVED, ApiFailure
+from pipeline.sources.cluster.failures import FORBIDDEN, THROTTLED, UNAUTHORIZED, UNREADABLE, UNSERVED, ApiFailure
 from streams.versions import parse_version
+
+_SHORTEST_RESTORE_SECONDS = 20.0
 
 
 class _Metadata(msgspec.Struct):
@@ -37,6 +42,8 @@ class ClusterIdentity:
         self._api = api
         self.uid: str | None = None  # kube-system's
         self.emulated_version = ""  # as of the last `server_version`
+        self.outages = 0  # how often the server has come back, perhaps with another history
+        self._answered_at = time.monotonic()
 
     async def confirm(self, patience: float) -> None:
         """Raises UserError once the address leads to another cluster. The read is consistent, so it tests etcd too."""
@@ -44,9 +51,13 @@ class ClusterIdentity:
         try:
             found = await self._api.get("/api/v1/namespaces", _Namespaces, query, patience=patience)
         except ApiFailure as failure:
-            if failure.reason == FORBIDDEN:
-                return
-            raise
+            if failure.reason not in (FORBIDDEN, THROTTLED):
+                self._answered_at = -math.inf
+            if failure.reason != FORBIDDEN:
+                raise
+            found = _Namespaces(None)
+        self.outages += time.monotonic() - self._answered_at > _SHORTEST_RESTORE_SECONDS
+        self._answered_at = time.monotonic()
         for namespace in found.items or ():
             if self.uid not in (None, namespace.metadata.uid):
                 raise UserError(

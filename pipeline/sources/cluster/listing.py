@@ -105,3 +105,10 @@ async def current_version(api: Api, resource: Resource, api_version: str, patien
     """Where the resource's history stands now. A list of one name costs the server a single look-up."""
     query = {"fieldSelector": f"metadata.name={resource.name or 'schedaudit'}"}
     return (await api.get(resource.path(api_version, "kube-system"), Page, query, patience=patience)).version
+
+
+async def read_at(api: Api, resource: Resource, api_version: str, version: int, patience: float) -> msgspec.Raw | None:
+    """Return the named object as it was when etcd stood at `version`."""
+    query = {**resource.query, "limit": 1, "resourceVersion": version, "resourceVersionMatch": "Exact"}
+    page = await api.get(resource.path(api_version), Page, query, patience=patience)
+    return page.items[0] if page.items else None

@@ -30,11 +30,8 @@ async def list_all(api: Api, resource: Resource) -> list[msgspec.Raw]:
     return [item async for item in listing.items(api, resource, *found)] if found else []
 
 
-async def read_one(api: Api, resource: Resource, shape: type[T]) -> T | None:
-    """The object that the resource names."""
-    for item in await list_all(api, resource):
-        try:
-            return msgspec.json.decode(item, type=shape)
-        except ValueError as error:
-            raise ApiFailure(UNREADABLE, f"the {resource.kind.name} is malformed: {error}") from None
-    return None
+async def read_all(api: Api, resource: Resource, shape: type[T]) -> list[T]:
+    try:
+        return [msgspec.json.decode(item, type=shape) for item in await list_all(api, resource)]
+    except ValueError as error:
+        raise ApiFailure(UNREADABLE, f"the {resource.kind.name} is malformed: {error}") from None

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from streams.kinds.kind import Kind
 from streams.kinds.lease import LEASE
 from streams.kinds.registry import WATCHED_KINDS
-from streams.settings import Config, SchedulerConfig
+from streams.settings import DEFAULT_LEASE, Config, SchedulerConfig
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,10 @@ class Resource:
 
 
 def scheduler_lease(config: Config) -> Resource:
-    namespace, _, name = (config.scheduler or SchedulerConfig()).lease.partition("/")
-    return Resource(LEASE, namespace, name)
+    """Return the Lease that the configuration names, or else the usual one in any namespace."""
+    key = (config.scheduler or SchedulerConfig()).lease
+    namespace, _, name = key.partition("/")
+    return Resource(LEASE, "" if key == DEFAULT_LEASE else namespace, name)
 
 
 def resource_of(kind: Kind[Any]) -> Resource:

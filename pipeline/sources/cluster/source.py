@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Coroutine
@@ -12,11 +13,12 @@ from typing import Any, Self
 from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.blindness import BlindnessLog
+from pipeline.sources.cluster.cache_check import CLOSELY_CHECKED
 from pipeline.sources.cluster.clock import Clock
 from pipeline.sources.cluster.discovery import ServedGroups
 from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, ApiFailure, Backoff
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
-from pipeline.sources.cluster.liveness import Liveness, Pace
+from pipeline.sources.cluster.liveness import BookmarkProgress, Liveness, Pace
 from pipeline.sources.cluster.metrics import MetricPoller
 from pipeline.sources.cluster.resources import Resource, watched_resources
 from pipeline.sources.cluster.sequencer import Sequencer
@@ -183,9 +185,9 @@ class ClusterSource:
         for task in self._watching:
             task.cancel()
         self._out.mark(GAP, EVERY_KIND, why)
-        groups = ServedGroups(self._api)
+        groups, progress = ServedGroups(self._api), BookmarkProgress(self.server_version or "")
         self._watchers = [
-            Watcher(resource, self._api, self._identity, groups, self._out, self._pace, self._metrics.see)
+            Watcher(resource, self._api, self._identity, groups, self._out, self._pace, progress, self._metrics.see)
             for resource in watched_resources(self._config)
         ]
         self._watching = [self._spawn(job()) for each in self._watchers for job in (each.run, each.check_cache)]
@@ -201,9 +203,21 @@ class ClusterSource:
             late = (w for w in self._watchers if (w.listing or (w.listed and not w.gap)) and not self._healthy(w))
             self._late = tuple(watcher.resource.kind.name for watcher in late)
             if not self._out.abandoned:
-                self._out.mark(TICK, payload=Tick(self._late))
+                self._out.mark(TICK, payload=Tick(self._late, self._seconds_behind()))
             blindness.update(self.gaps)
             await asyncio.sleep(1)
+
+    def _seconds_behind(self) -> dict[str, int]:
+        """Return for how long each healthy watch has not been proved current. The usual ones share one figure."""
+        now, behind = time.monotonic(), {EVERY_KIND: 0}
+        for watcher in self._watchers:
+            if watcher.listed and not watcher.gap and self._healthy(watcher):
+                name = watcher.resource.kind.name
+                seconds = math.ceil(now - min(watcher.liveness.confirmed_at, self._server.current_at))
+                if name not in CLOSELY_CHECKED and seconds <= self._pace.round + self._pace.patience:
+                    name = EVERY_KIND
+                behind[name] = max(behind.get(name, 0), seconds)
+        return behind
 
     async def _heartbeat(self) -> None:
         """A server that is cut off from etcd still ends its watches on time, though they have nothing to say."""

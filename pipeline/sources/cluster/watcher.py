@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 
 import msgspec
 
@@ -23,7 +23,7 @@ from pipeline.sources.cluster.failures import (
     Backoff,
 )
 from pipeline.sources.cluster.identity import ClusterIdentity
-from pipeline.sources.cluster.liveness import Liveness, Marker, Pace
+from pipeline.sources.cluster.liveness import BookmarkProgress, Liveness, Marker, Pace
 from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.sequencer import Sequencer
 from pipeline.sources.cluster.stream import Round, WatchLine, version_of
@@ -46,6 +46,7 @@ from streams.events import (
 log = logging.getLogger(__name__)
 
 _SHORTEST_ROUND = 1.0
+_READ_BEFORE_END = 3.5  # of a round, so that the bookmark of that round can confirm the read
 
 
 class Watcher:
@@ -57,10 +58,11 @@ class Watcher:
         groups: ServedGroups,
         out: Sequencer,
         pace: Pace,
+        progress: BookmarkProgress,
         seen: Callable[[Event], None],
     ) -> None:
         self.resource = resource
-        self.liveness = Liveness(pace)
+        self.liveness = Liveness(pace, progress)
         self.gap: Gap | None = None
         self.listing = False
         self.listed = False
@@ -73,6 +75,9 @@ class Watcher:
         self._backoff = Backoff()
         self._shortener = ListShortener()
         self._lists = 0
+        self._last_change: Event | None = None  # since the last list
+        self._outages = 0  # of the server, as of when its history was last known to be the one that was watched
+        self._round_began = asyncio.Event()
         self._changed: dict[object, set[str]] = {}
 
     @property
@@ -84,8 +89,11 @@ class Watcher:
         """Ends only by cancellation, or with UserError where the server has become another cluster's."""
         while True:
             try:
-                if self.gap or not self.listed:
+                if self.gap or not (self.listed and self.liveness.alive):
                     await self._identity.confirm(self._pace.patience)
+                    if self._identity.outages != self._outages and self._version is not None and self.api_version:
+                        self._version = await self._version_to_resume_from(self.api_version)
+                self._outages = self._identity.outages
                 if self._version is None or self.api_version is None:
                     await self._list()
                 else:
@@ -97,9 +105,42 @@ class Watcher:
     async def check_cache(self) -> None:
         """Runs beside `run` until it is cancelled."""
         while self.resource.kind.bookmarks:  # other kinds are watched in etcd itself
-            await asyncio.sleep(self._cache_check.interval)
+            for _ in range(self._cache_check.rounds_apart):
+                self._round_began.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._round_began.wait(), self._pace.patience)
+            await asyncio.sleep(max(self._pace.round - _READ_BEFORE_END, 0))
             if self.api_version and self._version is not None and not self.listing:
                 await self._cache_check.run_once(self.api_version)
+
+    async def _version_to_resume_from(self, api_version: str) -> int:
+        """Return the version of the last watched change, if the server's history has it. Raises ApiFailure otherwise.
+
+        After a restore of etcd the server takes any version that its new history has passed, and would skip changes.
+        """
+        change = self._last_change
+        try:
+            if change and await self._is_in_history(change, api_version):
+                return int(change.resource_version)
+        except ApiFailure as failure:
+            if failure.reason in (DISCONNECTED, THROTTLED):
+                raise
+        except ValueError:
+            pass  # the list will tell of a malformed object
+        raise ApiFailure(EXPIRED, "the server was away, and its etcd may have been restored meanwhile")
+
+    async def _is_in_history(self, change: Event, api_version: str) -> bool:
+        named, version = Resource(self.resource.kind, change.namespace, change.name), int(change.resource_version)
+
+        async def read_at(version: int) -> Event | None:
+            raw = await listing.read_at(self._api, named, api_version, version, self._pace.patience)
+            return None if raw is None else self._event(MODIFIED, raw)
+
+        after = await read_at(version)
+        if change.type != DELETED:  # another history may have written the same object at that very version
+            return after is not None and _content(after) == _content(change)
+        before = await read_at(version - 1)
+        return after is None and before is not None and before.uid == change.uid
 
     def _note(self, failure: ApiFailure) -> None:
         self.listing, self._marker = False, None
@@ -122,13 +163,13 @@ class Watcher:
         if found is None:
             await self._unserved(asked_at)
             return
-        self._lists += 1
+        self._lists, self._last_change = self._lists + 1, None
         self.listing = True
         self.liveness.prove(asked_at)
         self._mark(LIST_BEGIN)
         self.api_version, page = found
         self._version = page.version
-        self.liveness.restart(page.version)
+        self.liveness.restart(page.version, asked_at)
         # The server keeps changes for about a minute. A longer list would end too late to watch from, every time.
         follower = asyncio.create_task(self._follow_during_list(self.api_version))
         try:
@@ -161,7 +202,7 @@ class Watcher:
     async def _unserved(self, asked_at: float) -> None:
         """A server that has just started may not know its CRDs yet, so a kind must be missing twice to be gone."""
         if self.api_version is None:
-            self.liveness.restart(0)
+            self.liveness.restart(0, asked_at)
             self.liveness.prove(asked_at)
             self._backoff.reset()
             if self.gap or not self.listed:
@@ -210,6 +251,7 @@ class Watcher:
             raise ApiFailure(EXPIRED, "the server's history has gone back, as after a restore of etcd")
         round, before = Round(self._pace), self.liveness.current_at
         path = self.resource.path(api_version)
+        self._round_began.set()
         async with aclosing(round.lines(self._api, path, self.resource.query, version)) as lines:
             async for line in lines:
                 await self._out.room()
@@ -238,8 +280,9 @@ class Watcher:
             self._version = listing.version_number(event.resource_version if event else version_of(line.object))
         except (ValueError, RecursionError) as error:
             raise ApiFailure(UNREADABLE, f"a watched object is malformed: {error}") from None
-        self.liveness.reach(self._version)
+        (self.liveness.note_bookmark if line.type == "BOOKMARK" else self.liveness.note_change)(self._version)
         if event:
+            self._last_change = event
             self._put(event)
             for changed in self._changed.values():
                 changed.add(event.uid)
@@ -290,3 +333,8 @@ class Watcher:
                 await asyncio.sleep(0.5)
         if lists == self._lists:
             raise ApiFailure(DISCONNECTED, "the watch broke during the list")
+
+
+def _content(event: Event) -> dict[str, object]:
+    """Return the object without its API version, which a list's items lack."""
+    return msgspec.json.decode(event.object, type=dict[str, object]) | {"apiVersion": ""}
