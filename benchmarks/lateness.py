@@ -22,7 +22,7 @@ _COMMIT_FINDINGS_EVERY = 0.5
 def committed_findings(recording: str, store: Path) -> list[tuple[Finding, float]]:
     from pipeline.sources.cluster.sequencer import MAX_EVENTS
     from pipeline.sources.files import read_files
-    from pipeline.store.writer import ClusterWriter
+    from pipeline.store.write.writer import ClusterWriter
 
     opened: list[tuple[Finding, float]] = []
     skipped = last_commit = 0.0

@@ -13,7 +13,7 @@ from benchmarks.children import BenchmarkError
 from benchmarks.figures import Live
 from pipeline.lab import manifests
 from pipeline.lab.control_plane import ControlPlane
-from pipeline.store.manifest import read_manifests
+from pipeline.store.format.manifest import read_manifests
 
 _NODES = 20
 _CLIENTS = 4

@@ -16,7 +16,7 @@ from streams.findings import Finding
 from streams.timestamps import format_time
 
 if TYPE_CHECKING:
-    from pipeline.store.writer import ClusterWriter
+    from pipeline.store.write.writer import ClusterWriter
 
 CONSUMER_PREFIX: Final = "alert:"
 # Findings of one cause can span commits. Gathering ends once none has come for a lull, or at the limit.

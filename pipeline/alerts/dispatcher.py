@@ -9,7 +9,7 @@ from pipeline.alerts.missing_sinks import MissingSinks
 from pipeline.alerts.settings import AlertSettings
 
 if TYPE_CHECKING:
-    from pipeline.store.writer import ClusterWriter
+    from pipeline.store.write.writer import ClusterWriter
 
 DRAIN_SECONDS = 5.0
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.alerts.grouping import Alert, FiringAlerts
-from pipeline.store.checksums import Damaged, encode_checked, verify_json
-from pipeline.store.disk import replace_durably
+from pipeline.store.format.disk import Damaged, encode_checked, replace_durably, verify_json
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from pipeline.alerts.firing_file import FiringFile
 from streams.timestamps import SECOND, format_time
 
 if TYPE_CHECKING:
-    from pipeline.store.writer import ClusterWriter
+    from pipeline.store.write.writer import ClusterWriter
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,7 @@
 from pipeline.errors import UserError
 from pipeline.output.formats import Format, print_rows
 from pipeline.output.tables import print_table, screen_width, styled, wrap
-from pipeline.store.query import describe_schema
-from pipeline.store.saved import parameters, saved_queries
+from pipeline.store.read.query import describe_schema, parameters, saved_queries
 
 
 def print_schema(only: str | None, format: Format) -> None:

@@ -10,10 +10,9 @@ from pathlib import Path
 from pipeline.cli import sql_reference
 from pipeline.errors import UserError
 from pipeline.output.formats import Format, print_rows
-from pipeline.store.catalog import read_definitions
-from pipeline.store.history import History
-from pipeline.store.query import QuerySession, split_statements
-from pipeline.store.saved import bind, saved_queries
+from pipeline.store.format.catalog import read_definitions
+from pipeline.store.read.history import History
+from pipeline.store.read.query import QuerySession, bind, saved_queries, split_statements
 from pipeline.terminal import printable
 from pipeline.values import decode_text
 from streams.timestamps import format_time

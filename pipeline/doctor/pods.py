@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeline.doctor.check import Check
 from pipeline.errors import UserError
 from pipeline.sources.cluster import ClusterSource
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from pipeline.wording import counted
 from streams.events import METRIC
 from streams.processor import Processor

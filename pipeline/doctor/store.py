@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pipeline.doctor.check import Check
 from pipeline.errors import UserError
-from pipeline.store.checksums import Damaged, verify
-from pipeline.store.manifest import Manifest, cluster_folder, is_store, read_manifests
+from pipeline.store.format.disk import Damaged, verify
+from pipeline.store.format.manifest import Manifest, cluster_folder, is_store, read_manifests
 from streams.timestamps import format_time
 
 LOW_SPACE_BYTES = 1 << 30

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams import events
 from streams.kinds.event import Notice, read_notice
 from streams.kinds.pod import Pod

@@ -10,7 +10,7 @@ from pipeline.errors import UserError
 from pipeline.explaining.from_log import explain_from_log
 from pipeline.explaining.pod_life import PodLife, read_life, read_ousting
 from pipeline.sources.logged_pods import LoggedPod, logged_pods
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams import events
 from streams.diagnosis.admission import kueue_workloads_of
 from streams.diagnosis.diagnoser import Diagnoser

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams import events
 from streams.kinds.pod import Pod
 from streams.kinds.record import UNREADABLE

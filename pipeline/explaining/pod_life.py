@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import msgspec
 
 from pipeline.explaining.evictions import BY_KUBELET, Disruption, evictor, in_brackets
-from pipeline.store.history import History
-from pipeline.store.preemptions import preemptions_of
+from pipeline.store.read.history import History
+from pipeline.store.read.query import preemptions_of
 from streams import events
 from streams.findings import Finding
 from streams.kinds.pod import Pod, read_pod

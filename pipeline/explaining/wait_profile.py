@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from pipeline.store.catalog import read_definitions
-from pipeline.store.engine import literal
-from pipeline.store.history import History
-from pipeline.store.query import QuerySession
+from pipeline.store.format.catalog import read_definitions
+from pipeline.store.format.engine import literal
+from pipeline.store.read.history import History
+from pipeline.store.read.query import QuerySession
 from streams.timestamps import format_time
 
 Grouping = Literal["cause", "namespace", "workload"]

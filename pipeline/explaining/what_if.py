@@ -114,7 +114,7 @@ class WhatIf:
         return f"Added {counted(int(match[2] or 1), 'node')} like {match[1]}."
 
     def _apply(self, experiment: Experiment, path: Path) -> str:
-        from pipeline.sources.files.manifest import read_manifests  # it brings in every reader of files
+        from pipeline.sources.files.formats.manifest import read_manifests  # it brings in every reader of files
 
         manifests = read_manifests(path)
         if not any(map(bears_on_scheduling, manifests)):

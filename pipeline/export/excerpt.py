@@ -12,7 +12,7 @@ from pipeline.export.revisions import omitted_revisions
 from pipeline.export.scope import Scope
 from pipeline.export.survey import InitialState, Survey
 from pipeline.sources.relists import with_whole_lists
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
 from streams.kinds.event import pods_named

@@ -11,7 +11,7 @@ from pipeline.export.judge import findings_of, substance
 from pipeline.export.scope import Scope, scopes
 from pipeline.export.stretches import stretches_of
 from pipeline.export.survey import Survey
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.events import Event
 from streams.findings import Finding
 from streams.timestamps import format_time, parse_time

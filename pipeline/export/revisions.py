@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pipeline.export.survey import Survey
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.events import DELETED, LISTED, Event
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINE_BY_KIND

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.export.stretches import Stretch
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.events import OBJECT_TYPES, Event, object_key
 from streams.findings import Finding
 from streams.fit import filters_for

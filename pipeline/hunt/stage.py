@@ -11,8 +11,8 @@ from pipeline.lab import manifests
 from pipeline.lab.client import ApiError, path_of
 from pipeline.lab.control_plane import SCHEDULER, ControlPlane
 from pipeline.lab.manifests import Json, key_of
-from pipeline.sources.files.framing.record import InputRecord
-from pipeline.sources.files.scheduler_log.lines import ATTEMPT, parse_line
+from pipeline.sources.files.containers.records import InputRecord
+from pipeline.sources.files.formats.scheduler_log import ATTEMPT, parse_line
 
 T = TypeVar("T")
 

@@ -20,7 +20,7 @@ from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Lane, Timeline
 from pipeline.replay.tracks import end_of
 from pipeline.replay.verdict_recorder import FEW_NODES, MAX_LANES, VerdictRecorder
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from pipeline.wording import counted
 from streams.events import (
     LIST_BEGIN,

@@ -11,7 +11,7 @@ from pipeline.replay.diffs import Json, diff
 from pipeline.replay.omissions import summaries
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, FieldChange, Topic
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from pipeline.wording import counted
 from streams.events import DELETED, Event
 from streams.kinds.record import UNREADABLE

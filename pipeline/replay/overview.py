@@ -9,7 +9,7 @@ from pipeline.explaining.inquiry import Inquiry, is_open
 from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import PodOverview, StuckWorkload, Wait
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.diagnosis.diagnoser import Diagnoser
 from streams.processor import Processor
 from streams.settings import Config

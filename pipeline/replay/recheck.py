@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from pipeline.store.history import History, select_findings
+from pipeline.store.read.history import History, select_findings
 from streams.events import CONFIG, Event, with_payload
 from streams.findings import Finding
 from streams.settings import Config

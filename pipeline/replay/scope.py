@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from pipeline.errors import UserError
-from pipeline.store.history import History
-from pipeline.store.preemptions import preemptions_of
+from pipeline.store.read.history import History
+from pipeline.store.read.query import preemptions_of
 from streams.events import DELETED, OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from pipeline.errors import UserError
-from pipeline.sources.files.framing.yaml_documents import yaml_records
-from pipeline.sources.files.manifest import without_nulls
+from pipeline.sources.files.containers.yaml_documents import yaml_records
+from pipeline.sources.files.formats.manifest import without_nulls
 from pipeline.values import decode_text
 from streams.fit import SCORERS
 from streams.kinds.pod_fields import PREFERRED, REQUIRED

@@ -7,8 +7,8 @@ from pipeline.errors import UserError
 from pipeline.replay.build import build_timeline
 from pipeline.replay.page import render_page
 from pipeline.replay.scope import NotInHistory, TimelineScope, cluster_scope, finding_scope, pod_scope
-from pipeline.store.history import select_findings
-from pipeline.store.query import describe_schema
+from pipeline.store.read.history import select_findings
+from pipeline.store.read.query import describe_schema
 from pipeline.web.pending import WORKLOADS_PER_PAGE, PendingFilter, read_pending
 from pipeline.web.queries import answer, is_signed, signature
 from pipeline.web.visit import Visit

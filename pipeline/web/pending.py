@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.output.finding_text import describe_coverage
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.diagnosis.diagnoser import Diagnoser
 from streams.diagnosis.workloads import refusal_of
 from streams.findings import Finding

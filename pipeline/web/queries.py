@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pipeline.errors import UserError
 from pipeline.output.formats import json_text
-from pipeline.store import engine
-from pipeline.store.query import run_query
+from pipeline.store.format import engine
+from pipeline.store.read.query import run_query
 from streams.wording import truncated
 
 MAX_ROWS = 1_000

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 
 from pipeline.errors import UserError
 from pipeline.replay.scope import NotInHistory
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from pipeline.web import pages
 from pipeline.web.access import Access
 from pipeline.web.visit import Visit

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 from pipeline.errors import UserError
 from pipeline.replay.page import ASSETS, content_policy, inline, templates
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from pipeline.web.times import read_time
 
 _FOLDER = Path(__file__).parent / "templates"

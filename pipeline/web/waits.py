@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.explaining.wait_profile import WaitProfile
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.timestamps import SECOND, format_duration, format_time
 
 _MAX_BARS = 40

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.alerts import delivery_queue, missing_sinks
 from pipeline.alerts.sinks.alertmanager import AlertmanagerSink
-from pipeline.store import outbox
+from pipeline.store.format import outbox
 from streams.findings import MUTE_ANNOTATION
 from tests.support.alerting import settings, until
 from tests.support.receiver import TOKEN, Receiver

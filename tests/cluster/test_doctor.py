@@ -7,7 +7,7 @@ from aiohttp.test_utils import TestServer
 
 from pipeline.doctor.cluster import check_cluster, check_version
 from pipeline.doctor.store import check_store
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.writer import ClusterWriter
 from streams.events import LIST_END, Event
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig

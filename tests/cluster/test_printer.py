@@ -2,10 +2,10 @@
 
 import json
 
-from pipeline.live.printer import Printer
 from pipeline.output.formats import Format
+from pipeline.runtime.live import Printer
 from pipeline.sources.files import read_files
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.writer import ClusterWriter
 from tests.support.command import RECORDINGS
 
 

@@ -10,8 +10,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from pipeline.store.checksums import encode_checked
-from pipeline.store.manifest import read_manifest
+from pipeline.store.format.disk import encode_checked
+from pipeline.store.format.manifest import read_manifest
 from streams.kinds.registry import WATCHED_KINDS
 from tests.support import manifests
 from tests.support.command import free_port, schedaudit, schedaudit_json

@@ -5,8 +5,8 @@ import pytest
 
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.sources.objects import object_event
-from pipeline.store.history import History
-from pipeline.store.query import run_query
+from pipeline.store.read.history import History
+from pipeline.store.read.query import run_query
 from streams.kinds.event import read_notice
 from streams.settings import Config
 from tests.support.history import Story, api_object, node, pod, stamp

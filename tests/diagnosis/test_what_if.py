@@ -6,7 +6,7 @@ import yaml
 from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.what_if import Proposal, WhatIf
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.settings import Config
 from streams.what_if import experiment
 from tests.support.builders import claim, node, pod, storage_class, thing, volume

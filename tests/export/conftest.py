@@ -1,8 +1,8 @@
 import pytest
 
 from pipeline.sources.files import read_files
-from pipeline.store.history import History
-from pipeline.store.imports import import_files
+from pipeline.store.read.history import History
+from pipeline.store.write.imports import import_files
 from streams.settings import Config
 from tests.support.command import RECORDINGS
 

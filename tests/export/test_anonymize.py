@@ -12,7 +12,7 @@ from pipeline.export.anonymize.rewriting import Anonymizer
 from pipeline.export.anonymize.sorts import Rewriter
 from pipeline.export.incident import extract
 from pipeline.sources.files import read_files
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams import events
 from streams.fit.messages import blame
 from streams.processor import Processor

@@ -8,8 +8,8 @@ from pipeline.export.anonymize import anonymized
 from pipeline.export.incident import extract
 from pipeline.export.judge import findings_of, substance
 from pipeline.export.reproducer import write_reproducer
-from pipeline.store.history import History
-from pipeline.store.retention import Retention
+from pipeline.store.read.history import History
+from pipeline.store.write.retention import Retention
 from streams import events
 from streams.events import Gap, MetricSample
 from streams.timestamps import MINUTE

@@ -15,7 +15,7 @@ from pipeline.export.reproducer import write_reproducer
 from pipeline.export.reproducer.manifests import manifest, priority_class
 from pipeline.export.reproducer.procedure import Procedure
 from pipeline.export.reproducer.scene import KINDS, Key, Scene, Step
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.kinds.fields import project
 from streams.kinds.pod import read_pod
 from streams.kinds.registry import WATCHED_KINDS

@@ -11,7 +11,8 @@ import pytest
 import zstandard
 
 from pipeline.errors import UserError
-from pipeline.sources.files import archives, read_files, sort_buffer
+from pipeline.sources.files import read_files
+from pipeline.sources.files.containers import archives, scratch
 from tests.support.files import at, content, json_lines, obj, read
 
 FILES = {
@@ -96,7 +97,7 @@ def test_temporary_files_show_nothing_of_the_input(save, tmp_path, monkeypatch):
     kept = tmp_path / "kept"
     kept.mkdir()
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda: tempfile.NamedTemporaryFile(dir=kept, delete=False))  # noqa: SIM115
-    monkeypatch.setattr(sort_buffer, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
     patch = {"spec": {"containers": [{"name": "a", "args": ["hunter2"]}]}}
     entry = {"verb": "patch", "stage": "ResponseComplete", "stageTimestamp": at(1), "requestObject": patch}
     log = json_lines([entry | {"objectRef": {"resource": "pods", "namespace": "default", "name": "web"}}])

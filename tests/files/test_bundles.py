@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from pipeline.errors import UserError
-from pipeline.sources.files.incident import IncidentHeader, write_incident
+from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import START, at, folded, obj, read
 

@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.errors import UserError
 from pipeline.sources.files import read_files
-from pipeline.sources.files.incident import IncidentHeader, write_incident
+from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
 from tests.support.command import RECORDINGS, schedaudit_json
 from tests.support.files import read
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from pipeline.errors import UserError
-from pipeline.sources.files.manifest import read_manifests
+from pipeline.sources.files.formats.manifest import read_manifests
 from streams.missing_input import DUMP_COMMAND
 from tests.support.files import at, content, folded, json_lines, obj, read
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.sources.files.audit.patches import patched
+from pipeline.sources.files.merge.audit_effects import patched
 
 READY, FULL = {"type": "Ready", "status": "True"}, {"type": "Full", "status": "False"}
 

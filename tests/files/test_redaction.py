@@ -6,7 +6,7 @@ import pytest
 import yaml
 import zstandard
 
-from pipeline.sources.files.incident import IncidentHeader, write_incident
+from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
 from pipeline.sources.objects import object_event
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import at, body, obj, read, recorded_lines

@@ -9,9 +9,9 @@ from benchmarks.workload.scenarios import UPSETS_SECONDS, Workload, record
 from pipeline.export.incident import extract
 from pipeline.sources import relists
 from pipeline.sources.files import read_files
-from pipeline.store.history import History
-from pipeline.store.imports import import_files
-from pipeline.store.segments import damage_gap
+from pipeline.store.format.segments import damage_gap
+from pipeline.store.read.history import History
+from pipeline.store.write.imports import import_files
 from streams.events import DELETED, GAP, LISTED, NO_OBJECT, OBJECT_TYPES, has_changes_only
 from streams.settings import Config
 from tests.support.files import at, folded, obj, read

@@ -14,8 +14,8 @@ import yaml
 import zstandard
 
 from pipeline.errors import UserError
-from pipeline.sources.files import content as file_content
-from pipeline.sources.files import sort_buffer
+from pipeline.sources.files.containers import content as file_content
+from pipeline.sources.files.containers import scratch
 from tests.support.command import COMMAND, RECORDINGS, environment, schedaudit, schedaudit_json
 from tests.support.files import content, json_lines, obj, read, recorded, recorded_lines
 
@@ -71,8 +71,8 @@ def test_layouts(save, caplog, monkeypatch, sample, layout):
     values = DUMP["items"] if sample == "dump.yaml" else recorded_lines(CASE, sample)
     # Small buffers put every kind of token across a buffer's end, and send the sort buffer to disk.
     monkeypatch.setattr(file_content, "_CHUNK", 97)
-    monkeypatch.setattr("pipeline.sources.files.framing.json_documents._LOOKAHEAD", 64)
-    monkeypatch.setattr(sort_buffer, "MEMORY_BYTES", 20_000)
+    monkeypatch.setattr("pipeline.sources.files.containers.json_documents._LOOKAHEAD", 64)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 20_000)
     assert content(read(save(LAYOUTS[layout](values)))) == clean
     assert not caplog.text
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from pipeline.sources.files.incident import IncidentHeader, write_incident
+from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
 from tests.support.files import at, content, json_lines, obj, read, recorded, recorded_lines, story, warnings
 
 CASE = "miss-blocker-deleted"

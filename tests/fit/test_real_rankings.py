@@ -4,7 +4,7 @@ import gzip
 import json
 
 from pipeline.explaining.inquiry import Inquiry
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.settings import Config
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 

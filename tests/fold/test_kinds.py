@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pipeline.monitoring.readings import read_watches
 from pipeline.output.finding_text import describe_coverage
+from pipeline.runtime.metrics import read_watches
 from streams import events
 from streams.events import Event, Gap, with_payload
 from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS

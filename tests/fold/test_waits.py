@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.explaining.savings import Savings
 from pipeline.explaining.wait_profile import WaitProfile
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.timestamps import SECOND, format_time
 from tests.support.builders import above, claim, node, pod, policy, storage_class, thing, volume
 from tests.support.command import schedaudit, schedaudit_json

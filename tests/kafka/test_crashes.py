@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.store.imports import import_files
+from pipeline.store.write.imports import import_files
 from streams.settings import Config
 from tests.support.command import RECORDINGS, environment, schedaudit, schedaudit_json
 from tests.support.fleet import Fleet, recording, stored_events

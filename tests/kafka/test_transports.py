@@ -15,7 +15,7 @@ import zstandard
 from pipeline.kafka.client.probe import check_broker
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.wire.records import decode
-from pipeline.store.imports import import_files
+from pipeline.store.write.imports import import_files
 from streams.settings import Config
 from tests.support import manifests
 from tests.support.command import RECORDINGS, ROOT, schedaudit, schedaudit_json

@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from pipeline.monitoring.names import PrometheusMetric, markdown_table
+from pipeline.runtime.metrics import PrometheusMetric, markdown_table
 from tests.support.command import ROOT
 from tests.support.monitoring import promtool
 
@@ -42,5 +42,5 @@ def test_rules_and_dashboard_use_only_metrics_and_labels_that_exist():
 
 def test_the_docs_list_every_metric_and_rule():
     page = (ROOT / "docs" / "metrics.md").read_text()
-    assert markdown_table() in page, "paste in the output of: python -m pipeline.monitoring.names"
+    assert markdown_table() in page, "paste in the output of: python -m pipeline.runtime.metrics"
     assert all(f"`{rule['alert']}`" in page for rule in RULES)

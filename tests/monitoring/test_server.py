@@ -3,12 +3,12 @@ import socket
 
 import pytest
 
-from pipeline import services
 from pipeline.errors import UserError
-from pipeline.monitoring.names import PrometheusMetric
-from pipeline.services import Services
+from pipeline.runtime import services
+from pipeline.runtime.metrics import PrometheusMetric
+from pipeline.runtime.services import Services
 from pipeline.sources.files import read_files
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.writer import ClusterWriter
 from tests.support.alerting import settings, until
 from tests.support.command import RECORDINGS, free_port
 from tests.support.monitoring import promtool, samples

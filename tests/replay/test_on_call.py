@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.store.history import History
-from pipeline.store.manifest import cluster_folder
+from pipeline.store.format.manifest import cluster_folder
+from pipeline.store.read.history import History
 from pipeline.web import pages
 from pipeline.web.times import read_time
 from pipeline.web.visit import Visit

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.replay.recheck import recheck
 from pipeline.replay.terminal import print_timeline
-from pipeline.store.retention import parse_retention
+from pipeline.store.write.retention import parse_retention
 from streams.settings import Config
 from streams.timestamps import SECOND, parse_time
 from tests.support.command import RECORDINGS, schedaudit, schedaudit_json

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.errors import UserError
 from pipeline.sources.files import read_files
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.writer import ClusterWriter
 from pipeline.web.access import Access, read_token
 from streams.timestamps import parse_time
 from tests.support.browser import tab

@@ -9,10 +9,10 @@ from pipeline.explaining.inquiry import Inquiry
 from pipeline.replay import entry_log, scope
 from pipeline.replay.build import build_timeline
 from pipeline.replay.timeline import FieldChange
-from pipeline.store.history import History
-from pipeline.store.query import run_query
-from pipeline.store.retention import parse_retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.read.history import History
+from pipeline.store.read.query import run_query
+from pipeline.store.write.retention import parse_retention
+from pipeline.store.write.writer import ClusterWriter
 from streams.events import EVERY_KIND, LIST_BEGIN, LIST_END, TICK, Event, Tick, with_payload
 from streams.processor import Processor
 from streams.settings import Config

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from streams.findings import at_least
 from streams.timestamps import SECOND
 from streams.verdicts import UNKNOWN

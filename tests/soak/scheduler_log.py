@@ -6,16 +6,16 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pipeline.sources.files.framing.record import InputRecord
-from pipeline.sources.files.scheduler_log import lines
+from pipeline.sources.files.containers.records import InputRecord
+from pipeline.sources.files.formats import scheduler_log
 from streams.timestamps import SECOND, to_datetime
 
 ATTEMPT, REJECTED, BOUND, MOVED, PREEMPTED, SEEN = "attempt", "rejected", "bound", "moved", "preempted", "seen"
 _TOPICS = {
-    lines.ATTEMPT: ATTEMPT,
-    lines.NO_FIT: REJECTED,
+    scheduler_log.ATTEMPT: ATTEMPT,
+    scheduler_log.NO_FIT: REJECTED,
     "Error scheduling pod; retrying": REJECTED,
-    lines.BOUND: BOUND,
+    scheduler_log.BOUND: BOUND,
     "Pod moved to an internal scheduling queue": MOVED,
     "Preemptor Pod preempted victim Pod": PREEMPTED,
 }
@@ -37,7 +37,7 @@ class SchedulerLog:
         near = to_datetime(near)
         with gzip.open(path) as file:
             for number, text in enumerate(file, 1):
-                line = lines.parse_line(InputRecord(number, text.rstrip()))
+                line = scheduler_log.parse_line(InputRecord(number, text.rstrip()))
                 topic = line and (SEEN if line.message.startswith(_HANDLERS) else _TOPICS.get(line.message))
                 if topic:
                     values = line.values or dict(_NAMES.findall(text.decode()))  # only lines with `pod` come parsed

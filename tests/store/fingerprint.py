@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.sources.files import read_files
-from pipeline.store.columns import FROM_LINES
+from pipeline.store.format.columns import FROM_LINES
 from streams.detectors import DETECTORS
 from streams.kinds.record import Record
 from streams.kinds.shared import Shared

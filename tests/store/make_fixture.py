@@ -11,11 +11,11 @@ import tempfile
 from pathlib import Path
 
 from pipeline.sources.files import read_files
-from pipeline.store import folder
-from pipeline.store.imports import import_files
-from pipeline.store.manifest import FORMAT
-from pipeline.store.retention import Retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.format import folder
+from pipeline.store.format.manifest import FORMAT
+from pipeline.store.write.imports import import_files
+from pipeline.store.write.retention import Retention
+from pipeline.store.write.writer import ClusterWriter
 from streams import projection
 from streams.settings import Config
 from streams.timestamps import SECOND

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.store.history import History
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.read.history import History
+from pipeline.store.write.writer import ClusterWriter
 from tests.support.command import RECORDINGS, schedaudit, schedaudit_json
 from tests.support.history import Story, contents, node, pod, rows
 
@@ -196,7 +196,7 @@ def test_findings_as_csv_and_without_duckdb(audited):
     done = schedaudit("findings", "--store", store, "-o", "csv", env={"PYTHONPROFILEIMPORTTIME": "1"})
     (row,) = [row for row in csv.DictReader(io.StringIO(done.stdout)) if row["id"] == miss["id"]]
     assert (row["pod"], json.loads(row["evidence"])) == (miss["pod"], miss["evidence"])
-    assert "pipeline.store.history" in done.stderr
+    assert "pipeline.store.read.history" in done.stderr
     assert "duckdb" not in done.stderr
 
 

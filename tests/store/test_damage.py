@@ -9,14 +9,15 @@ from pathlib import Path
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.store import compaction, folder
-from pipeline.store.check import check_store
-from pipeline.store.checksums import Damaged, verify
-from pipeline.store.history import History
-from pipeline.store.query import run_query
-from pipeline.store.repair import repair_store
-from pipeline.store.retention import Retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.format import folder
+from pipeline.store.format.disk import Damaged, verify
+from pipeline.store.read.history import History
+from pipeline.store.read.query import run_query
+from pipeline.store.repair.check import check_store
+from pipeline.store.repair.repair import repair_store
+from pipeline.store.write import committer
+from pipeline.store.write.retention import Retention
+from pipeline.store.write.writer import ClusterWriter
 from streams.timestamps import SECOND
 from tests.support.command import RECORDINGS, schedaudit
 from tests.support.history import Story, at, commit_all, contents, node, pod, rows
@@ -180,7 +181,7 @@ def test_a_manifest_from_an_older_backup_costs_no_newer_file(tmp_path):
 
 @pytest.mark.parametrize("kind", ["events", "manifest"])
 def test_the_files_that_a_merge_replaced_are_used_and_not_doubled(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(compaction, "FAN_IN", 2)
+    monkeypatch.setattr(committer, "FAN_IN", 2)
     story = Story(node("n1")).at(1).add(pod("a")).at(2).add(pod("b"))
     commit_all(tmp_path, story.events[:-1])
     commit_all(tmp_path, story.events)

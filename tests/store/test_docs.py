@@ -8,8 +8,7 @@ import sys
 
 import pytest
 
-from pipeline.store.query import describe_schema, run_query
-from pipeline.store.saved import saved_queries
+from pipeline.store.read.query import describe_schema, run_query, saved_queries
 from tests.support.command import RECORDINGS, ROOT, schedaudit
 
 PAGES = [page.read_text() for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))]

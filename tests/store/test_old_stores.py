@@ -11,12 +11,13 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from pipeline.store import disk, refold
-from pipeline.store.folder import ClusterFolder
-from pipeline.store.history import History
-from pipeline.store.manifest import FORMAT
-from pipeline.store.query import QuerySession, describe_schema
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.format import disk
+from pipeline.store.format.folder import ClusterFolder
+from pipeline.store.format.manifest import FORMAT
+from pipeline.store.read.history import History
+from pipeline.store.read.query import QuerySession, describe_schema
+from pipeline.store.write import refold
+from pipeline.store.write.writer import ClusterWriter
 from tests.store.make_fixture import CASE, STORED, STORY
 from tests.support.command import schedaudit_json
 from tests.support.history import contents, rows

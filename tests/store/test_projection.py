@@ -4,12 +4,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from pipeline.store import policy, refold
-from pipeline.store.checksums import encode_checked
-from pipeline.store.history import History
-from pipeline.store.manifest import MANIFEST, read_manifest
-from pipeline.store.retention import Retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.format.disk import encode_checked
+from pipeline.store.format.manifest import MANIFEST, read_manifest
+from pipeline.store.read.history import History
+from pipeline.store.write import policy, refold
+from pipeline.store.write.retention import Retention
+from pipeline.store.write.writer import ClusterWriter
 from streams import projection
 from streams.detection import open_findings
 from streams.findings import finding_id

@@ -7,9 +7,9 @@ import pytest
 
 from pipeline.errors import UserError
 from pipeline.sources.files import read_files
-from pipeline.sources.files.options import ReadOptions
-from pipeline.store.history import History
-from pipeline.store.imports import import_files
+from pipeline.sources.files.times import ReadOptions
+from pipeline.store.read.history import History
+from pipeline.store.write.imports import import_files
 from streams.settings import Config
 from streams.timestamps import MINUTE
 from tests.support.command import RECORDINGS

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from pipeline.store import log, policy, segments
-from pipeline.store.history import History
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.format import log, segments
+from pipeline.store.read.history import History
+from pipeline.store.write import policy
+from pipeline.store.write.writer import ClusterWriter
 from streams.processor import Processor
 from streams.timestamps import format_time
 from tests.support.builders import node, pod, thing

@@ -14,8 +14,8 @@ from pipeline.cli.sql_shell import Shell, read_script
 from pipeline.errors import UserError
 from pipeline.output.formats import Format
 from pipeline.output.tables import print_table
-from pipeline.store.query import QuerySession, describe_schema, run_query, split_statements
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.read.query import QuerySession, describe_schema, run_query, split_statements
+from pipeline.store.write.writer import ClusterWriter
 from tests.support.command import COMMAND, environment, schedaudit, schedaudit_json
 from tests.support.history import NO_ROOM, Story, at, contents, node, pod, policy, stamp
 

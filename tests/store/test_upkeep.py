@@ -11,12 +11,13 @@ import msgspec
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.store import compaction, folder, snapshots
-from pipeline.store.history import History
-from pipeline.store.manifest import read_manifest
-from pipeline.store.query import QuerySession
-from pipeline.store.retention import Retention, parse_retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.format import folder, snapshots
+from pipeline.store.format.manifest import read_manifest
+from pipeline.store.read.history import History
+from pipeline.store.read.query import QuerySession
+from pipeline.store.write import committer
+from pipeline.store.write.retention import Retention, parse_retention
+from pipeline.store.write.writer import ClusterWriter
 from streams.timestamps import SECOND
 from tests.support.command import environment
 from tests.support.history import NO_ROOM, Story, at, commit_all, node, pod, policy, rows, stamp
@@ -46,7 +47,7 @@ def test_small_segments_are_merged_and_the_old_ones_go_late(tmp_path, monkeypatc
         story.write(tmp_path, step=1)
         assert early.run("SELECT count(*) FROM pods").rows == [(1,)]
     manifest = History(tmp_path).manifest("default")
-    assert len(manifest.segments) == 40 // compaction.FAN_IN
+    assert len(manifest.segments) == 40 // committer.FAN_IN
     assert list(History(tmp_path).events("default")) == story.events
     assert len(stored_files(tmp_path)) > len(manifest.files())
     later = max(manifest.retired.values())
@@ -105,7 +106,7 @@ def test_a_kill_at_any_step_of_a_commit_loses_and_repeats_nothing(tmp_path, monk
     """A copy of the store before each call that changes it is what a kill there would leave."""
     story, store = long_story(misses=2), tmp_path / "store"
     options = {"retention": Retention(age=60 * SECOND)}
-    monkeypatch.setattr(compaction, "FAN_IN", 2)
+    monkeypatch.setattr(committer, "FAN_IN", 2)
     monkeypatch.setattr(folder, "READER_GRACE_SECONDS", 0)
     wanted = commit_all(tmp_path / "straight", story.events)
     resolving = next(number for number, event in enumerate(story.events) if event.time > at(126) - 2 * SECOND)
@@ -149,8 +150,8 @@ import resource, sys
 from pathlib import Path
 import msgspec
 from pipeline.errors import UserError
-from pipeline.store.retention import Retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.retention import Retention
+from pipeline.store.write.writer import ClusterWriter
 from streams.events import Event
 
 log = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=list[Event])

@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 from pipeline.sources.files import read_files
-from pipeline.store.history import History
-from pipeline.store.imports import import_files
-from pipeline.store.query import QuerySession, describe_schema, run_query
+from pipeline.store.read.history import History
+from pipeline.store.read.query import QuerySession, describe_schema, run_query
+from pipeline.store.write.imports import import_files
 from streams import events
 from streams.events import LogNote, MetricSample
 from streams.kinds.registry import WATCHED_KINDS

@@ -7,11 +7,12 @@ import msgspec
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.store import outbox, policy, segments, snapshots
-from pipeline.store.checksums import Damaged
-from pipeline.store.history import History
-from pipeline.store.manifest import FORMAT, StoredFile
-from pipeline.store.writer import ClusterWriter, StoreLocked
+from pipeline.store.format import outbox, segments, snapshots
+from pipeline.store.format.disk import Damaged
+from pipeline.store.format.manifest import FORMAT, StoredFile
+from pipeline.store.read.history import History
+from pipeline.store.write import policy
+from pipeline.store.write.writer import ClusterWriter, StoreLocked
 from streams import events
 from streams.events import Event
 from streams.processor import Processor

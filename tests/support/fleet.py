@@ -13,7 +13,7 @@ from pipeline.errors import UserError
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.watcher.publish import publish
 from pipeline.sources.files import read_files
-from pipeline.store.history import History
+from pipeline.store.read.history import History
 from tests.support.broker import HOST, Unavailable, jars
 from tests.support.command import RECORDINGS, free_port, missing, schedaudit
 from tests.support.running import Running, http_get

@@ -4,9 +4,9 @@ import msgspec
 
 from pipeline.sources.files import read_files
 from pipeline.sources.objects import object_event
-from pipeline.store.imports import import_files
-from pipeline.store.query import run_query
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.read.query import run_query
+from pipeline.store.write.imports import import_files
+from pipeline.store.write.writer import ClusterWriter
 from streams import events
 from streams.events import Event, Gap, Tick, with_payload
 from streams.kinds.registry import WATCHED_KINDS

@@ -5,9 +5,9 @@ import json
 import time
 from contextlib import asynccontextmanager
 
-from pipeline.services import Services
+from pipeline.runtime.services import Services
 from pipeline.sources.objects import object_event
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.writer import ClusterWriter
 from streams import events
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config

@@ -33,9 +33,9 @@ def command(
     from pipeline.output.finding_text import describe_coverage, print_report
     from pipeline.output.formats import print_findings
     from pipeline.sources.files import read_files
-    from pipeline.store.history import select_findings
-    from pipeline.store.imports import import_files
-    from pipeline.store.retention import parse_retention
+    from pipeline.store.read.history import select_findings
+    from pipeline.store.write.imports import import_files
+    from pipeline.store.write.retention import parse_retention
     from pipeline.wording import counted
     from streams.findings import at_least
 

@@ -21,8 +21,8 @@ def command(
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
     from pipeline.sources.files import read_files
-    from pipeline.store.history import History
-    from pipeline.store.imports import import_files
+    from pipeline.store.read.history import History
+    from pipeline.store.write.imports import import_files
     from streams.settings import Config
 
     store, page = folder / "store", folder / "replay.html"

@@ -29,8 +29,8 @@ def command(
     from pipeline.export.anonymize import anonymized
     from pipeline.export.incident import extract
     from pipeline.export.reproducer import check_folder, check_reproducible, write_reproducer
-    from pipeline.sources.files.incident import IncidentHeader, write_incident
-    from pipeline.store.history import History
+    from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
+    from pipeline.store.read.history import History
     from pipeline.terminal import printable
     from pipeline.wording import counted
 

@@ -23,7 +23,7 @@ def command(
     """List the stored findings, or show one with its evidence."""
     from pipeline.errors import UserError
     from pipeline.output.formats import print_finding, print_findings, print_json
-    from pipeline.store.history import History
+    from pipeline.store.read.history import History
     from streams.findings import KINDS, at_least
 
     start, end = window.bounds()

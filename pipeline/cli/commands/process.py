@@ -43,7 +43,7 @@ def command(
     import asyncio
 
     from pipeline.errors import UserError
-    from pipeline.store.retention import parse_retention
+    from pipeline.store.write.retention import parse_retention
     from pipeline.values import duration_seconds
 
     kafka = brokers.settings()

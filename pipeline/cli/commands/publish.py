@@ -30,7 +30,7 @@ def command(
 
     from pipeline.kafka.watcher.publish import publish
     from pipeline.sources.files import read_files
-    from pipeline.store.imports import with_flags
+    from pipeline.store.write.imports import with_flags
     from pipeline.values import cluster_name
 
     kafka = brokers.settings()

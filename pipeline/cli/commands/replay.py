@@ -35,7 +35,7 @@ def command(
     """
     from pipeline.cli import replay_output
     from pipeline.errors import UserError
-    from pipeline.store.history import History
+    from pipeline.store.read.history import History
 
     start, end = window.bounds()
     if recheck:

@@ -35,9 +35,8 @@ def command(
 
     import asyncio
 
-    from pipeline.live.loop import RunSettings, run
-    from pipeline.live.printer import Printer
-    from pipeline.store.retention import parse_retention
+    from pipeline.runtime.live import Printer, RunSettings, run
+    from pipeline.store.write.retention import parse_retention
     from pipeline.values import cluster_name
 
     settings = RunSettings(

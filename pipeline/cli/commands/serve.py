@@ -33,7 +33,7 @@ def command(
     import time
 
     from pipeline.errors import UserError
-    from pipeline.store.manifest import is_store
+    from pipeline.store.format.manifest import is_store
     from pipeline.values import address
     from pipeline.web.access import Access, read_token
     from pipeline.web.server import serve

@@ -31,8 +31,8 @@ def command(
     from pathlib import Path
 
     from pipeline.output.formats import print_rows
-    from pipeline.store.check import check_store
-    from pipeline.store.repair import repair_store
+    from pipeline.store.repair.check import check_store
+    from pipeline.store.repair.repair import repair_store
     from pipeline.terminal import printable
     from pipeline.wording import counted
 

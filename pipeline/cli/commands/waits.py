@@ -27,7 +27,7 @@ def command(
     from pipeline.cli.waits_text import print_waits
     from pipeline.explaining.savings import Savings
     from pipeline.explaining.wait_profile import WaitProfile
-    from pipeline.store.history import History
+    from pipeline.store.read.history import History
 
     since, until = window.bounds()
     history = History(store)

@@ -41,7 +41,7 @@ def command(
     from pipeline.explaining.inquiry import Inquiry
     from pipeline.explaining.what_if import Proposal, WhatIf
     from pipeline.sources.fold_config import config_from_flags
-    from pipeline.store.history import History
+    from pipeline.store.read.history import History
     from pipeline.values import moment
 
     if not (drain or lose or add or apply or undo):

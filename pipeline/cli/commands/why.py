@@ -25,7 +25,7 @@ def command(
     from pipeline.errors import UserError
     from pipeline.explaining.inquiry import Inquiry
     from pipeline.sources.fold_config import config_from_flags
-    from pipeline.store.history import History
+    from pipeline.store.read.history import History
     from pipeline.values import moment
 
     if every_pod == (pod is not None):

@@ -13,7 +13,7 @@ from pipeline.kafka.client.topics import ensure_events_topic
 from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
 from pipeline.kafka.watcher.intake import Intake
 from pipeline.kafka.watcher.sender import send_buffer
-from pipeline.services import Services
+from pipeline.runtime.services import Services
 from pipeline.sources.cluster import ClusterSource
 from pipeline.stopping import Stop
 from streams.settings import Config

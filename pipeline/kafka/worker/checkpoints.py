@@ -13,8 +13,8 @@ import msgspec
 
 from pipeline.errors import UserError
 from pipeline.kafka.client.topics import Topic
-from pipeline.store import disk
-from pipeline.store.checksums import Damaged, encode_checked, verify_json
+from pipeline.store.format import disk
+from pipeline.store.format.disk import Damaged, encode_checked, verify_json
 
 
 def new_generation() -> str:

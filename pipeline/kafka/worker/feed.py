@@ -4,8 +4,8 @@ import msgspec
 
 from pipeline.kafka.wire.records import EventRecord
 from pipeline.kafka.wire.validation import RecordValidator, gap_events
-from pipeline.services import Services
-from pipeline.store.writer import ClusterWriter
+from pipeline.runtime.services import Services
+from pipeline.store.write.writer import ClusterWriter
 from streams.events import Gap
 
 

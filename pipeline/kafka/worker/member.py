@@ -15,7 +15,7 @@ from pipeline.kafka.wire.records import Unreadable, decode
 from pipeline.kafka.wire.validation import Refused
 from pipeline.kafka.worker.outputs import Incoming, send_dead_letter
 from pipeline.kafka.worker.partition_reader import PartitionReader, WorkerContext
-from pipeline.store.writer import StoreLocked
+from pipeline.store.write.writer import StoreLocked
 from pipeline.terminal import printable
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 import msgspec
 
 from pipeline.kafka.client.producer import Outgoing, Producer, TooLarge
-from pipeline.store.writer import ClusterWriter
+from pipeline.store.write.writer import ClusterWriter
 from streams.findings import Finding
 
 FINDINGS_VERSION: Final = 1

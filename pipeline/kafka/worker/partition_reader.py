@@ -16,9 +16,9 @@ from pipeline.kafka.wire.validation import wrong_partition
 from pipeline.kafka.worker.checkpoints import Checkpoint, Checkpoints, new_generation
 from pipeline.kafka.worker.feed import ClusterFeed
 from pipeline.kafka.worker.outputs import FindingsTopic, Incoming
-from pipeline.services import Services
-from pipeline.store.retention import Retention
-from pipeline.store.writer import ClusterWriter
+from pipeline.runtime.services import Services
+from pipeline.store.write.retention import Retention
+from pipeline.store.write.writer import ClusterWriter
 from streams.events import Gap
 from streams.timestamps import MINUTE
 

@@ -22,10 +22,10 @@ from pipeline.kafka.worker.member import GroupMember, Rejoin
 from pipeline.kafka.worker.offset_monitor import OffsetMonitor
 from pipeline.kafka.worker.outputs import FindingsTopic
 from pipeline.kafka.worker.partition_reader import WorkerContext
-from pipeline.services import Services
+from pipeline.runtime.services import Services
 from pipeline.stopping import Stop
-from pipeline.store.folder import remove_overdue_files
-from pipeline.store.retention import Retention
+from pipeline.store.format.folder import remove_overdue_files
+from pipeline.store.write.retention import Retention
 
 log = logging.getLogger(__name__)
 

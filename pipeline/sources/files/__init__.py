@@ -5,8 +5,8 @@ archives and content (bytes) -> framing (records) -> detect (format) -> a reader
 
 from collections.abc import Sequence
 
-from pipeline.sources.files.options import ReadOptions
 from pipeline.sources.files.reading import FileImport
+from pipeline.sources.files.times import ReadOptions
 
 __all__ = ["FileImport", "ReadOptions", "read_files"]
 

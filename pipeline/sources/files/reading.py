@@ -9,25 +9,24 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from pipeline.errors import UserError
-from pipeline.sources.files.archives import unpacked
-from pipeline.sources.files.audit.starting_state import align
-from pipeline.sources.files.audit.writes import AuditLog
-from pipeline.sources.files.content import Input, find_inputs
-from pipeline.sources.files.detect import Detected, InputFormat, UnknownFormatError, detect
-from pipeline.sources.files.dump import Dump, group_dumps, read_dump_file
-from pipeline.sources.files.framing.record import InputRecord
-from pipeline.sources.files.holes import HoleFinder
-from pipeline.sources.files.incident import event_time, read_header, read_incident
-from pipeline.sources.files.kubectl_watch import read_kubectl_watch
-from pipeline.sources.files.late_lines import LateLines
-from pipeline.sources.files.marks import Damage, numbered
-from pipeline.sources.files.merge import merged
-from pipeline.sources.files.options import ReadOptions
-from pipeline.sources.files.recording import line_time, read_recording
+from pipeline.sources.files.containers.archives import unpacked
+from pipeline.sources.files.containers.content import Input, find_inputs
+from pipeline.sources.files.containers.records import InputRecord
+from pipeline.sources.files.containers.scratch import ScratchFile
+from pipeline.sources.files.formats.audit_log import AuditLog, align
+from pipeline.sources.files.formats.control_events import Damage, numbered
+from pipeline.sources.files.formats.detect import Detected, InputFormat, UnknownFormatError, detect
+from pipeline.sources.files.formats.dump import Dump, group_dumps, read_dump_file
+from pipeline.sources.files.formats.holes import HoleFinder
+from pipeline.sources.files.formats.incident import event_time, read_header, read_incident
+from pipeline.sources.files.formats.kubectl_watch import read_kubectl_watch
+from pipeline.sources.files.formats.late_lines import LateLines
+from pipeline.sources.files.formats.recording import line_time, read_recording
+from pipeline.sources.files.formats.scheduler_log import SchedulerLog
+from pipeline.sources.files.formats.time_order import TimeOrder
+from pipeline.sources.files.merge.by_time import merged
 from pipeline.sources.files.report import BadLines, ReadReport
-from pipeline.sources.files.scheduler_log.log import SchedulerLog
-from pipeline.sources.files.scratch import ScratchFile
-from pipeline.sources.files.time_order import TimeOrder
+from pipeline.sources.files.times import ReadOptions
 from pipeline.sources.logged_pods import DUMP_NEEDED, logged_pods
 from pipeline.sources.objects import is_scheduler_lease
 from pipeline.wording import counted

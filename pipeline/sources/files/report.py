@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 from pipeline.errors import UserError
-from pipeline.sources.files.content import Input
-from pipeline.sources.files.framing.record import InputRecord
+from pipeline.sources.files.containers.content import Input
+from pipeline.sources.files.containers.records import InputRecord
 from pipeline.sources.objects import MAX_DEPTH, LimitError
 from pipeline.terminal import printable
 

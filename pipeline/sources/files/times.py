@@ -1,10 +1,12 @@
 """Reads the times in files, and dates objects that come with no time of their own."""
 
 import re
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
 
 from streams.timestamps import SECOND, parse_time
 
+HANDOVER = 5 * SECOND  # a source that begins so soon after another's end continues it
 _LATEST = parse_time("3000-01-01T00:00:00Z")
 _STAMP = re.compile(rb'"(2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]{0,10}(?:Z|[+-]\d\d:?\d\d))"')
 # Only fields that tell of the past: an annotation may hold an expiry.
@@ -51,3 +53,11 @@ def newest_time(text: bytes) -> int:
             return max(newest, time)
         newest = time - (deletion_grace(text) or 0) * SECOND  # the field is the deadline, not the request
     return max(newest, 0)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    at: int | None = None  # when a dump was taken
+    log_year: int | None = None  # in which a klog text log begins
+    log_zone: tzinfo | None = None
+    lease: str = ""  # the scheduler's, as "namespace/name", where its configuration is given

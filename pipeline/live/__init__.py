@@ -1,1 +1,0 @@
-"""`run`: one cluster watched, folded, stored and alerted on in one process."""

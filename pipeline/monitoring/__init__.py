@@ -1,1 +1,0 @@
-"""Lets others watch the watcher: health, readiness and Prometheus metrics."""

@@ -1,0 +1,1 @@
+"""Turns records into events, with one reader for each format."""

@@ -1,0 +1,1 @@
+"""Merges the events of several files into one history."""

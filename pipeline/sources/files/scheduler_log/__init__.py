@@ -1,1 +1,0 @@
-"""kube-scheduler logs, as klog text or JSON."""

@@ -1,0 +1,102 @@
+"""Events and their rows, held in memory until they become a segment.
+
+A line is the envelope and a row as one JSON array, a separator that JSON cannot hold, and the object's own bytes.
+DuckDB reads that as CSV without parsing the object, so it is stored byte for byte and at little cost.
+"""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import astuple
+
+from pipeline.store.format.columns import ROW
+from streams.events import TICK, Event
+from streams.kinds.registry import LEASE_KINDS
+from streams.rows.pod import PodRow
+from streams.rows.row import Row
+
+_Envelope = tuple[int, bool, int, str, str, str, str, str, str, str, str, int]
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Envelope).decode
+_BREAK_INSIDE_OBJECT = re.compile(rb"\r|\n(?!\[[^\x1f\n]*\x1f|\Z)")
+
+
+class LoggedEvent(NamedTuple):
+    position: int
+    inert: bool
+    event: Event
+
+
+class EventBuffer:
+    def __init__(self, first: int) -> None:
+        # Not one bytearray: growing it to a segment's size, afresh each time, costs more than writing the segment out.
+        self.parts: list[bytes | msgspec.Raw] = []
+        self.size = 0
+        self.first = self.stop = first
+        self.start_time = self.end_time = 0
+        self.longest_line = 0
+        self.only_heartbeats = True
+        self.has_tick = False
+
+    @classmethod
+    def of_tail(cls, text: str, stop: int) -> "EventBuffer":
+        logged = list(read_tail(text))
+        buffer = cls(stop - len(logged))
+        for _, inert, event in logged:
+            buffer.add(event, inert)
+        return buffer
+
+    def copy(self) -> "EventBuffer":
+        other = copy.copy(self)
+        other.parts = [*self.parts]
+        return other
+
+    def skip_to(self, position: int) -> None:
+        """Gives the next event this position."""
+        self.first, self.stop = self.first if self.size else position, position
+
+    def add(self, event: Event, inert: bool, rows: Sequence[Row] = ()) -> None:
+        if not self.size:
+            self.start_time = self.end_time = event.time
+        elif event.time > self.end_time:
+            self.end_time = event.time
+        # fmt: off
+        fields: tuple[object, ...] = (
+            self.stop, inert, event.time, event.type, event.kind, event.namespace, event.name, event.uid,
+            event.resource_version, event.actor, event.epoch, event.seq,
+        )
+        # fmt: on
+        for row in rows:
+            if type(row) is PodRow:  # most events have one, so it shares their line, and the views need no join
+                fields += (row.table, *astuple(row))
+            else:
+                envelope = (self.stop, True, event.time, ROW, row.table, "", "", getattr(row, "uid", ""), "", "", "", 0)
+                self._add_line(_encode((*envelope, row.table, *astuple(row))), b"null")
+        self._add_line(_encode(fields), event.object)
+        self.stop += 1
+        if self.only_heartbeats:
+            self.only_heartbeats = (event.type == TICK or event.kind in LEASE_KINDS) and not rows
+            self.has_tick |= event.type == TICK
+
+    def _add_line(self, fields: bytes, body: bytes | msgspec.Raw) -> None:
+        self.parts += (fields, b"\x1f", body, b"\n")
+        length = len(fields) + len(body) + 2
+        self.size += length
+        if length > self.longest_line:
+            self.longest_line = length
+
+    def mended_text(self) -> str:
+        """Valid UTF-8 with no break inside a line, even where a source passed on an object that was neither."""
+        return _BREAK_INSIDE_OBJECT.sub(b" ", b"".join(self.parts)).decode(errors="replace")
+
+
+def read_tail(text: str) -> Iterator[LoggedEvent]:
+    """The heartbeats that a manifest holds."""
+    for line in text.encode().splitlines():
+        envelope, _, body = line.partition(b"\x1f")
+        position, inert, time, type, kind, namespace, name, uid, version, actor, epoch, seq = _decode(envelope)
+        event = Event(time, type, kind, namespace, name, uid, version, msgspec.Raw(body), actor, epoch, seq)
+        yield LoggedEvent(position, inert, event)

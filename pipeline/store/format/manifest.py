@@ -1,0 +1,245 @@
+"""The store's format: where things lie, and the manifest that says which files make up a cluster's history.
+
+A field may be added with a default. Any other change needs a new FORMAT, and code that reads the old one.
+"""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Final, Literal, NamedTuple
+
+import msgspec
+
+from pipeline.errors import UserError
+from pipeline.store.format.columns import PROJECTION
+from pipeline.store.format.disk import Damaged, verify_json
+from streams.settings import Config
+
+FORMAT: Final = 2
+MARKER: Final = "store.json"
+CLUSTERS: Final = "clusters"
+MANIFEST: Final = "manifest.json"
+UNCOMMITTED: Final = ".uncommitted-after-"  # and a number: a writer was making the files that follow that one
+_DATA_FILE = re.compile(r"[a-z]+-(\d{10,})-(?:[0-9a-f]{6,8}|draft)\..+")
+
+Origin = Literal["live", "files"]
+
+
+class StoredFile(msgspec.Struct, frozen=True):
+    name: str
+    size: int
+
+
+class Segment(StoredFile, frozen=True):
+    """Events at the positions from `first` up to, and not including, `stop`."""
+
+    first: int
+    stop: int
+    start_time: int
+    end_time: int
+    raw_size: int
+    level: int = 0  # how many rounds of compaction made it
+    projection: str = "1"  # that its `inert` marks and rows come from
+
+
+class Snapshot(StoredFile, frozen=True):
+    """The processor after the events before position `stop`, the last of which came at `time`."""
+
+    stop: int
+    time: int
+    raw_size: int
+    bases: tuple[StoredFile, ...] = ()  # each file is compressed with the state in the one before as its dictionary
+    projection: str = "1"
+
+
+class Cut(msgspec.Struct, frozen=True):
+    """Where retention cut the log. The first snapshot is the state there."""
+
+    stop: int
+    time: int
+    carried: StoredFile  # rows from before the cut that the views need: the objects that were still there
+    projection: str = "1"
+
+
+class OutboxState(msgspec.Struct, frozen=True):
+    entries: StoredFile | None = None
+    next_seq: int = 1
+    cursors: dict[str, int] = {}  # consumer to the last seq that it acknowledged
+    quiet_too: frozenset[str] = frozenset()  # the consumers that also take quiet entries
+    dropped: int = 0
+
+
+class Dating(msgspec.Struct, frozen=True):
+    """How `audit` dated a file."""
+
+    flags: str
+    event_epoch: str  # the files of one dump share it
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    cluster: str
+    origin: Origin
+    cluster_uid: str | None = None
+    stop: int = 0  # the position of the next event
+    start_time: int = 0
+    end_time: int = 0
+    position: dict[str, Any] = {}  # in the caller's own log
+    settings: Config = Config()  # the flags that `audit` was given
+    epochs: tuple[str, ...] = ()  # the digests of the files that `audit` has read
+    datings: dict[str, Dating] = {}  # by the same digests
+    has_lost_events: bool = False  # a repair has left a gap, which auditing all the files again would fill
+    segments: list[Segment] = []
+    tail: str = ""  # an idle cluster's latest heartbeats, as an EventBuffer's text
+    snapshots: list[Snapshot] = []
+    findings: list[StoredFile] = []  # oldest first; a later file's version of a finding wins
+    # Faults whose end was reported, and when, though after an upgrade the fold may go on to raise them.
+    withdrawn: dict[str, str] = {}
+    outbox: OutboxState = OutboxState()
+    cut: Cut | None = None
+    files_made: int = 0
+    retired: dict[str, float] = {}  # replaced files, and the Unix time after which no reader should need them
+
+    def files(self) -> list[StoredFile]:
+        optional = (self.cut.carried if self.cut else None, self.outbox.entries)
+        states = {file.name: file for snapshot in self.snapshots for file in (*snapshot.bases, snapshot)}
+        return [*self.segments, *states.values(), *self.findings, *(file for file in optional if file)]
+
+    def names(self) -> set[str]:
+        """Of every data file that may be in the folder."""
+        return {*self.retired, *(file.name for file in self.files())}
+
+    def size(self) -> int:
+        return sum(file.size for file in self.files())
+
+    def copy(self) -> "Manifest":
+        return msgspec.structs.replace(
+            self, segments=[*self.segments], snapshots=[*self.snapshots], findings=[*self.findings]
+        )
+
+
+class Versioned(msgspec.Struct):
+    format: int
+
+
+class Log(NamedTuple):
+    """Where a cluster's events lie, and the manifest that names their files."""
+
+    folder: Path
+    manifest: Manifest
+
+
+def is_outdated(manifest: Manifest) -> bool:
+    cut_is_outdated = manifest.cut is not None and manifest.cut.projection != PROJECTION
+    return cut_is_outdated or any(segment.projection != PROJECTION for segment in manifest.segments)
+
+
+def cluster_folder(store: Path, cluster: str) -> Path:
+    return store / CLUSTERS / cluster
+
+
+def file_number(name: str) -> int | None:
+    """None for what is not a data file."""
+    match = _DATA_FILE.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def committed_files(names: Collection[str], files_made: int) -> list[str]:
+    """Those of a folder's data files that no marker shows to be uncommitted, by age."""
+    numbers = (name.removeprefix(UNCOMMITTED) for name in names if name.startswith(UNCOMMITTED))
+    # A marker from before the manifest's last file is spent: its files were committed.
+    last = min((int(text) for text in numbers if text.isdecimal() and int(text) >= files_made), default=None)
+    numbered = sorted((number, name) for name in names if (number := file_number(name)) is not None)
+    return [name for number, name in numbered if last is None or number <= last]
+
+
+def unexplained_files(manifest: Manifest, names: Collection[str]) -> list[str]:
+    """The data files that the manifest neither names nor has dropped, and that may have been committed."""
+    known = manifest.names()
+    unknown = [name for name in committed_files(names, manifest.files_made) if name not in known]
+    if manifest.format == 1:  # it has no checksum and no markers, so it is believed if its files are all there
+        return unknown if any(file.name not in names for file in manifest.files()) else []
+    return [name for name in unknown if (file_number(name) or 0) > manifest.files_made]
+
+
+def _read_versioned(path: Path) -> tuple[int, bytes] | None:
+    try:
+        data = path.read_bytes()
+        is_checked = verify_json(path, data)
+        version = msgspec.json.decode(data, type=Versioned).format
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Damaged(path, error) from None
+    if version > FORMAT:
+        raise UserError(
+            f"a newer schedaudit wrote {path}: its store format is version {version}, and this one reads up to {FORMAT}"
+        )
+    if version != 1 and not is_checked:
+        raise Damaged(path, "it has no checksum")
+    return version, data
+
+
+def store_format(store: Path) -> int | None:
+    """None where the store's marker is missing. Raises UserError for a newer format."""
+    found = _read_versioned(store / MARKER)
+    return found[0] if found else None
+
+
+def is_store(store: Path) -> bool:
+    """Raises UserError for a store of a newer format, and Damaged for one without its marker."""
+    if store_format(store):
+        return True
+    if cluster_names(store) and not store_format(store):  # a writer may just have made both
+        raise Damaged(store / MARKER, "it is missing")
+    return False
+
+
+def require_store(store: Path) -> None:
+    if not is_store(store):
+        raise UserError(f"there is no store at {store}; `run` and `audit` make one, and --store names another")
+
+
+def _has_history(folder: Path) -> bool:
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return MANIFEST in names or bool(committed_files(names, 0))
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None where nothing has been committed. Raises Damaged."""
+    path = folder / MANIFEST
+    found = _read_versioned(path)
+    if found is None:
+        if not _has_history(folder):
+            return None
+        if (found := _read_versioned(path)) is None:  # the first commit may have come in between
+            raise Damaged(path, "it is missing")
+    try:
+        manifest = msgspec.json.decode(found[1], type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Damaged(path, error) from None
+    # A store may come from someone else, and its retired files get deleted.
+    for name in (manifest.cluster, *manifest.names()):
+        if "/" in name or "\0" in name or name in ("", ".", ".."):
+            raise Damaged(path, f"{name!r} is not a plain name")
+    if manifest.cluster != folder.name:
+        raise UserError(f"the folder {folder} holds the cluster {manifest.cluster!r}, and must have that name")
+    return manifest
+
+
+def cluster_names(store: Path) -> list[str]:
+    """Also of those whose manifest is lost."""
+    try:
+        folders = [store / CLUSTERS / name for name in sorted(os.listdir(store / CLUSTERS))]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [folder.name for folder in folders if (folder / MANIFEST).exists() or _has_history(folder)]
+
+
+def read_manifests(store: Path) -> list[Manifest]:
+    found = (read_manifest(cluster_folder(store, name)) for name in cluster_names(store))
+    return [manifest for manifest in found if manifest]

@@ -1,0 +1,1 @@
+"""Answers questions from a store: findings, events, the state at a time, and SQL."""

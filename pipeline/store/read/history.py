@@ -1,0 +1,192 @@
+"""The read side of the store. It works beside a writer, and each call sees one commit of a cluster, whole."""
+
+import contextlib
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.errors import UserError
+from pipeline.store.format.disk import Damaged
+from pipeline.store.format.finding_files import read_findings
+from pipeline.store.format.folder import is_own_store, remove_overdue_files
+from pipeline.store.format.manifest import (
+    Log,
+    Manifest,
+    cluster_folder,
+    cluster_names,
+    is_outdated,
+    read_manifest,
+    read_manifests,
+    require_store,
+)
+from pipeline.store.write.publisher import DATABASE, is_published_here, publisher_of
+from pipeline.store.write.refold import current_log
+from streams.events import Event
+from streams.findings import Finding, at_least
+from streams.timestamps import parse_time
+from streams.wording import abridged
+
+if TYPE_CHECKING:
+    from pipeline.store.format.log import ClusterLog
+    from streams.processor import Processor
+
+logger = logging.getLogger(__name__)
+
+
+class History:
+    """Safe to share between threads."""
+
+    def __init__(self, store: Path) -> None:
+        self.store = store.resolve()
+        require_store(store)
+        remove_overdue_files(self.store)
+        outdated = []
+        for name in self.clusters():
+            with contextlib.suppress(Damaged):  # whoever reads that cluster is told
+                manifest = read_manifest(cluster_folder(self.store, name))
+                outdated += [manifest] if manifest and is_outdated(manifest) else []
+        # The views that another release published still serve, and listing findings should not wait for a refold.
+        if outdated and is_published_here(self.store):
+            return
+        for manifest in outdated:
+            with contextlib.suppress(Damaged):
+                current_log(self.store, manifest)
+        self._publish()
+
+    def _publish(self) -> None:
+        try:
+            if is_own_store(self.store):
+                publisher_of(self.store).publish()  # the store may have been moved, or its writer killed
+        except (OSError, UserError) as error:
+            logger.debug("%s stays as it is: %s", DATABASE, error)  # a store on a read-only volume can still be read
+
+    def current_log(self, manifest: Manifest) -> Log:
+        """Return the cluster's files in this release's projection. For an older history the first call converts it."""
+        log = current_log(self.store, manifest)
+        if is_outdated(manifest) and log.folder.is_relative_to(self.store):
+            self._publish()
+        return log
+
+    def clusters(self) -> list[str]:
+        return cluster_names(self.store)
+
+    def choose_cluster(self, name: str | None) -> str:
+        """The one that is named, or else the only one."""
+        clusters = self.clusters()
+        if name in clusters or (name is None and len(clusters) == 1):
+            return name or clusters[0]
+        held = abridged(clusters, 10)
+        if not clusters:
+            raise UserError(f"the store {self.store} holds no cluster yet")
+        if name is None:
+            raise UserError(f"the store holds several clusters, so choose one with --cluster: {held}")
+        raise UserError(f"the store has no cluster {name!r}; it holds {held}")
+
+    def manifest(self, cluster: str) -> Manifest:
+        manifest = read_manifest(cluster_folder(self.store, self.choose_cluster(cluster)))
+        if manifest is None:
+            raise UserError(f"the cluster {cluster!r} was removed from the store")
+        return manifest
+
+    def span(self, cluster: str) -> tuple[int, int]:
+        """From the first moment whose state is known, to the newest event."""
+        manifest = self.manifest(cluster)
+        return manifest.start_time, manifest.end_time
+
+    def findings(
+        self,
+        cluster: str | None = None,
+        *,
+        namespace: str | None = None,
+        since: int | None = None,
+        until: int | None = None,
+        kinds: Collection[str] | None = None,
+        severity: str | None = None,
+        pod: str | None = None,
+        open_only: bool = False,
+    ) -> list[Finding]:
+        """Of one cluster or all, in their latest state, oldest first. `select_findings` explains the filters."""
+        manifests = read_manifests(self.store) if cluster is None else [self.manifest(cluster)]
+        found = (
+            finding
+            for manifest in manifests
+            for finding in read_findings(cluster_folder(self.store, manifest.cluster), manifest.findings).values()
+            if (not kinds or finding.kind in kinds)
+            and (severity is None or at_least(finding.severity, severity))
+            and (pod is None or finding.pod == pod)
+            and not (open_only and finding.resolved_at)
+        )
+        return select_findings(found, namespace, since, until)
+
+    def finding(self, id_prefix: str, cluster: str | None = None) -> Finding:
+        matches = [finding for finding in self.findings(cluster) if finding.id.startswith(id_prefix.lower())]
+        if not matches or not id_prefix:
+            raise UserError(f"no finding has an id that starts with {id_prefix!r}")
+        if len(matches) > 1:
+            examples = ", ".join(finding.id for finding in matches[:3])
+            raise UserError(f"{len(matches)} findings have an id that starts with {id_prefix!r}, such as {examples}")
+        return matches[0]
+
+    def events(
+        self,
+        cluster: str,
+        *,
+        since: int | None = None,
+        until: int | None = None,
+        kinds: Collection[str] | None = None,
+        types: Collection[str] | None = None,
+        namespace: str | None = None,
+        name: str | None = None,
+        uid: str | None = None,
+        skip_inert: bool = False,
+        limit: int | None = None,
+    ) -> Iterator[Event]:
+        """In the log's order, a segment at a time. The bounds are inclusive."""
+        from pipeline.store.format.log import EventFilter
+
+        selection = EventFilter(
+            since=since,
+            until=until,
+            kinds=kinds,
+            types=types,
+            namespace=namespace,
+            name=name,
+            uid=uid,
+            skip_inert=skip_inert,
+        )
+        return islice(self._log(cluster).events(selection), limit)
+
+    def latest(self, cluster: str, objects: Iterable[tuple[str, str, str]], until: int) -> list[Event]:
+        """The last version up to `until` of each (kind, namespace, name) that has one. It may be a deletion."""
+        return self._log(cluster).latest(set(objects), until)
+
+    def processor_at(self, cluster: str, time: int | None = None, *, detect: bool = True) -> "Processor":
+        """The state after every event up to `time`, or after all. Without `detect`: quicker, and no findings."""
+        return self._log(cluster).processor_at(time, detect)
+
+    def first_processor(self, cluster: str) -> "Processor":
+        """The state before the oldest kept event: empty, unless retention has cut the log."""
+        return self._log(cluster).first_processor()
+
+    def _log(self, cluster: str) -> "ClusterLog":
+        from pipeline.store.format.log import (
+            ClusterLog,  # it brings in the whole fold, which listing findings does without
+        )
+
+        return ClusterLog(*self.current_log(self.manifest(cluster)))
+
+
+def select_findings(
+    findings: Iterable[Finding], namespace: str | None, since: int | None, until: int | None
+) -> list[Finding]:
+    """Those about the namespace's pods, policies or workloads that lasted into the window, oldest first."""
+    selected = [
+        finding
+        for finding in findings
+        if namespace in (None, finding.namespace)
+        and (since is None or finding.resolved_at is None or parse_time(finding.resolved_at) >= since)
+        and (until is None or parse_time(finding.since) <= until)
+    ]
+    return sorted(selected, key=lambda finding: (finding.detected_at, finding.cluster, finding.pod or "", finding.id))

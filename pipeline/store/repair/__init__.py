@@ -1,0 +1,1 @@
+"""The commands `store check` and `store repair`."""

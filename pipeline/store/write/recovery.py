@@ -1,0 +1,92 @@
+"""Brings the fold back to a cluster's last commit, and squares its open findings with those that were reported."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from pipeline.store.format.disk import Damaged
+from pipeline.store.format.finding_files import read_findings
+from pipeline.store.format.folder import ClusterFolder
+from pipeline.store.format.log import ClusterLog, EventFilter
+from pipeline.store.format.manifest import Manifest, is_outdated
+from pipeline.store.format.outbox import FindingChange
+from pipeline.store.write.policy import INERT_WORK
+from pipeline.store.write.refold import refold
+from streams.findings import Finding
+from streams.processor import Effect, Processor
+from streams.timestamps import format_time
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Recovered:
+    draft: Manifest
+    processor: Processor
+    unsaved_work: float = 0
+    open_findings: dict[str, Finding] = field(default_factory=dict)  # as committed, by id
+    changes: list[FindingChange] = field(default_factory=list)  # for the next commit
+
+
+def recover(folder: ClusterFolder, stored: Manifest) -> Recovered:
+    """A damaged file is left as it is and counts as a gap, since to stop recording would lose more."""
+    if is_outdated(stored):
+        draft, processor = refold(folder.path, stored, folder, _go_on)
+        recovered = Recovered(folder.commit(draft).copy(), processor)
+    else:
+        log = ClusterLog(folder.path, stored, _go_on)
+        processor, first = log.restore(None)
+        recovered = Recovered(stored.copy(), processor)
+        for event in log.events(EventFilter(first=first)):
+            recovered.unsaved_work += 1 if processor.apply(event) == Effect.CHANGED else INERT_WORK
+    processor.take_findings()  # they were committed with their events
+    damage: list[Damaged] = []
+    reported = read_findings(folder.path, stored.findings, damage.append)
+    for each in damage:
+        _go_on(each)
+    _reconcile(recovered, reported, all_known=not damage)
+    return recovered
+
+
+def _go_on(damage: Damaged) -> None:
+    logger.warning("%s. Recording goes on without it", damage)
+
+
+def _fault(finding: Finding) -> str:
+    """What two findings share if they are one alarm, whatever their ids."""
+    subject = finding.pod_uid or finding.pod or finding.node or finding.workload
+    return f"{finding.kind} {finding.severity} {subject} {finding.policy}"
+
+
+def has_paged(finding: Finding, withdrawn: Mapping[str, str]) -> bool:
+    """Whether it is a fault that an earlier release reported, and that has been reported as over."""
+    return bool(withdrawn) and finding.since <= withdrawn.get(_fault(finding), "")
+
+
+def _reconcile(recovered: Recovered, reported: dict[str, Finding], all_known: bool) -> None:
+    """After an upgrade the fold may judge otherwise. No finding may then stay open for ever, or page a second time."""
+    draft, folded = recovered.draft, recovered.processor.context.findings.open
+    recovered.open_findings = {id: finding for id, finding in reported.items() if finding.resolved_at is None}
+    folded_ids = {finding.id for finding in folded.values()}
+    unmatched: dict[str, list[Finding]] = {}
+    for finding in recovered.open_findings.values():
+        if finding.id not in folded_ids:
+            unmatched.setdefault(_fault(finding), []).append(finding)
+    ends = dict(sorted((_fault(finding), finding.resolved_at) for finding in reported.values() if finding.resolved_at))
+
+    withdrawn = dict(draft.withdrawn)
+    for slot, finding in folded.items():
+        if finding.id in recovered.open_findings:
+            folded[slot] = reported[finding.id]
+        elif same := unmatched.get(_fault(finding)):
+            folded[slot] = same.pop(0)  # it goes on under the id that people know
+        else:
+            if is_known := has_paged(finding, ends):
+                withdrawn[_fault(finding)] = ends[_fault(finding)]
+            recovered.changes.append(FindingChange(finding, quiet=is_known or not all_known))
+    for finding in (finding for same in unmatched.values() for finding in same):
+        withdrawn[_fault(finding)] = now = format_time(draft.end_time)
+        recovered.changes.append(FindingChange(replace(finding, resolved_at=now), quiet=False))
+    draft.withdrawn = withdrawn
