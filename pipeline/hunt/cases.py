@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from pipeline.export.reproducer.dry_run import DryRun
 from pipeline.export.reproducer.procedure import merge_patch
-from pipeline.export.reproducer.scene import KINDS, Key, Scene, Step, staged
+from pipeline.export.reproducer.scenario import KINDS, Key, Scenario, Step, staged
 from pipeline.hunt import devices, obstacles, volumes
+from pipeline.hunt.cluster_builder import ClusterBuilder
 from pipeline.hunt.edits import edits_of
-from pipeline.hunt.sketch import Sketch
-from pipeline.lab.generators.dice import Dice
+from pipeline.lab.generators.rng import Rng
 from pipeline.lab.manifests import Json, key_of
 from streams.detection.causes import Cause, cause_of
 from streams.detection.known_bugs import AFFINITY_RULES, Pattern
@@ -22,7 +22,7 @@ from streams.settings import Config
 from streams.verdicts import FITS, NO_FIT
 
 # With their weights: rules that rest on other pods and on labels have more ways to be met.
-_OBSTACLES: dict[Callable[[Sketch], None], int] = {
+_OBSTACLES: dict[Callable[[ClusterBuilder], None], int] = {
     obstacles.cordons: 1,
     obstacles.taints: 1,
     obstacles.node_affinity: 1,
@@ -51,7 +51,7 @@ Rejecters = dict[str, set[tuple[str, str | None]]]  # for each node, the plugins
 
 @dataclass(frozen=True)
 class Case:
-    scene: Scene
+    scenario: Scenario
     pattern: Pattern
     cause: Cause
     nodes: tuple[str, ...]  # where the pod fits after the change
@@ -64,11 +64,11 @@ class _Variant(NamedTuple):
     details: str
 
 
-def case_of(scene: Scene) -> Case | None:
-    """None unless the model is certain that the pod fits nowhere before the scene's one step, and fits after it."""
-    dry_run = DryRun(scene)
-    before = _rejecters(dry_run, scene.pod.name)
-    return _case(dry_run, scene, before) if before else None
+def case_of(scenario: Scenario) -> Case | None:
+    """None unless the model is certain that the pod fits nowhere before the scenario's one step, and fits after it."""
+    dry_run = DryRun(scenario)
+    before = _rejecters(dry_run, scenario.pod.name)
+    return _case(dry_run, scenario, before) if before else None
 
 
 def cases(seed: int, version: str, config: Config) -> Iterator[Case | None]:
@@ -79,7 +79,7 @@ def cases(seed: int, version: str, config: Config) -> Iterator[Case | None]:
     waiting: dict[_Variant, Case] = {}
     turns: Counter[object] = Counter()
     for number in count():
-        for case in _cases_of_a_sketch(Dice(f"{seed} {number}", version), version, config):
+        for case in _cases_of_a_cluster(Rng(f"{seed} {number}", version), version, config):
             waiting.setdefault(_variant(case), case)
         if not waiting:
             yield None
@@ -89,26 +89,26 @@ def cases(seed: int, version: str, config: Config) -> Iterator[Case | None]:
             yield waiting.pop(variant)
 
 
-def _cases_of_a_sketch(dice: Dice, version: str, config: Config) -> Iterator[Case]:
-    empty = Scene(Key("Pod", ""), "", "", version, {}, [], config)
-    sketch = _sketch(Sketch(dice, DryRun(empty).processor.context.setup.behaviour))
-    if any(each["kind"] not in KINDS for each in (*sketch.objects, *sketch.spares)):
+def _cases_of_a_cluster(rng: Rng, version: str, config: Config) -> Iterator[Case]:
+    empty = Scenario(Key("Pod", ""), "", "", version, {}, [], config)
+    builder = _builder(ClusterBuilder(rng, DryRun(empty).processor.context.setup.behaviour))
+    if any(each["kind"] not in KINDS for each in (*builder.objects, *builder.spares)):
         return
     profiles = config.scheduler.profiles if config.scheduler else ()
-    scheduler = dice.choice(profiles).scheduler_name if profiles else None
-    objects = {_key(each): _staged(each, scheduler) for each in (*sketch.objects, sketch.pod)}
-    scene = replace(empty, pod=_key(sketch.pod), objects=objects)
-    dry_run = DryRun(scene)
+    scheduler = rng.choice(profiles).scheduler_name if profiles else None
+    objects = {_key(each): _staged(each, scheduler) for each in (*builder.objects, builder.pod)}
+    scenario = replace(empty, pod=_key(builder.pod), objects=objects)
+    dry_run = DryRun(scenario)
     dry_run.processor.stop_detecting()
-    before = _rejecters(dry_run, scene.pod.name)
+    before = _rejecters(dry_run, scenario.pod.name)
     if not before:
         return
-    steps = [Step(_key(each), _staged(each, scheduler), 0) for each in sketch.spares]
+    steps = [Step(_key(each), _staged(each, scheduler), 0) for each in builder.spares]
     for key, stored in objects.items():
-        steps += [Step(key, new, 0) for new in edits_of(sketch, stored | {"kind": key.kind})]
-    dice.shuffle(steps)
+        steps += [Step(key, new, 0) for new in edits_of(builder, stored | {"kind": key.kind})]
+    rng.shuffle(steps)
     for step in steps:
-        if case := _case(dry_run, replace(scene, steps=[step]), before):
+        if case := _case(dry_run, replace(scenario, steps=[step]), before):
             yield case
         old = objects.get(step.key)
         if old and step.object and "nodeName" in step.object.get("spec", {}).keys() - old.get("spec", {}).keys():
@@ -116,13 +116,13 @@ def _cases_of_a_sketch(dice: Dice, version: str, config: Config) -> Iterator[Cas
         dry_run.take(Step(step.key, old, 0))
 
 
-def _sketch(sketch: Sketch) -> Sketch:
-    dice = sketch.dice
-    for obstacle in dict.fromkeys(dice.choices(list(_OBSTACLES), list(_OBSTACLES.values()), k=dice.one(1, 1, 1, 1, 2))):
-        obstacle(sketch)
-    if dice.chance(0.25):
-        obstacles.nominate_a_neighbour(sketch)
-    return sketch
+def _builder(builder: ClusterBuilder) -> ClusterBuilder:
+    rng = builder.rng
+    for obstacle in dict.fromkeys(rng.choices(list(_OBSTACLES), list(_OBSTACLES.values()), k=rng.one(1, 1, 1, 1, 2))):
+        obstacle(builder)
+    if rng.chance(0.25):
+        obstacles.nominate_a_neighbour(builder)
+    return builder
 
 
 def _key(obj: Json) -> Key:
@@ -162,10 +162,10 @@ def _rejecters(dry_run: DryRun, pod: str) -> Rejecters:
     }
 
 
-def _case(dry_run: DryRun, scene: Scene, before: Rejecters) -> Case | None:
-    """Takes the scene's step. One plugin alone must have kept the pod off the nodes that it then fits."""
-    processor, pod = dry_run.processor, scene.pod.name
-    change = dry_run.take(scene.steps[0])
+def _case(dry_run: DryRun, scenario: Scenario, before: Rejecters) -> Case | None:
+    """Takes the scenario's step. One plugin alone must have kept the pod off the nodes that it then fits."""
+    processor, pod = dry_run.processor, scenario.pod.name
+    change = dry_run.take(scenario.steps[0])
     after = processor.explain(pod) if change.old is not change.new and processor.verdict(pod) == FITS else None
     if after is None or any(processor.verdict(other) != NO_FIT for other in processor.state.pending if other != pod):
         return None
@@ -175,17 +175,17 @@ def _case(dry_run: DryRun, scene: Scene, before: Rejecters) -> Case | None:
     if len(rejecters) != 1:
         return None
     cause = cause_of(change)
-    return Case(replace(scene, cause=cause.name), Pattern(*rejecters.pop(), cause.change_for(pod)), cause, nodes)
+    return Case(replace(scenario, cause=cause.name), Pattern(*rejecters.pop(), cause.change_for(pod)), cause, nodes)
 
 
 def _variant(case: Case) -> _Variant:
-    scene, (key, new, _) = case.scene, case.scene.steps[0]
-    old, pod = scene.objects.get(key), scene.objects[scene.pod]
+    scenario, (key, new, _) = case.scenario, case.scenario.steps[0]
+    old, pod = scenario.objects.get(key), scenario.objects[scenario.pod]
     details = (
         _outline(merge_patch(old, new)) if old and new else None,
         key.name.startswith(pod["metadata"]["namespace"]),
-        "nominatedNodeName" in str(scene.objects),
-        sorted({each.kind for each in scene.objects}),
+        "nominatedNodeName" in str(scenario.objects),
+        sorted({each.kind for each in scenario.objects}),
         [len(terms) for sort in pod["spec"].get("affinity", {}).values() for terms in sort.values()],
     )
     return _Variant(case.pattern, repr(details))

@@ -1,21 +1,21 @@
-"""Every single change that the API allows to an object of a sketch, whether or not it bears on the waiting pod."""
+"""Every single change that the API allows to an object of a case, whether or not it bears on the waiting pod."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pipeline.hunt import devices, volumes
+from pipeline.hunt.cluster_builder import NODE_LABELS, WAITER, ClusterBuilder, name_of
 from pipeline.hunt.obstacles import DECLARED_FEATURE
-from pipeline.hunt.sketch import NODE_LABELS, WAITER, Sketch, name_of
-from pipeline.lab.generators.dice import GPU, ZONES
 from pipeline.lab.generators.pods import APPS, TAINT_KEYS
+from pipeline.lab.generators.rng import GPU, ZONES
 from pipeline.lab.manifests import ZONE, Json
 
 Edits = Iterator[Json | None]  # what the object may become; None deletes it
 
 
-def edits_of(sketch: Sketch, obj: Json) -> Edits:
+def edits_of(builder: ClusterBuilder, obj: Json) -> Edits:
     if edit := _EDITS.get(obj["kind"]):
-        yield from (new for new in edit(sketch, obj) if new != obj)
+        yield from (new for new in edit(builder, obj) if new != obj)
     if name_of(obj) != WAITER and obj["kind"] not in _KEPT:
         yield None
 
@@ -29,19 +29,19 @@ def _with(obj: Any, *path: str | int, to: object) -> Any:
     return {name: each for name, each in (obj | {step: value}).items() if each is not None}
 
 
-def _labels(sketch: Sketch, obj: Json, choices: Mapping[str, Sequence[str]]) -> Edits:
+def _labels(builder: ClusterBuilder, obj: Json, choices: Mapping[str, Sequence[str]]) -> Edits:
     """A label that nothing selects by is not worth the model's time."""
     for key, values in choices.items():
-        if repr(key) in sketch.rules_text:
+        if repr(key) in builder.rules_text:
             yield from (_with(obj, "metadata", "labels", key, to=value) for value in (*values, None))
 
 
-def _namespace(sketch: Sketch, namespace: Json) -> Edits:
-    return _labels(sketch, namespace, {"team": ("x", "y"), "stage": ("live", "test")})
+def _namespace(builder: ClusterBuilder, namespace: Json) -> Edits:
+    return _labels(builder, namespace, {"team": ("x", "y"), "stage": ("live", "test")})
 
 
-def _node(sketch: Sketch, node: Json) -> Edits:
-    yield from _labels(sketch, node, NODE_LABELS)
+def _node(builder: ClusterBuilder, node: Json) -> Edits:
+    yield from _labels(builder, node, NODE_LABELS)
     spec = node.get("spec", {})
     taints = None if spec.get("taints") else [{"key": TAINT_KEYS[0], "effect": "NoSchedule"}]
     yield _with(node, "spec", "taints", to=taints)
@@ -51,14 +51,14 @@ def _node(sketch: Sketch, node: Json) -> Edits:
     yield _with(node, "status", "declaredFeatures", to=[DECLARED_FEATURE])
 
 
-def _pod(sketch: Sketch, pod: Json) -> Edits:
+def _pod(builder: ClusterBuilder, pod: Json) -> Edits:
     spec, status = pod["spec"], pod.get("status", {})
-    yield from _labels(sketch, pod, {"app": (*APPS, "new"), "tier": ("front", "back")})
+    yield from _labels(builder, pod, {"app": (*APPS, "new"), "tier": ("front", "back")})
     if "containerStatuses" in status:
         shrunk = spec["containers"][0]["resources"]
         done = {"resources": shrunk, "allocatedResources": shrunk["requests"]}
         yield _with(pod, "status", "containerStatuses", to=[status["containerStatuses"][0] | done])
-    elif "cpu" in spec["containers"][0].get("resources", {}).get("requests", ()) and sketch.dice.minor >= 33:
+    elif "cpu" in spec["containers"][0].get("resources", {}).get("requests", ()) and builder.rng.minor >= 33:
         yield _with(pod, "spec", "containers", 0, "resources", "requests", "cpu", to="1")
     if "nodeName" in spec:
         yield _with(pod, "status", "phase", to="Succeeded")
@@ -66,7 +66,7 @@ def _pod(sketch: Sketch, pod: Json) -> Edits:
     elif nominated := status.get("nominatedNodeName"):
         # Only the scheduler can end a nomination for good: it would renew one that was merely cleared.
         released = _with(pod, "status", "nominatedNodeName", to=None)
-        others = [name for name in map(name_of, sketch.nodes) if name != nominated]
+        others = [name for name in map(name_of, builder.nodes) if name != nominated]
         yield from (_with(released, "spec", "nodeName", to=name) for name in others)
     else:
         for key in (*TAINT_KEYS, "node.kubernetes.io/unschedulable"):
@@ -75,51 +75,51 @@ def _pod(sketch: Sketch, pod: Json) -> Edits:
             )
 
 
-def _volume(sketch: Sketch, volume: Json) -> Edits:
-    yield from _labels(sketch, volume, {ZONE: ZONES, "speed": ("fast",)})
+def _volume(builder: ClusterBuilder, volume: Json) -> Edits:
+    yield from _labels(builder, volume, {ZONE: ZONES, "speed": ("fast",)})
     yield _with(volume, "spec", "capacity", "storage", to="20Gi")
     if volume.get("status", {}).get("phase") != "Bound":
         yield _with(volume, "spec", "claimRef", to=None)
         yield _with(volume, "status", "phase", to="Available")
 
 
-def _claim(sketch: Sketch, claim: Json) -> Edits:
+def _claim(builder: ClusterBuilder, claim: Json) -> Edits:
     if "volumeName" not in claim["spec"]:
-        for volume in (each for each in sketch.objects if each["kind"] == "PersistentVolume"):
+        for volume in (each for each in builder.objects if each["kind"] == "PersistentVolume"):
             yield _with(
                 _with(claim, "spec", "volumeName", to=name_of(volume)), "metadata", "annotations", to=volumes.BOUND
             )
 
 
-def _storage_class(_sketch: Sketch, storage_class: Json) -> Edits:
+def _storage_class(_builder: ClusterBuilder, storage_class: Json) -> Edits:
     yield _with(storage_class, "allowedTopologies", to=None)
 
 
-def _csi_driver(_sketch: Sketch, driver: Json) -> Edits:
+def _csi_driver(_builder: ClusterBuilder, driver: Json) -> Edits:
     yield from (_with(driver, "spec", field, to=False) for field in driver["spec"])
 
 
-def _csi_node(sketch: Sketch, node: Json) -> Edits:
+def _csi_node(builder: ClusterBuilder, node: Json) -> Edits:
     if not node["spec"].get("drivers"):
         for limit in ({}, {"allocatable": {"count": 8}}):
             yield _with(node, "spec", "drivers", to=[{"name": volumes.DRIVER, "nodeID": name_of(node), **limit}])
         return
     yield _with(node, "spec", "drivers", to=[])
-    if sketch.dice.minor >= 35:  # before, a limit could not be changed
+    if builder.rng.minor >= 35:  # before, a limit could not be changed
         yield from (_with(node, "spec", "drivers", 0, "allocatable", to=limit) for limit in ({"count": 8}, None))
 
 
-def _capacity(_sketch: Sketch, capacity: Json) -> Edits:
+def _capacity(_builder: ClusterBuilder, capacity: Json) -> Edits:
     yield _with(capacity, "capacity", to="200Gi")
     yield from (_with(capacity, "maximumVolumeSize", to=size) for size in ("200Gi", None))
 
 
-def _device_class(_sketch: Sketch, device_class: Json) -> Edits:
+def _device_class(_builder: ClusterBuilder, device_class: Json) -> Edits:
     yield _with(device_class, "spec", "selectors", to=None)
     yield _with(device_class, "spec", "extendedResourceName", to=GPU)
 
 
-def _slice(_sketch: Sketch, resource_slice: Json) -> Edits:
+def _slice(_builder: ClusterBuilder, resource_slice: Json) -> Edits:
     if resource_slice["spec"].get("devices"):
         device = (resource_slice, "spec", "devices", 0)
         yield _with(*device, "taints", to=None)
@@ -127,16 +127,16 @@ def _slice(_sketch: Sketch, resource_slice: Json) -> Edits:
         yield _with(resource_slice, "spec", "pool", "generation", to=3)
 
 
-def _resource_claim(_sketch: Sketch, claim: Json) -> Edits:
+def _resource_claim(_builder: ClusterBuilder, claim: Json) -> Edits:
     if "allocation" in claim.get("status", ()):
         yield _with(claim, "status", "allocation", to=None)
 
 
-def _taint_rule(_sketch: Sketch, rule: Json) -> Edits:
+def _taint_rule(_builder: ClusterBuilder, rule: Json) -> Edits:
     yield _with(rule, "spec", "taint", "effect", to="None")
 
 
-_EDITS: Mapping[str, Callable[[Sketch, Json], Edits]] = {
+_EDITS: Mapping[str, Callable[[ClusterBuilder, Json], Edits]] = {
     "Namespace": _namespace,
     "Node": _node,
     "Pod": _pod,

@@ -11,7 +11,7 @@ import yaml
 
 from pipeline.errors import UserError
 from pipeline.export.reproducer.dry_run import DryRun
-from pipeline.export.reproducer.folder import ReportText, write_scene
+from pipeline.export.reproducer.folder import ReportText, write_scenario
 from pipeline.export.reproducer.procedure import Procedure
 from pipeline.hunt.search import Catch, Confirmed
 from streams.detection.known_bugs import KnownBug, Pattern, known_bug
@@ -70,9 +70,9 @@ def _slug(pattern: Pattern) -> str:
 
 
 def _known(confirmed: Confirmed) -> KnownBug | None:
-    scene, pattern = confirmed.case.scene, confirmed.case.pattern
-    processor = DryRun(replace(scene, message=confirmed.result.rejection)).processor
-    pod, version = processor.state.pods[scene.pod.name], processor.context.setup.behaviour.version
+    scenario, pattern = confirmed.case.scenario, confirmed.case.pattern
+    processor = DryRun(replace(scenario, message=confirmed.result.rejection)).processor
+    pod, version = processor.state.pods[scenario.pod.name], processor.context.setup.behaviour.version
     bug = known_bug(pod, [pattern.plugin], pattern.change, version)
     return bug if bug and bug.pattern == pattern else None
 
@@ -82,7 +82,7 @@ def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence
     (plugin, rule, change), bug, folder = case.pattern, _known(confirmed), out / _slug(case.pattern)
     rejecter = f"{plugin} ({rule})" if rule else plugin
     summary = (
-        f"{rejecter} rejects pod {case.scene.pod.name}. Then {case.cause.clause}, so that "
+        f"{rejecter} rejects pod {case.scenario.pod.name}. Then {case.cause.clause}, so that "
         f"the pod fits {case.nodes[0]}, but it is not retried."
     )
     remarks = {
@@ -92,7 +92,7 @@ def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence
     if bug and bug.report:
         remarks["It has the pattern of this report:"] = [bug.report]
     title = f"scheduler: a pod that {rejecter} rejected is not requeued after a change of {change}"
-    write_scene(folder, replace(case.scene, message=result.rejection), ReportText(summary, remarks, True, title))
+    write_scenario(folder, replace(case.scenario, message=result.rejection), ReportText(summary, remarks, True, title))
     return Miss(
         plugin=plugin,
         change=change,
@@ -106,7 +106,7 @@ def _write_miss(confirmed: Confirmed, out: Path, settings: Mapping[str, Sequence
 
 
 def _disagreement(confirmed: Confirmed) -> str:
-    procedure = Procedure(confirmed.case.scene)
+    procedure = Procedure(confirmed.case.scenario)
     steps = [[each for each in action.commands if each.startswith("k ")] for action in procedure.actions]
     written = {
         "disagreement": confirmed.result.text,

@@ -10,9 +10,9 @@ import msgspec
 import yaml
 
 from pipeline.errors import UserError
+from pipeline.hunt.case_runner import CaseRunner, Unplayable
 from pipeline.hunt.report import Miss, coverage_lines, disagreement_file, read_baseline, write_catch
 from pipeline.hunt.search import Catch, search
-from pipeline.hunt.stage import Stage, Unplayable
 from pipeline.hunt.trial import BACKOFF_SECONDS
 from pipeline.lab.client import ApiError
 from pipeline.lab.control_plane import SCHEDULER, ControlPlane
@@ -55,12 +55,12 @@ def hunt(settings: HuntSettings, format: Format) -> bool:
     with ControlPlane(
         settings.binaries, written | _OWN_SETTINGS, feature_gates=gates, scheduler_flags=["-v=3"]
     ) as plane:
-        config, stage = _for_the_model(settings.config), Stage(plane)
-        _check_scheduler(plane, stage, config)
+        config, runner = _for_the_model(settings.config), CaseRunner(plane)
+        _check_scheduler(plane, runner, config)
         out.mkdir(parents=True, exist_ok=True)
         log.info("hunting on Kubernetes %s with seed %d", plane.version, settings.seed)
         try:
-            search(stage, plane.version, config, settings.seed, settings.seconds, catch)
+            search(runner, plane.version, config, settings.seed, settings.seconds, catch)
         except (KeyboardInterrupt, ProgramError) as error:
             cut_short = error
         except (ConnectionError, ApiError) as error:
@@ -105,17 +105,17 @@ def _for_the_model(config: Config) -> Config:
     return msgspec.structs.replace(config, scheduler=scheduler)
 
 
-def _check_scheduler(plane: ControlPlane, stage: Stage, config: Config) -> None:
+def _check_scheduler(plane: ControlPlane, runner: CaseRunner, config: Config) -> None:
     version = parse_version(plane.version)
     if version is None or version < (1, 0):
         raise UserError(f"{plane.bin}/kube-apiserver gives its version as {plane.version}: build it with its release")
     if version > NEWEST:
         log.warning("the model knows Kubernetes up to %d.%d, so expect disagreements", *NEWEST)
     try:
-        stage.await_attempt_of_a_new_pod(config.scheduler.profiles[0].scheduler_name if config.scheduler else None)
+        runner.await_attempt_of_a_new_pod(config.scheduler.profiles[0].scheduler_name if config.scheduler else None)
     except Unplayable as error:
         raise ProgramError(f"{plane.bin / SCHEDULER} runs, but {error}") from None
-    stage.clear()
+    runner.clear()
 
 
 def _settings_remarks(written: Json, gates: dict[str, bool] | None) -> dict[str, list[str]]:

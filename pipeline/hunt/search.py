@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pipeline.export.reproducer.reduction import reduced
+from pipeline.hunt.case_runner import CaseRunner
 from pipeline.hunt.cases import Case, case_of, cases
-from pipeline.hunt.stage import Stage
 from pipeline.hunt.trial import QUICK, THOROUGH, Outcome, Result, Trial
 from pipeline.wording import counted
 from streams.detection.known_bugs import Pattern
@@ -45,7 +45,7 @@ class Catch:
         )
 
 
-def search(stage: Stage, version: str, config: Config, seed: int, seconds: float, catch: Catch) -> None:
+def search(runner: CaseRunner, version: str, config: Config, seed: int, seconds: float, catch: Catch) -> None:
     """Fills `catch` as it goes, so that an interrupted hunt loses nothing."""
     # Unless an idle scheduler cuts a backoff short, a quick look would take every backoff for a miss.
     pops_backoff = (config.feature_gates or {}).get("SchedulerPopFromBackoffQ", True)
@@ -59,23 +59,23 @@ def search(stage: Stage, version: str, config: Config, seed: int, seconds: float
             shown = now
             log.info("%d s of %d: %s", now - start, seconds, catch)
         if case and case.pattern not in catch.misses:
-            _note(catch, _examine(stage, case, Trial(stage, case, first_look).run(), catch))
+            _note(catch, _examine(runner, case, Trial(runner, case, first_look).run(), catch))
 
 
-def _examine(stage: Stage, case: Case, first: Result, catch: Catch) -> Confirmed:
+def _examine(runner: CaseRunner, case: Case, first: Result, catch: Catch) -> Confirmed:
     """Whatever a first look shows beyond a retry must hold again, with time to spare."""
     if first.outcome is Outcome.MISSED:
-        small = reduced(replace(case.scene, message=first.rejection), trim_pod=True)
+        small = reduced(replace(case.scenario, message=first.rejection), trim_pod=True)
         smaller = small and case_of(small)
         if smaller and smaller.pattern == case.pattern:
-            result = Trial(stage, smaller, THOROUGH).run()
+            result = Trial(runner, smaller, THOROUGH).run()
             if result.outcome is Outcome.MISSED:
                 return Confirmed(smaller, result)
     elif first.outcome is not Outcome.DISAGREED:
         return Confirmed(case, first)
     elif case.pattern in catch.disagreements:
         return Confirmed(case, Result(Outcome.VOID, "one more disagreement of a pattern that has one"))
-    return Confirmed(case, Trial(stage, case, THOROUGH).run())
+    return Confirmed(case, Trial(runner, case, THOROUGH).run())
 
 
 def _note(catch: Catch, confirmed: Confirmed) -> None:

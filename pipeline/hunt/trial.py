@@ -5,8 +5,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from pipeline.export.reproducer.procedure import Procedure
+from pipeline.hunt.case_runner import ANSWER_SECONDS, CaseRunner, Unplayable
 from pipeline.hunt.cases import Case
-from pipeline.hunt.stage import ANSWER_SECONDS, Stage, Unplayable
 from pipeline.lab.client import ApiError
 from pipeline.lab.manifests import Json, key_of
 from streams.fit.messages import blame
@@ -41,9 +41,9 @@ THOROUGH = Pace(settle=0.6, idle=BACKOFF_SECONDS + 1.5)
 
 
 class Trial:
-    def __init__(self, stage: Stage, case: Case, pace: Pace) -> None:
-        self._stage, self._case, self._pace = stage, case, pace
-        self._procedure = Procedure(case.scene)
+    def __init__(self, runner: CaseRunner, case: Case, pace: Pace) -> None:
+        self._runner, self._case, self._pace = runner, case, pace
+        self._procedure = Procedure(case.scenario)
         self._pod = self._procedure.manifests[self._procedure.pod_file]
         self._attempts: list[str] = []
 
@@ -53,14 +53,14 @@ class Trial:
         except (Unplayable, ApiError) as error:
             return Result(Outcome.VOID, str(error))
         finally:
-            self._stage.clear()
+            self._runner.clear()
             if len(self._procedure.signs) > 1:
                 time.sleep(_UNBINDING_SECONDS)
 
     def _result(self) -> Result:
-        stage, procedure = self._stage, self._procedure
+        runner, procedure = self._runner, self._procedure
         self._act(slice(procedure.first_change))
-        is_placed, rejection = stage.answer_to(procedure, self._pod)
+        is_placed, rejection = runner.answer_to(procedure, self._pod)
         if is_placed:
             return Result(
                 Outcome.DISAGREED, f"The model has it fit nowhere, and the scheduler placed it ({rejection})."
@@ -73,7 +73,7 @@ class Trial:
         self._attempts.clear()
         self._act(slice(procedure.first_change, None))
         where = (
-            stage.poll(lambda: stage.placement(procedure, self._pod), self._pace.idle) or self._placement_once_idle()
+            runner.poll(lambda: runner.placement(procedure, self._pod), self._pace.idle) or self._placement_once_idle()
         )
         return (self._placed(where, Result(Outcome.RETRIED)) if where else self._ask_a_twin())._replace(
             rejection=rejection
@@ -81,36 +81,36 @@ class Trial:
 
     def _act(self, which: slice) -> None:
         operations = (operation for action in self._procedure.actions[which] for operation in action.operations)
-        self._stage.carry_out(self._procedure, operations, self._pace.settle)
+        self._runner.carry_out(self._procedure, operations, self._pace.settle)
 
     def _note_attempts(self) -> list[str]:
-        new = self._stage.new_attempts()
+        new = self._runner.new_attempts()
         self._attempts += new
         return new
 
     def _await_idleness(self, seconds: float) -> None:
         deadline = time.monotonic() + ANSWER_SECONDS
         self._note_attempts()
-        while self._stage.poll(self._note_attempts, seconds):
+        while self._runner.poll(self._note_attempts, seconds):
             if time.monotonic() > deadline:
                 raise Unplayable("the scheduler did not go idle")
 
     def _placement_once_idle(self) -> str:
         """A scheduler that is starved of cpu is silent too. So it must first try a newer pod, which fits nowhere."""
-        self._attempts += self._stage.await_attempt_of_a_new_pod(self._pod["spec"].get("schedulerName"))
+        self._attempts += self._runner.await_attempt_of_a_new_pod(self._pod["spec"].get("schedulerName"))
         self._await_idleness(self._pace.idle)
-        return self._stage.placement(self._procedure, self._pod)
+        return self._runner.placement(self._procedure, self._pod)
 
     def _ask_a_twin(self) -> Result:
         last = self._procedure.manifests[self._procedure.proof_file]
         twin: Json = last | {"metadata": last["metadata"] | {"name": "twin"}}
-        self._stage.create(twin)
-        is_placed, text = self._stage.answer_to(self._procedure, twin)
+        self._runner.create(twin)
+        is_placed, text = self._runner.answer_to(self._procedure, twin)
         self._note_attempts()
         pod, tried = key_of(self._pod), self._attempts
         # The twin's own binding may well wake the pod.
         if pod in tried[: tried.index(key_of(twin))] if key_of(twin) in tried else tried:
-            if self._stage.placement(self._procedure, self._pod):
+            if self._runner.placement(self._procedure, self._pod):
                 return Result(Outcome.RETRIED)
             if is_placed:
                 return Result(Outcome.VOID, "the pod was tried in the middle of the change")

@@ -15,7 +15,7 @@ from pipeline.replay.scope import NotInHistory
 from pipeline.store.read.history import History
 from pipeline.web import pages
 from pipeline.web.access import Access
-from pipeline.web.visit import Visit
+from pipeline.web.page_request import PageRequest
 
 logger = logging.getLogger(__name__)
 
@@ -47,12 +47,12 @@ def _html(text: str, status: int = 200) -> web.Response:
     return web.Response(body=text.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
 
 
-def _shown(page: pages.Page, visit: Visit) -> web.Response:
+def _shown(page: pages.Page, page_request: PageRequest) -> web.Response:
     """A page that cannot be shown gives its cause, and a form with which to mend the request."""
     try:
-        return _html(page(visit))
+        return _html(page(page_request))
     except UserError as error:
-        text = visit.render("error.html", message=str(error), clusters=visit.history.clusters())
+        text = page_request.render("error.html", message=str(error), clusters=page_request.history.clusters())
         return _html(text, 404 if isinstance(error, NotInHistory) else 400)
 
 
@@ -99,16 +99,18 @@ class Site:
             return self._sign_in(request)
         is_admitted = access.admits(request.headers.get("Authorization", ""), request.cookies.get(_COOKIE, ""))
         if not is_admitted and (request.method, request.path) != ("POST", "/sign-out"):
-            visit = Visit(self._history, request.rel_url.raw_path, {}, dict(request.query))
+            page_request = PageRequest(self._history, request.rel_url.raw_path, {}, dict(request.query))
             response = _html(
-                visit.render("sign_in.html", message="" if given is None else "That is not the token."), 401
+                page_request.render("sign_in.html", message="" if given is None else "That is not the token."), 401
             )
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
         try:
             return await handler(request)
         except web.HTTPNotFound:
-            return _html((await self._visit(request)).render("error.html", message="There is no such page."), 404)
+            return _html(
+                (await self._page_request(request)).render("error.html", message="There is no such page."), 404
+            )
 
     def _sign_in(self, request: web.Request) -> web.Response:
         """The form posts to the page that was asked for, so this leads back there and nowhere else."""
@@ -120,21 +122,21 @@ class Site:
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        response = web.Response(status=303, headers={"Location": (await self._visit(request)).link("")})
+        response = web.Response(status=303, headers={"Location": (await self._page_request(request)).link("")})
         response.del_cookie(_COOKIE)
         return response
 
-    async def _visit(self, request: web.Request) -> Visit:
+    async def _page_request(self, request: web.Request) -> PageRequest:
         form = await _form(request)
         fields = {name: value.strip() for name, value in {**request.query, **form}.items() if value.strip()}
         is_signed_in = self._access.token is not None and _COOKIE in request.cookies
         route, path = dict(request.match_info), request.rel_url.raw_path
-        return Visit(self._history, path, route, fields, is_signed_in, is_posted="query" in form)
+        return PageRequest(self._history, path, route, fields, is_signed_in, is_posted="query" in form)
 
     def _handler(self, page: pages.Page, pool: str) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            visit = await self._visit(request)
-            return await asyncio.get_running_loop().run_in_executor(self._pools[pool], _shown, page, visit)
+            page_request = await self._page_request(request)
+            return await asyncio.get_running_loop().run_in_executor(self._pools[pool], _shown, page, page_request)
 
         return handle
 

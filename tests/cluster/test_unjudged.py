@@ -6,12 +6,12 @@ import pytest
 
 from pipeline.doctor.cluster import check_cluster
 from pipeline.doctor.pods import check_live_pods, check_pods
-from pipeline.lab.openapi import unclassed_fields
 from pipeline.sources.cluster import ClusterSource
 from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.settings import Config, Extender, SchedulerConfig
 from tests.support import manifests
 from tests.support.builders import claim, node, pod, volume
+from tests.support.openapi import unclassed_fields
 from tests.support.scenario import Scenario
 
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pipeline.lab.generators.dice import Dice
+from pipeline.lab.generators.rng import Rng
 from streams.admission.model import AdmissionModel
 from streams.events import DELETED, MODIFIED
 from streams.kinds.kueue.workload import KUEUE_WORKLOAD
@@ -29,15 +29,15 @@ def _slim(item):
 class _Interview:
     """Quota is freed only while no Workload waits, so that Kueue's answers do not depend on timing."""
 
-    def __init__(self, dice, plane, kueue):
-        self._dice, self._plane, self._kueue = dice, plane, kueue
+    def __init__(self, rng, plane, kueue):
+        self._rng, self._plane, self._kueue = rng, plane, kueue
         self.steps = []
         self._admitted, self._head = [], None
 
     def ask(self, name):
-        dice, head = self._dice, self._head
-        queue = head["spec"]["queueName"] if head and dice.chance(0.7) else dice.choice(QUEUES)
-        created = self._plane.create(random_workload(dice, name, queue))
+        rng, head = self._rng, self._head
+        queue = head["spec"]["queueName"] if head and rng.chance(0.7) else rng.choice(QUEUES)
+        created = self._plane.create(random_workload(rng, name, queue))
         is_behind = (
             head and head["spec"]["queueName"] == queue and head["spec"]["priority"] > created["spec"]["priority"]
         )
@@ -49,14 +49,14 @@ class _Interview:
         self.steps.append({"asked": _slim(created), "object": _slim(answer)})
         if "admission" in answer.get("status", {}):
             self._admitted.append(answer)
-        elif not head and self._is_strict(queue) and dice.chance(0.5):
+        elif not head and self._is_strict(queue) and rng.chance(0.5):
             self._head = answer
         else:
             self._delete(answer)
-        if head and dice.chance(0.5):
+        if head and rng.chance(0.5):
             self._head = self._delete(head)
-        if not self._head and self._admitted and dice.chance(len(self._admitted) / 25):
-            self._free(self._admitted.pop(dice.randrange(len(self._admitted))))
+        if not self._head and self._admitted and rng.chance(len(self._admitted) / 25):
+            self._free(self._admitted.pop(rng.randrange(len(self._admitted))))
 
     def _is_strict(self, queue):
         found = self._plane.get(f"/apis/kueue.x-k8s.io/v1beta2/clusterqueues/{queue}")
@@ -69,7 +69,7 @@ class _Interview:
     def _free(self, workload):
         status = workload["status"]
         finished = _FINISHED | {"lastTransitionTime": workload["metadata"]["creationTimestamp"]}
-        change = self._dice.one(
+        change = self._rng.one(
             None, {"conditions": [*status["conditions"], finished]}, {"reclaimablePods": [{"name": "main", "count": 1}]}
         )
         if change:
@@ -79,14 +79,14 @@ class _Interview:
 
 
 def ask_kueue(version, seed, count):
-    dice = Dice(f"kueue {seed}", version)
+    rng = Rng(f"kueue {seed}", version)
     with ControlPlane(version, scheduler=False) as plane, Kueue(plane) as kueue:
-        created = [plane.create(each) for each in random_queues(dice)]
+        created = [plane.create(each) for each in random_queues(rng)]
         kueue.restart()  # so that it begins with all of them
         stopped = {each["metadata"]["name"] for each in created if each["spec"].get("stopPolicy") == "Hold"}
         for each in (each for each in created if each["kind"] in ("ClusterQueue", "LocalQueue")):
             kueue.wait_for(each, "Active", str(each["metadata"]["name"] not in stopped))
-        items, interview = [_slim(plane.get(each)) for each in created], _Interview(dice, plane, kueue)
+        items, interview = [_slim(plane.get(each)) for each in created], _Interview(rng, plane, kueue)
         for number in range(count):
             interview.ask(f"w{number}")
     return {"version": version, "kueue": VERSION, "seed": seed, "items": items, "steps": interview.steps}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pipeline.lab import manifests
 from pipeline.lab.client import ApiError, path_of
-from pipeline.lab.generators.dice import Dice
+from pipeline.lab.generators.rng import Rng
 from pipeline.lab.manifests import key_of, manifest
 from tests.differential.oracle import API_SERVER_FLAGS, decided, objects_of
 from tests.differential.random_workloads import NODES, add_workloads
@@ -46,10 +46,10 @@ def _is_ready(pod):
 
 
 class _Cluster:
-    def __init__(self, dice, plane):
-        self._dice, self._plane = dice, plane
+    def __init__(self, rng, plane):
+        self._rng, self._plane = rng, plane
         plane.create(manifest("scheduling.k8s.io/v1", "PriorityClass", "last", value=-1, preemptionPolicy="Never"))
-        self._wanted = add_workloads(dice, plane)
+        self._wanted = add_workloads(rng, plane)
         self.settle()
 
     def pods(self):
@@ -72,7 +72,7 @@ class _Cluster:
 
     def make_some_unready(self):
         for pod in self.pods():
-            if _is_ready(pod) and self._dice.chance(0.06):
+            if _is_ready(pod) and self._rng.chance(0.06):
                 self._set_ready(pod, "False")
         eventually(self._is_at_rest, 120, "the budgets have caught up")
 
@@ -131,16 +131,16 @@ class _Cluster:
 
 def ask_scheduler(version, seed, pods):
     """Drains nodes until that many pods were on them. Each drain has the objects before it, and what came of it."""
-    dice, drains, cordoned = Dice(f"drains {seed}", version), [], []
+    rng, drains, cordoned = Rng(f"drains {seed}", version), [], []
     config = {"leaderElection": {"leaderElect": False}}
     with ControlPlane(version, config, scheduler=False, api_server_flags=API_SERVER_FLAGS) as plane:
         plane.start_controllers(_CONTROLLERS, "--kube-api-qps=500", "--kube-api-burst=500")
-        cluster = _Cluster(dice, plane)
+        cluster = _Cluster(rng, plane)
         while sum(each["pods"] for each in drains) < pods and len(drains) < _MOST_DRAINS:
-            if len(cordoned) > dice.one(0, 1, 1):
+            if len(cordoned) > rng.one(0, 1, 1):
                 cluster.uncordon(cordoned.pop(0))
             cluster.make_some_unready()
-            node = dice.choice([name for name in NODES if name not in cordoned])
+            node = rng.choice([name for name in NODES if name not in cordoned])
             before, leaving = objects_of(plane), cluster.evictable(node)
             cluster.drain(node)
             cordoned.append(node)

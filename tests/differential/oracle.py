@@ -3,12 +3,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from pipeline.lab.generators.cluster import RandomCluster
-from pipeline.lab.generators.devices import RandomDevices
-from pipeline.lab.generators.dice import Dice
+from pipeline.lab.generators.rng import Rng
 from pipeline.lab.manifests import key_of
 from streams.kinds.registry import WATCHED_KINDS
 from tests.differential.extender import extender
+from tests.differential.random_cluster import RandomCluster
+from tests.differential.random_devices import RandomDevices
 from tests.support.control_plane import ControlPlane
 
 EXTENDER_REASON = "noted by the test"
@@ -61,8 +61,8 @@ def ask_scheduler(version, seed, pods):
     An even seed turns on the scheduling features that the version leaves off by default. From 1.34, half as many
     pods again ask for devices.
     """
-    dice, offered = Dice(seed, version), {}
-    gates = {name: True for name, minors in _EARLY_GATES.items() if dice.minor in minors and seed % 2 == 0}
+    rng, offered = Rng(seed, version), {}
+    gates = {name: True for name, minors in _EARLY_GATES.items() if rng.minor in minors and seed % 2 == 0}
 
     def note_and_reject(request):
         offered[key_of(request["pod"])] = request["nodenames"]
@@ -72,16 +72,16 @@ def ask_scheduler(version, seed, pods):
         extender(filter=note_and_reject) as url,
         ControlPlane(
             version,
-            _scheduler_config(dice.minor, url),
+            _scheduler_config(rng.minor, url),
             feature_gates=gates,
             scheduler=False,
             api_server_flags=API_SERVER_FLAGS,
         ) as plane,
     ):
-        cluster = RandomCluster(dice, plane, gates)
+        cluster = RandomCluster(rng, plane, gates)
         questions = [cluster.question(f"pod-{number}") for number in range(pods)]
-        if dice.minor >= 34:
-            devices = RandomDevices(dice, plane)
+        if rng.minor >= 34:
+            devices = RandomDevices(rng, plane)
             questions += [devices.question(f"devices-{number}") for number in range(pods // 2)]
         # Started on the finished cluster, and asked nothing that counts until it has worked through its first lists.
         plane.start_scheduler()

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from pipeline.lab.generators.dice import Dice
+from pipeline.lab.generators.rng import Rng
 from pipeline.lab.manifests import key_of
 from pipeline.sources.scheduler_config import read_scheduler_config
 from streams.events import ADDED
@@ -26,11 +26,11 @@ class ScoreTally:
 
 def ask_scheduler(version, seed, pods):
     """Returns a List of the cluster's objects, with the pods as they were bound and the scores in the log."""
-    dice = Dice(f"scores {seed}", version)
-    config = {"leaderElection": {"leaderElect": False}, "profiles": profiles(dice)}
+    rng = Rng(f"scores {seed}", version)
+    config = {"leaderElection": {"leaderElect": False}, "profiles": profiles(rng)}
     options = {"scheduler": False, "api_server_flags": API_SERVER_FLAGS, "scheduler_flags": [_VERBOSITY]}
     with ControlPlane(version, config, **options) as plane:
-        cluster = ClusterWithPreferences(dice, plane, gates=())
+        cluster = ClusterWithPreferences(rng, plane, gates=())
         for pod in plane.items("/api/v1/pods"):
             if "nodeName" not in pod["spec"]:  # it could be bound at any moment
                 plane.delete(pod)

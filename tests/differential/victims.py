@@ -7,8 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from pipeline.lab.generators import pods as features
-from pipeline.lab.generators.cluster import RandomCluster
-from pipeline.lab.generators.dice import NAMESPACES, Dice
+from pipeline.lab.generators.rng import NAMESPACES, Rng
 from pipeline.lab.manifests import key_of, manifest
 from streams.events import ADDED
 from streams.fit import Subject
@@ -17,6 +16,7 @@ from streams.timestamps import MINUTE, format_time, parse_time
 from tests.differential.compare import event_of, folded
 from tests.differential.extender import extender
 from tests.differential.oracle import API_SERVER_FLAGS, EXTENDER_REASON, decided, objects_of
+from tests.differential.random_cluster import RandomCluster
 from tests.support.command import eventually
 from tests.support.control_plane import ControlPlane
 
@@ -38,30 +38,30 @@ class VictimTally:
 class _ClusterWithVictims(RandomCluster):
     """Fuller than the usual one. Its pods have priorities, budgets, and start times that all differ."""
 
-    def __init__(self, dice, plane):
-        super().__init__(dice, plane, gates=())
+    def __init__(self, rng, plane):
+        super().__init__(rng, plane, gates=())
         for number in range(_MORE_PODS):
             self._add_running_pod(f"more-{number}")
         running = [pod for pod in plane.items("/api/v1/pods") if "nodeName" in pod["spec"]]
-        for minutes, pod in enumerate(dice.sample(running, len(running))):
+        for minutes, pod in enumerate(rng.sample(running, len(running))):
             plane.patch(pod, {"status": {"startTime": format_time(_FIRST_START + minutes * MINUTE)}}, "status")
         for namespace in NAMESPACES:
             names = [pod["metadata"]["name"] for pod in running if pod["metadata"]["namespace"] == namespace]
-            selectors = [{"matchLabels": {"app": app}} for app in dice.some(features.APPS, 2)]
-            for number, selector in enumerate([*selectors, dice.one({}, None, {"matchLabels": {"tier": "back"}})]):
+            selectors = [{"matchLabels": {"app": app}} for app in rng.some(features.APPS, 2)]
+            for number, selector in enumerate([*selectors, rng.one({}, None, {"matchLabels": {"tier": "back"}})]):
                 spec = {"selector": selector, "minAvailable": 1}
                 budget = plane.create(manifest("policy/v1", "PodDisruptionBudget", f"b{number}", namespace, spec=spec))
-                disrupted = dict.fromkeys(dice.some(names, 2, 0), format_time(_FIRST_START))
-                status = {"disruptionsAllowed": dice.one(0, 0, 1, 2), "disruptedPods": disrupted}
+                disrupted = dict.fromkeys(rng.some(names, 2, 0), format_time(_FIRST_START))
+                status = {"disruptionsAllowed": rng.one(0, 0, 1, 2), "disruptedPods": disrupted}
                 plane.patch(budget, {"status": status}, "status")
 
     def question(self, name):
-        dice, pod = self._dice, super().question(name)
-        if "resources" not in pod["spec"] and "resources" not in pod["spec"]["containers"][0] and dice.chance(0.5):
-            features.requests(dice, pod)
+        rng, pod = self._rng, super().question(name)
+        if "resources" not in pod["spec"] and "resources" not in pod["spec"]["containers"][0] and rng.chance(0.5):
+            features.requests(rng, pod)
         # The question's own class, if it has one, does not allow it to preempt.
-        if pod["spec"].get("priorityClassName") != "high" or dice.minor >= 24:
-            pod["spec"] |= dice.maybe(0.95, priorityClassName=dice.one("usual", "urgent", "critical", "critical"))
+        if pod["spec"].get("priorityClassName") != "high" or rng.minor >= 24:
+            pod["spec"] |= rng.maybe(0.95, priorityClassName=rng.one("usual", "urgent", "critical", "critical"))
         return pod
 
     def _add_basics(self):
@@ -71,7 +71,7 @@ class _ClusterWithVictims(RandomCluster):
 
     def _occupant(self, name):
         pod = super()._occupant(name)
-        pod["spec"]["priorityClassName"] = self._dice.one("batch", "spare", "spare", "usual", "usual", "urgent")
+        pod["spec"]["priorityClassName"] = self._rng.one("batch", "spare", "spare", "usual", "usual", "urgent")
         return pod
 
 
@@ -112,12 +112,12 @@ def _answer(plane, observer, pod, keys):
 
 def ask_scheduler(version, seed, pods):
     """Returns a List of the cluster's objects, with `answers`. One after a real preemption lists the pods anew."""
-    dice, observer = Dice(f"victims {seed}", version), _Observer()
+    rng, observer = Rng(f"victims {seed}", version), _Observer()
     with extender(filter=observer.filter, preempt=observer.preempt) as url:
         verbs = {"urlPrefix": url, "filterVerb": "filter", "preemptVerb": "preempt", "nodeCacheCapable": True}
         config = {"leaderElection": {"leaderElect": False}, "extenders": [verbs | {"httpTimeout": "120s"}]}
         with ControlPlane(version, config, scheduler=False, api_server_flags=API_SERVER_FLAGS) as plane:
-            cluster = _ClusterWithVictims(dice, plane)
+            cluster = _ClusterWithVictims(rng, plane)
             plane.start_scheduler()
             for name in ("warm-up-1", "warm-up-2"):
                 decided(plane, plane.create(cluster.last_in_queue(name)))

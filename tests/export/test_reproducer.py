@@ -14,7 +14,7 @@ from pipeline.export.incident import extract
 from pipeline.export.reproducer import write_reproducer
 from pipeline.export.reproducer.manifests import manifest, priority_class
 from pipeline.export.reproducer.procedure import Procedure
-from pipeline.export.reproducer.scene import KINDS, Key, Scene, Step
+from pipeline.export.reproducer.scenario import KINDS, Key, Scenario, Step
 from pipeline.store.read.history import History
 from streams.kinds.fields import project
 from streams.kinds.pod import read_pod
@@ -236,7 +236,7 @@ def test_a_real_api_server_takes_every_sort_of_step(bare_plane):
         (web, staged(manifests.pod("web", requests={"cpu": "2"}, tolerations=tolerations, nodeName="host"))),
         (web, staged(manifests.pod("web", requests={"cpu": "1"}, tolerations=tolerations, nodeName="host"))),
     ]
-    procedure = Procedure(Scene(job, "", "", "1.34", dict(stages[:3]), [Step(*stage, 0) for stage in stages[3:]]))
+    procedure = Procedure(Scenario(job, "", "", "1.34", dict(stages[:3]), [Step(*stage, 0) for stage in stages[3:]]))
     for name, written in procedure.manifests.items():
         (bare_plane.folder / name).write_text(json.dumps(written))
     commands = [command for action in procedure.actions for command in action.commands if command.startswith("k ")]
@@ -263,7 +263,7 @@ def test_a_real_api_server_lets_a_claim_be_allocated_and_released(bare_plane):
     held, key = devices.allocated(free, "host", to="user"), Key("ResourceClaim", "default/held")
     user = Key("Pod", "default/user")
     objects = {key: as_staged(held), user: as_staged(manifests.pod("user", nodeName="host"))}
-    procedure = Procedure(Scene(user, "", "", "1.34", objects, [Step(key, as_staged(free), 0)]))
+    procedure = Procedure(Scenario(user, "", "", "1.34", objects, [Step(key, as_staged(free), 0)]))
     written = next(iter(procedure.manifests.values()))
     bare_plane.create(written)
     patches = [each for action in procedure.actions for each in action.operations if each.verb == "patch"]

@@ -111,22 +111,22 @@ def test_without_device_objects_only_the_verdicts_that_need_them_are_lost():
     assert play.delete(pod("user").on("b")).wait(40).alarms() == MISS
 
 
-def _change_something(play, dice, number):
-    name, where = f"r{dice.randrange(6)}", dice.choice("ab")
+def _change_something(play, rng, number):
+    name, where = f"r{rng.randrange(6)}", rng.choice("ab")
     made, each = replica(name, request(count=1 + int(name[1]) % 2))
-    action = dice.randrange(8)
+    action = rng.randrange(8)
     if action < 2:
         play.put(*[made][:action]).put(each.rejected(SHORTAGE, nodes=2))
     elif action == 2:
         play.put(made)
     elif action == 3:
-        play.put(allocated(made, where, f"gpu-{dice.randrange(2)}", to=dice.choice([name, None])))
+        play.put(allocated(made, where, f"gpu-{rng.randrange(2)}", to=rng.choice([name, None])))
     elif action == 4:
         play.put(
-            devices_on(where, *(device(f"gpu-{n}") for n in range(dice.randint(1, 2))), slices=dice.choice([1, 1, 2]))
+            devices_on(where, *(device(f"gpu-{n}") for n in range(rng.randint(1, 2))), slices=rng.choice([1, 1, 2]))
         )
     elif action == 5:
-        play.put(dice.choice([MAPPED, device_class()]), taint_rule(pool=dice.choice("abc")))
+        play.put(rng.choice([MAPPED, device_class()]), taint_rule(pool=rng.choice("abc")))
     elif action == 6:
         play.reject(pod(f"e{number % 3}").requests({RESOURCE: 1}), SHORTAGE, nodes=2)
     elif ("ResourceClaim", "default", f"{name}-gpu") in play.objects:
@@ -135,11 +135,11 @@ def _change_something(play, dice, number):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_tracker_agrees_with_a_plain_recomputation(seed):
-    dice, play = random.Random(seed), cluster(node("b"))
+    rng, play = random.Random(seed), cluster(node("b"))
     follower = play.processor.detector(RequeueMiss.name).follower
     for number in range(80):
-        _change_something(play, dice, number)
-        play.wait(dice.choice([0, 0, 1]))
+        _change_something(play, rng, number)
+        play.wait(rng.choice([0, 0, 1]))
         for key in play.processor.unbound_pods():
             if shape := follower.settled_shape(key):
                 assert (shape.witness is not None) == bool(play.fitting(key)), (number, key)

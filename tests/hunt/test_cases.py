@@ -29,7 +29,7 @@ def test_every_plugin_gets_its_turn_before_any_pattern_has_many(sample):
 def test_each_case_holds_on_a_fold_of_its_own(sample):
     """The search takes each change back to try the next, which must leave no trace."""
     for case in sample:
-        again = case_of(case.scene)
+        again = case_of(case.scenario)
         assert (again.pattern, again.nodes) == (case.pattern, case.nodes)
 
 
@@ -40,5 +40,5 @@ def test_a_seed_gives_the_same_cases(sample):
 def test_cases_are_for_the_configured_profile():
     profile = Profile("packer", disabled_filters=("NodeResourcesFit", "InterPodAffinity"))
     found = first(5, config=Config(scheduler=SchedulerConfig((profile,))))
-    assert {case.scene.objects[case.scene.pod]["spec"]["schedulerName"] for case in found} == {"packer"}
+    assert {case.scenario.objects[case.scenario.pod]["spec"]["schedulerName"] for case in found} == {"packer"}
     assert not {case.pattern.plugin for case in found} & set(profile.disabled_filters)

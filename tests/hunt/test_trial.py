@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.export.reproducer.scene import Key, Scene, Step
+from pipeline.export.reproducer.scenario import Key, Scenario, Step
+from pipeline.hunt.case_runner import CaseRunner
 from pipeline.hunt.cases import case_of
-from pipeline.hunt.stage import Stage
 from pipeline.hunt.trial import THOROUGH, Outcome, Trial
 from pipeline.lab import manifests
 from pipeline.lab.manifests import HOSTNAME, REQUIRED
@@ -27,7 +27,7 @@ def other_goes(**spec):
         OTHER: manifests.pod("other", nodeName="n", **spec),
         POD: manifests.pod("web", {"app": "web"}, requests={"cpu": "3"}),
     }
-    return case_of(Scene(POD, "", "", DEFAULT_VERSION, objects, [Step(OTHER, None, 0)]))
+    return case_of(Scenario(POD, "", "", DEFAULT_VERSION, objects, [Step(OTHER, None, 0)]))
 
 
 ROOM_IS_FREED = other_goes(requests={"cpu": "3"})
@@ -41,7 +41,7 @@ def plane():
 
 
 def test_a_miss_has_a_proof_and_leaves_nothing_behind(plane):
-    result = Trial(Stage(plane), other_goes(affinity=APART), THOROUGH).run()
+    result = Trial(CaseRunner(plane), other_goes(affinity=APART), THOROUGH).run()
     assert result.outcome is Outcome.MISSED, result.text
     assert "A twin of it then was bound to n" in result.text
     assert "existing pods anti-affinity" in result.rejection
@@ -51,7 +51,7 @@ def test_a_miss_has_a_proof_and_leaves_nothing_behind(plane):
 def test_a_scheduler_that_is_only_stalled_has_missed_nothing(plane):
     scheduler = plane.programs.running["kube-scheduler"]
 
-    class StallingStage(Stage):
+    class StallingRunner(CaseRunner):
         def carry_out(self, play, operations, settle):
             operations = list(operations)
             if operations[0].verb == "force-delete":
@@ -59,7 +59,7 @@ def test_a_scheduler_that_is_only_stalled_has_missed_nothing(plane):
                 threading.Timer(2.4 * THOROUGH.idle, scheduler.send_signal, [signal.SIGCONT]).start()
             super().carry_out(play, operations, settle)
 
-    assert Trial(StallingStage(plane), ROOM_IS_FREED, THOROUGH).run().outcome is Outcome.RETRIED
+    assert Trial(StallingRunner(plane), ROOM_IS_FREED, THOROUGH).run().outcome is Outcome.RETRIED
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_scheduler_that_is_only_stalled_has_missed_nothing(plane):
     ],
 )
 def test_a_wrong_model_is_a_disagreement_and_no_miss(plane, change, words):
-    scene = replace(ROOM_IS_FREED.scene, objects=ROOM_IS_FREED.scene.objects | change)
-    result = Trial(Stage(plane), replace(ROOM_IS_FREED, scene=scene), THOROUGH).run()
+    scenario = replace(ROOM_IS_FREED.scenario, objects=ROOM_IS_FREED.scenario.objects | change)
+    result = Trial(CaseRunner(plane), replace(ROOM_IS_FREED, scenario=scenario), THOROUGH).run()
     assert result.outcome is Outcome.DISAGREED
     assert words in result.text

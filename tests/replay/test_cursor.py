@@ -18,10 +18,10 @@ CROWDED = {"since": parse_time("2026-12-25T06:07:05Z"), "until": parse_time("202
 
 def moments_of(timeline, count):
     """Any times, and those at which a verdict turns, with the instant before."""
-    dice, since = random.Random(1), parse_time(timeline.since)
+    rng, since = random.Random(1), parse_time(timeline.since)
     turns = [parse_time(frame.time) for frame in timeline.frames]
-    turns = dice.sample(turns, min(count, len(turns)))
-    anywhere = (dice.randint(since, parse_time(timeline.until)) for _ in range(count))
+    turns = rng.sample(turns, min(count, len(turns)))
+    anywhere = (rng.randint(since, parse_time(timeline.until)) for _ in range(count))
     return sorted({*anywhere, *turns, *(max(since, time - 1) for time in turns)})
 
 

@@ -9,8 +9,8 @@ from pipeline.errors import UserError
 from pipeline.store.format.manifest import cluster_folder
 from pipeline.store.read.history import History
 from pipeline.web import pages
+from pipeline.web.page_request import PageRequest
 from pipeline.web.times import read_time
-from pipeline.web.visit import Visit
 from streams.timestamps import MINUTE, SECOND, parse_time
 from tests.support.browser import tab
 from tests.support.replays import last_warning
@@ -209,8 +209,8 @@ def test_a_damaged_cluster_hides_no_other(history, tmp_path, pattern):
     store = shutil.copytree(history.store, tmp_path / "store")
     next(cluster_folder(store, "bound-against-constraints").glob(pattern)).write_bytes(b"damaged")
     finding, damaged = last_warning(history, MISS), History(store)
-    home = pages.findings(Visit(damaged, "/", {}, {"since": "05:00"}))
+    home = pages.findings(PageRequest(damaged, "/", {}, {"since": "05:00"}))
     assert finding.id in home
     assert "The findings of bound-against-constraints are missing" in home
     assert "store repair" in home
-    assert finding.id in pages.finding_replay(Visit(damaged, "/findings/x", {"id": finding.id}, {}))
+    assert finding.id in pages.finding_replay(PageRequest(damaged, "/findings/x", {"id": finding.id}, {}))

@@ -55,9 +55,9 @@ class Story:
         try:
             self._build()
             lasting += [self._threads.submit(self._repeat, act) for act in background]
-            dice, end = self._dice("cycle"), time.monotonic() + 60 * self._plan.minutes
+            rng, end = self._rng("cycle"), time.monotonic() + 60 * self._plan.minutes
             while True:
-                self._cycle(dice)
+                self._cycle(rng)
                 if time.monotonic() > end or any(each.done() for each in lasting):
                     break
                 self._scale_down()
@@ -67,7 +67,7 @@ class Story:
         for each in lasting:
             each.result()
 
-    def _dice(self, name):
+    def _rng(self, name):
         return random.Random(f"{self._seed} {name}")
 
     def _tell(self, text):
@@ -87,11 +87,11 @@ class Story:
         return result
 
     def _repeat(self, act):
-        dice = self._dice(act.__name__)
+        rng = self._rng(act.__name__)
         with suppress(Over):
             while True:
-                self._sleep(dice.uniform(3, 30))
-                act(dice)
+                self._sleep(rng.uniform(3, 30))
+                act(rng)
 
     def _build(self):
         for pool, zone in itertools.product(("general", "general", "spot"), ZONES):
@@ -152,23 +152,23 @@ class Story:
 
     # The cycle.
 
-    def _cycle(self, dice):
-        self._sleep(dice.uniform(0, 5))
+    def _cycle(self, rng):
+        self._sleep(rng.uniform(0, 5))
         disruptions = [
-            self._threads.submit(self._drain, dice.choice(self._pools["general"])),
-            self._threads.submit(self._lose_spot_node, dice.choice(self._pools["spot"]), dice.choice((0, 5, 10))),
+            self._threads.submit(self._drain, rng.choice(self._pools["general"])),
+            self._threads.submit(self._lose_spot_node, rng.choice(self._pools["spot"]), rng.choice((0, 5, 10))),
         ]
         prepared = [self._prepare(make) for make in plants.PLANTS]
-        size = round(self._plan.burst * dice.uniform(1, 1.2))
+        size = round(self._plan.burst * rng.uniform(1, 1.2))
         self._burst(size)
         for each in disruptions:
             each.result()
-        nodes = size // _BATCH_PODS_PER_NODE + dice.choice((0, 1))  # sometimes too few
+        nodes = size // _BATCH_PODS_PER_NODE + rng.choice((0, 1))  # sometimes too few
         self._tell(f"scale-up by {nodes} nodes")
         for number in range(nodes):
             self._join("batch", ZONES[number % len(ZONES)])
         self._await_nodes()
-        self._sleep(dice.choice((1, 1, 15, 30)) if self._plan.minutes else 1)
+        self._sleep(rng.choice((1, 1, 15, 30)) if self._plan.minutes else 1)
         self._until(lambda: all(self._is_parked(plant.waiter) for plant in prepared), what="the planted pods rest")
         self._spring(prepared)
 
@@ -231,27 +231,27 @@ class Story:
 
     # What goes on throughout.
 
-    def _roll(self, dice):
-        app = dice.choice(("web", "web", "api", "cache", "ingress"))
+    def _roll(self, rng):
+        app = rng.choice(("web", "web", "api", "cache", "ingress"))
         self._tell(f"roll {app}")
         restarted = {"metadata": {"annotations": {"restarted": str(next(self._numbers))}}}
         self._plane.patch(f"{_APPS}/deployments/{app}", {"spec": {"template": restarted}})
 
-    def _scale(self, dice):
-        app = dice.choice(("web", "api", "filler"))
-        replicas = round(workloads.DEPLOYMENTS[app] * dice.uniform(0.6, 2))
+    def _scale(self, rng):
+        app = rng.choice(("web", "api", "filler"))
+        replicas = round(workloads.DEPLOYMENTS[app] * rng.uniform(0.6, 2))
         self._tell(f"scale {app} to {replicas}")
         self._plane.patch(f"{_APPS}/deployments/{app}", {"spec": {"replicas": replicas}})
 
-    def _preempt(self, dice):
-        pods = dice.randint(1, 3)
+    def _preempt(self, rng):
+        pods = rng.randint(1, 3)
         self._tell(f"an urgent job of {pods} pods")
         self._plane.create(workloads.urgent_job(f"urgent-{next(self._numbers)}", pods))
         self._sleep(15)
 
-    def _gate(self, dice):
+    def _gate(self, rng):
         pods = [self._plane.create(workloads.gated_pod(f"gated-{next(self._numbers)}")) for _ in range(4)]
-        self._sleep(dice.choice((10, 25, 80)))
+        self._sleep(rng.choice((10, 25, 80)))
         self._tell("gates open")
         for pod in pods:
             self._plane.patch(pod, {"spec": {"schedulingGates": None}})
@@ -260,7 +260,7 @@ class Story:
             with suppress(ApiError):  # it was evicted
                 self._plane.delete(pod, grace_seconds=30)
 
-    def _use_volumes(self, dice):
-        replicas = dice.randint(2, 12)
+    def _use_volumes(self, rng):
+        replicas = rng.randint(2, 12)
         self._tell(f"scale db to {replicas}")
         self._plane.patch(f"{_APPS}/statefulsets/db", {"spec": {"replicas": replicas}})

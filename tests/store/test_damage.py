@@ -148,9 +148,9 @@ def test_a_writer_goes_on_beside_a_damaged_file_and_leaves_it(store, kind, caplo
 
 
 def test_no_flipped_bit_goes_unnoticed(store):
-    dice, segment = random.Random(1), History(store).manifest("default").segments[0]
+    rng, segment = random.Random(1), History(store).manifest("default").segments[0]
     for path in (store / "clusters/default" / segment.name, newest(store, "manifest"), store / "store.json"):
-        for bit in dice.sample(range(8 * path.stat().st_size), 100):
+        for bit in rng.sample(range(8 * path.stat().st_size), 100):
             flip(path, bit)
             with pytest.raises(Damaged, match=path.name):  # noqa: PT012
                 verify(store / "clusters/default" / segment.name, segment.size)

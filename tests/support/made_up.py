@@ -55,7 +55,7 @@ class Recording:
 
 def large_cluster(nodes, pods_per_node, churn, seconds=120):
     """Every node is too full for default/web until default/hog leaves node-7, at 40 s. Small pods come and go."""
-    recording, dice = Recording(), random.Random(7)
+    recording, rng = Recording(), random.Random(7)
     for index in range(nodes):
         recording.node(0.1, f"node-{index}", **({"unschedulable": True} if index % 10 == 9 else {}))
         for number in range(pods_per_node if index != 7 else 0):
@@ -65,7 +65,7 @@ def large_cluster(nodes, pods_per_node, churn, seconds=120):
     recording.waiting_pod(30, "web", f"0/{nodes} nodes are available: {nodes} Insufficient cpu.", cpu="3")
     recording.pod(40, "hog", "DELETED", cpu="3", nodeName="node-7")
     for number in range(churn):
-        born, node = dice.uniform(5, seconds - 5), f"node-{dice.randrange(10, nodes)}"
+        born, node = rng.uniform(5, seconds - 5), f"node-{rng.randrange(10, nodes)}"
         recording.pod(born, f"job-{number}", cpu="10m", nodeName=node)
         recording.pod(born + 4, f"job-{number}", "DELETED", cpu="10m", nodeName=node)
     return recording

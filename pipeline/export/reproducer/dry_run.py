@@ -1,8 +1,8 @@
-"""Folds a scene with the rejections that a scheduler would write, to see whether it still gives the miss."""
+"""Folds a scenario with the rejections that a scheduler would write, to see whether it still gives the miss."""
 
 import msgspec
 
-from pipeline.export.reproducer.scene import Json, Key, Scene, Step
+from pipeline.export.reproducer.scenario import Json, Key, Scenario, Step
 from streams import events
 from streams.events import Event, with_payload
 from streams.fit import Subject, filters_for, first_objector
@@ -15,16 +15,16 @@ from streams.verdicts import NO_FIT
 
 
 class DryRun:
-    """A scene's objects in a fold of their own, to which steps can be applied."""
+    """A scenario's objects in a fold of their own, to which steps can be applied."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self.present = scene, dict(scene.objects)
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, self.present = scenario, dict(scenario.objects)
         self.processor = processor = Processor("dry_run")
-        config = scene.config.updated(Config(server_version=scene.version or None))
+        config = scenario.config.updated(Config(server_version=scenario.version or None))
         processor.apply(with_payload(SECOND, events.CONFIG, config))
         for kind in WATCHED_KINDS:
             processor.apply(Event(SECOND, events.LIST_BEGIN, kind))
-        for key, written in scene.objects.items():
+        for key, written in scenario.objects.items():
             processor.apply(self._event(SECOND, events.LISTED, key, written))
         for kind in WATCHED_KINDS:
             processor.apply(Event(SECOND, events.LIST_END, kind))
@@ -32,7 +32,7 @@ class DryRun:
     def rejecters(self) -> set[str | None]:
         """The filters at which the scheduler would stop, one for each node. None stands for a node that fits."""
         state = self.processor.state
-        filters = filters_for(Subject(state.pods[self._scene.pod.name], state, self.processor.context.setup))
+        filters = filters_for(Subject(state.pods[self._scenario.pod.name], state, self.processor.context.setup))
         objectors = (first_objector(filters, node) for node in state.nodes.values())
         return {objector.name if objector else None for objector in objectors}
 
@@ -49,7 +49,7 @@ class DryRun:
 
     def _event(self, time: int, type: str, key: Key, written: Json) -> Event:
         if key.kind == "Pod" and "nodeName" not in written["spec"]:
-            message = self._scene.message
+            message = self._scenario.message
             rejected = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
             written = written | {"status": written.get("status", {}) | {"conditions": [rejected]}}
         namespace, _, name = key.name.rpartition("/")
@@ -57,17 +57,17 @@ class DryRun:
         return Event(time, type, key.kind, namespace, name, uid, object=msgspec.Raw(msgspec.json.encode(written)))
 
 
-def gives_miss(scene: Scene, allowed: set[str | None]) -> bool:
+def gives_miss(scenario: Scenario, allowed: set[str | None]) -> bool:
     """The rejecting filters decide which changes wake a pod, so none may join them, and one must be left."""
-    dry_run = DryRun(scene)
+    dry_run = DryRun(scenario)
     processor, rejecting = dry_run.processor, dry_run.rejecters()
     if None in rejecting or not rejecting <= allowed or (allowed and not rejecting):
         return False
-    for step in scene.steps:
+    for step in scenario.steps:
         waiting = processor.state.pending.keys() - processor.state.assumptions.keys()
         if any(processor.verdict(pod) != NO_FIT for pod in waiting):  # a real scheduler might bind it
             return False
         dry_run.take(step)
     processor.apply(with_payload(processor.time + MINUTE, events.CONFIG, Config()))
-    miss = ("requeue-miss", scene.pod.name, scene.cause)
+    miss = ("requeue-miss", scenario.pod.name, scenario.cause)
     return any((finding.kind, finding.pod, finding.cause) == miss for finding in processor.open_findings())

@@ -15,7 +15,7 @@ from pipeline.errors import UserError
 from pipeline.export.incident import Incident
 from pipeline.export.reproducer.procedure import Procedure
 from pipeline.export.reproducer.reduction import reduced
-from pipeline.export.reproducer.scene import Json, Scene, no_reproducer, scene_of
+from pipeline.export.reproducer.scenario import Json, Scenario, no_reproducer, scenario_of
 from pipeline.terminal import printable
 from streams.versions import parse_version
 
@@ -38,8 +38,8 @@ def check_folder(folder: Path) -> None:
 
 
 def write_reproducer(folder: Path, incident: Incident) -> Procedure:
-    scene = reduced(scene_of(incident))
-    if scene is None:
+    scenario = reduced(scenario_of(incident))
+    if scenario is None:
         why = "its objects and their changes do not give the miss with a stock scheduler's profile"
         raise no_reproducer(incident.finding, why)
     finding = incident.finding
@@ -47,18 +47,18 @@ def write_reproducer(folder: Path, incident: Incident) -> Procedure:
         "What schedaudit recorded in the original cluster:": [f"{each.time}  {each.text}" for each in finding.evidence],
         "Its advice:": [finding.advice],
     }
-    return write_scene(folder, scene, ReportText(finding.summary, remarks))
+    return write_scenario(folder, scenario, ReportText(finding.summary, remarks))
 
 
-def write_scene(folder: Path, scene: Scene, report: ReportText) -> Procedure:
-    procedure = Procedure(scene)
+def write_scenario(folder: Path, scenario: Scenario, report: ReportText) -> Procedure:
+    procedure = Procedure(scenario)
     manifests = {name: _yaml(written) for name, written in procedure.manifests.items()}
     values = {
         "procedure": procedure,
-        "scene": scene,
+        "scenario": scenario,
         "report": report,
         "manifests": manifests,
-        "minor": ".".join(map(str, parse_version(scene.version) or ())),
+        "minor": ".".join(map(str, parse_version(scenario.version) or ())),
     }
     templates = _templates()
     files = manifests | {name: templates.get_template(f"{name}.jinja").render(values) for name in (SCRIPT, REPORT)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from pipeline.export.reproducer.scene import Json
+from pipeline.export.reproducer.scenario import Json
 from streams.kinds.devices import CLASS_RESOURCE_PREFIX
 from streams.kinds.registry import WATCHED_KINDS
 from streams.kinds.volumes import DISK_FIELDS

@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Literal, NamedTuple
 
-from pipeline.export.reproducer.scene import Json
+from pipeline.export.reproducer.scenario import Json
 
 LONG_GRACE_SECONDS = 3600
 Verb = Literal[

@@ -1,4 +1,4 @@
-"""A scene's manifests and operations. These name objects by file, so that no name can pass for a flag."""
+"""A scenario's manifests and operations. These name objects by file, so that no name can pass for a flag."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.export.reproducer.manifests import later_status, manifest, priority_class
 from pipeline.export.reproducer.operations import Action, Operation, Sign
-from pipeline.export.reproducer.scene import KINDS, Json, Key, Scene
+from pipeline.export.reproducer.scenario import KINDS, Json, Key, Scenario
 from pipeline.terminal import printable
 from streams.versions import NEWEST, parse_version
 
@@ -16,27 +16,27 @@ _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Procedure:
-    """The files to write and the operations to carry out, in order, to set a scene up and make its changes."""
+    """The files to write and the operations to carry out, in order, to set a scenario up and make its changes."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scenario: Scenario) -> None:
         self.manifests: dict[str, Json] = {}  # by file name
         self.actions: list[Action] = []
-        self._scene = scene
-        self._version = parse_version(scene.version) or NEWEST
+        self._scenario = scenario
+        self._version = parse_version(scenario.version) or NEWEST
         self._present: dict[Key, Json] = {}
         self._files: dict[Key, str] = {}
-        for key in sorted(scene.objects.keys() - {scene.pod}, key=self._place_in_order):
-            self._create(key, scene.objects[key])
-        self._create(scene.pod, scene.objects[scene.pod])
+        for key in sorted(scenario.objects.keys() - {scenario.pod}, key=self._place_in_order):
+            self._create(key, scenario.objects[key])
+        self._create(scenario.pod, scenario.objects[scenario.pod])
         self.first_change = len(self.actions)
-        for key, new, _ in scene.steps:
+        for key, new, _ in scenario.steps:
             old = self._present.get(key)
             if old and (new is None or new["metadata"].get("uid") != old["metadata"].get("uid")):
                 self._delete(key)
             if new:
                 (self._update if key in self._present else self._create)(key, new)
-        self.pod_file = self._files[scene.pod]
-        last = manifest("Pod", self._present[scene.pod], self._version)
+        self.pod_file = self._files[scenario.pod]
+        last = manifest("Pod", self._present[scenario.pod], self._version)
         self.proof_file = self.pod_file if last == self.manifests[self.pod_file] else self._file(last)
         self.signs = [Sign(self.pod_file, ("spec", "nodeName")), *self._signs_on_volumes(last)]
 
@@ -44,7 +44,7 @@ class Procedure:
         """With no controller to bind its claim, a pod that has been given a node is never bound."""
         volumes = pod["spec"].get("volumes", ())
         names = [each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each]
-        claims = [Key("PersistentVolumeClaim", f"{self._scene.pod.name.partition('/')[0]}/{name}") for name in names]
+        claims = [Key("PersistentVolumeClaim", f"{self._scenario.pod.name.partition('/')[0]}/{name}") for name in names]
         waiting = [key for key in claims if key in self._present and not self._present[key]["spec"].get("volumeName")]
         for key, stored in self._present.items() if waiting else ():
             if key in waiting and _SELECTED_NODE not in stored["metadata"].get("annotations", ()):
@@ -53,7 +53,7 @@ class Procedure:
                 yield Sign(self._files[key], ("spec", "claimRef", "name"))
 
     def _place_in_order(self, key: Key) -> tuple[int, bool, str]:
-        return KINDS.index(key.kind), "nodeName" not in self._scene.objects[key].get("spec", ()), key.name
+        return KINDS.index(key.kind), "nodeName" not in self._scenario.objects[key].get("spec", ()), key.name
 
     def _file(self, written: Json) -> str:
         label = re.sub(r"[^a-z0-9]+", "-", f"{written['kind']}-{written['metadata']['name']}".lower())[:60]
@@ -90,7 +90,7 @@ class Procedure:
             if stored.get("status", {}).get("nominatedNodeName"):
                 words += ", and wait until it is nominated"
                 operations.append(Operation("await-nomination", file))
-            elif key == self._scene.pod:
+            elif key == self._scenario.pod:
                 words += ", and wait until it is rejected"
                 operations.append(Operation("await-rejection", file))
         self._say(words, key, *operations)

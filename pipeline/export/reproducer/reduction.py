@@ -1,4 +1,4 @@
-"""Takes objects, steps and fields out of a scene for as long as folding it still gives the miss."""
+"""Takes objects, steps and fields out of a scenario for as long as folding it still gives the miss."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pipeline.export.reproducer.dry_run import DryRun, gives_miss
-from pipeline.export.reproducer.scene import Json, Key, Scene
+from pipeline.export.reproducer.scenario import Json, Key, Scenario
 from streams.fit.messages import blame
 
 Item = TypeVar("Item")
@@ -24,21 +24,21 @@ _BYSTANDERS_FIELDS = (
 )
 
 
-def reduced(scene: Scene, trim_pod: bool = False) -> Scene | None:
-    """None where not even the whole scene gives the miss.
+def reduced(scenario: Scenario, trim_pod: bool = False) -> Scenario | None:
+    """None where not even the whole scenario gives the miss.
 
     The waiting pod's own rules may decide what wakes it. So `trim_pod` is for a caller that tries the result for real.
     """
-    rejecters = DryRun(scene).rejecters()
-    holds = partial(gives_miss, allowed=rejecters | blame(scene.message).filters if rejecters else set())
-    while (smaller := _with_fewer_steps(_with_fewer_objects(scene, holds), holds)) != scene:
-        scene = smaller
-    if not holds(scene):
+    rejecters = DryRun(scenario).rejecters()
+    holds = partial(gives_miss, allowed=rejecters | blame(scenario.message).filters if rejecters else set())
+    while (smaller := _with_fewer_steps(_with_fewer_objects(scenario, holds), holds)) != scenario:
+        scenario = smaller
+    if not holds(scenario):
         return None
-    for trim in _trims(scene, trim_pod):
-        if holds(trimmed := _trimmed(scene, trim)):
-            scene = trimmed
-    return _with_fewer_objects(scene, holds)
+    for trim in _trims(scenario, trim_pod):
+        if holds(trimmed := _trimmed(scenario, trim)):
+            scenario = trimmed
+    return _with_fewer_objects(scenario, holds)
 
 
 def _fewest(items: list[Item], suffices: Callable[[list[Item]], bool]) -> list[Item]:
@@ -56,45 +56,47 @@ def _fewest(items: list[Item], suffices: Callable[[list[Item]], bool]) -> list[I
     return items
 
 
-def _with_fewer_objects(scene: Scene, holds: Callable[[Scene], bool]) -> Scene:
-    needed = {scene.pod, scene.steps[-1].key}
+def _with_fewer_objects(scenario: Scenario, holds: Callable[[Scenario], bool]) -> Scenario:
+    needed = {scenario.pod, scenario.steps[-1].key}
 
-    def only(keys: list[Key]) -> Scene:
+    def only(keys: list[Key]) -> Scenario:
         kept = needed.union(keys)
-        objects = {key: written for key, written in scene.objects.items() if key in kept}
-        return replace(scene, objects=objects, steps=[step for step in scene.steps if step.key in kept])
+        objects = {key: written for key, written in scenario.objects.items() if key in kept}
+        return replace(scenario, objects=objects, steps=[step for step in scenario.steps if step.key in kept])
 
-    optional = sorted({*scene.objects, *(step.key for step in scene.steps)} - needed, reverse=True)  # pods go first
+    optional = sorted(
+        {*scenario.objects, *(step.key for step in scenario.steps)} - needed, reverse=True
+    )  # pods go first
     return only(_fewest(optional, lambda keys: holds(only(keys))))
 
 
-def _with_fewer_steps(scene: Scene, holds: Callable[[Scene], bool]) -> Scene:
+def _with_fewer_steps(scenario: Scenario, holds: Callable[[Scenario], bool]) -> Scenario:
     """The step before the cause, on the same object, stays: it makes the cause the change that it was."""
-    needed = [index for index, step in enumerate(scene.steps) if step.key == scene.steps[-1].key][-2:]
+    needed = [index for index, step in enumerate(scenario.steps) if step.key == scenario.steps[-1].key][-2:]
 
-    def only(indexes: list[int]) -> Scene:
-        return replace(scene, steps=[scene.steps[index] for index in sorted([*indexes, *needed])])
+    def only(indexes: list[int]) -> Scenario:
+        return replace(scenario, steps=[scenario.steps[index] for index in sorted([*indexes, *needed])])
 
-    optional = [index for index in range(len(scene.steps)) if index not in needed]
+    optional = [index for index in range(len(scenario.steps)) if index not in needed]
     return only(_fewest(optional, lambda indexes: holds(only(indexes))))
 
 
 Trim = Callable[[Key, Json], object]
 
 
-def _versions(scene: Scene) -> list[tuple[Key, Json]]:
-    return [*scene.objects.items(), *((step.key, step.object) for step in scene.steps if step.object)]
+def _versions(scenario: Scenario) -> list[tuple[Key, Json]]:
+    return [*scenario.objects.items(), *((step.key, step.object) for step in scenario.steps if step.object)]
 
 
-def _trimmed(scene: Scene, trim: Trim) -> Scene:
-    copy = deepcopy(scene)
+def _trimmed(scenario: Scenario, trim: Trim) -> Scenario:
+    copy = deepcopy(scenario)
     for key, written in _versions(copy):
         trim(key, written)
     return copy
 
 
-def _trims(scene: Scene, trim_pod: bool) -> Iterator[Trim]:
-    versions = _versions(scene)
+def _trims(scenario: Scenario, trim_pod: bool) -> Iterator[Trim]:
+    versions = _versions(scenario)
     mentioned = {text for _, written in versions for text in _texts(written | {"metadata": None})}
 
     def drop_label(label: str, _: Key, written: Json) -> None:
@@ -114,7 +116,7 @@ def _trims(scene: Scene, trim_pod: bool) -> Iterator[Trim]:
     for pod in sorted({key for key, _ in versions if key.kind == "Pod"}):
         yield from (partial(drop, pod, "status", field) for field in ("containerStatuses", "initContainerStatuses"))
         is_bystander = all("nodeName" in written["spec"] for key, written in versions if key == pod)
-        if is_bystander or (trim_pod and pod == scene.pod):
+        if is_bystander or (trim_pod and pod == scenario.pod):
             yield from (partial(drop, pod, "spec", field) for field in _BYSTANDERS_FIELDS)
 
 

@@ -39,7 +39,7 @@ def unclassed_fields(document: dict[str, Any]) -> dict[str, str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m pipeline.lab.openapi", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.support.openapi", description=__doc__)
     parser.add_argument("file", type=Path)
     path = parser.parse_args().file
     try:

@@ -33,7 +33,7 @@ class Answer(NamedTuple):
     text: str  # the node, or what else shows that it was given one; or the rejection
 
 
-class Stage:
+class CaseRunner:
     """Holds one case at a time, so that no case can wake or block another."""
 
     def __init__(self, plane: ControlPlane) -> None:

@@ -19,7 +19,7 @@ _NO = ("0", "false", "no", "off")
 
 
 @dataclass
-class Visit:
+class PageRequest:
     history: History
     path: str  # as it was sent, still quoted
     route: Mapping[str, str]

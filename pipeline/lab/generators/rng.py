@@ -18,7 +18,7 @@ GPU = "example.com/gpu"
 HUGE_PAGES = "hugepages-2Mi"
 
 
-class Dice(random.Random):
+class Rng(random.Random):
     """A random number generator that also knows the minor version of Kubernetes that it generates for."""
 
     def __init__(self, seed: int | str, version: str) -> None:

@@ -37,7 +37,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scenario:
     """A cluster's objects at a pod's rejection, and the changes that followed."""
 
     pod: Key
@@ -66,7 +66,7 @@ def no_reproducer(finding: Finding, why: str) -> UserError:
     return UserError(f"finding {finding.id} has no reproducer: {why}; `export -f FILE` shares it as it was recorded")
 
 
-def scene_of(incident: Incident) -> Scene:
+def scenario_of(incident: Incident) -> Scenario:
     finding = incident.finding
     assert finding.pod
     assert finding.cause
@@ -94,7 +94,7 @@ def scene_of(incident: Incident) -> Scene:
         raise no_reproducer(finding, "its cause came during the scheduler's attempt, and a script cannot time that")
     last = max(causes, key=lambda index: ("/".join(steps[index].key) == finding.cause, index))
     version = processor.context.setup.version_text
-    return Scene(pod, message, finding.cause, version, objects, _without_passing_ends(steps[: last + 1]))
+    return Scenario(pod, message, finding.cause, version, objects, _without_passing_ends(steps[: last + 1]))
 
 
 def _changes(
