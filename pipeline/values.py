@@ -1,4 +1,4 @@
-"""Parses the values of flags."""
+"""Parses the values that people type, in flags and in the pages' forms."""
 
 import codecs
 import json
@@ -6,11 +6,17 @@ import re
 import time
 
 from pipeline.errors import UserError
-from streams.timestamps import SECOND, parse_time
+from streams.timestamps import MINUTE, SECOND, format_time, parse_time
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
 _PART = re.compile(rf"({_NUMBER})(ms|[smhdw])")
+_SIZE = re.compile(r"(?P<number>\d{1,15}(?:\.\d{1,9})?) ?(?:(?P<prefix>[kKMGT]i?)B?|B)")
+_UNIT = re.compile(r"(?<=\d)\s*(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)\b\s*")
+_TIME_SUFFIX = re.compile(r"(ago|utc)$", re.IGNORECASE)
+_CLOCK = re.compile(r"(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?)[zZ]?")
+_DAY = 24 * 60 * MINUTE
+_SLACK = 60 * MINUTE  # a time that is rounded up can lie a little after the history's end
 _CLUSTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
@@ -22,19 +28,50 @@ def duration_seconds(text: str, flag: str) -> float:
     return sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in _PART.findall(text))
 
 
-def moment(text: str | None, flag: str) -> int | None:
-    """A time as RFC 3339 (UTC where it has no zone), `now`, or how long ago."""
+def size_bytes(text: str) -> int | None:
+    """Return a size such as 64MB, 1.5G or 2Gi in bytes, or None if the text is no size."""
+    size = _SIZE.fullmatch(text)
+    if not size:
+        return None
+    prefix = size["prefix"] or ""
+    power = "KMGT".index(prefix[0].upper()) + 1 if prefix else 0
+    base = 1024 if prefix.endswith("i") else 1000
+    scale: int = base**power
+    return round(float(size["number"]) * scale)
+
+
+def moment(text: str | None, flag: str, span: tuple[int, int] | None = None, near: int | None = None) -> int | None:
+    """Return a time as people type it: RFC 3339 (in UTC if it has no zone), `now`, or an age such as `15 min ago`.
+
+    Given a history's `span`, a time of day will do too. It is taken within the span, on the day nearest to `near` or
+    else to the span's end.
+    """
     if text is None:
         return None
-    now = time.time_ns() // 1000
-    if text == "now":
+    plain, now = _TIME_SUFFIX.sub("", text).strip(), time.time_ns() // 1000
+    if plain == "now":
         return now
-    if text and not _PART.sub("", text):
-        return max(0, now - round(duration_seconds(text, flag) * SECOND))
+    age = _UNIT.sub(lambda unit: "ms" if unit[1] == "ms" else unit[1][0], plain)
+    if age and not _PART.sub("", age):
+        return max(0, now - round(duration_seconds(age, flag) * SECOND))
     try:
-        return parse_time(text)
+        if span and (clock := _CLOCK.fullmatch(plain)):
+            return _on_nearest_day(clock[1], span, span[1] if near is None else near)
+        return parse_time(plain.upper())
     except (ValueError, OverflowError):
-        raise UserError(f"{flag} takes a time such as 2026-03-01T12:00:00Z or 15m, not {text!r}") from None
+        examples = "such as 2026-03-01T12:00:00Z or 15m"
+        if span:
+            examples = "in UTC such as 05:50 or 2026-03-01 05:50:10, or an age such as 15 min"
+        raise UserError(f"{flag} takes a time {examples}, not {text!r}") from None
+
+
+def _on_nearest_day(clock: str, span: tuple[int, int], near: int) -> int:
+    hours, _, rest = clock.partition(":")
+    same_day = parse_time(f"{format_time(near)[:10]}T{hours:0>2}:{rest}")
+    return min(
+        (same_day - _DAY, same_day, same_day + _DAY),
+        key=lambda time: (not span[0] - _SLACK <= time <= span[1] + _SLACK, abs(time - near)),
+    )
 
 
 def text_decoder(head: bytes, errors: str) -> codecs.IncrementalDecoder:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import random
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,6 +12,7 @@ from pipeline.alerts.errors import SinkError
 from pipeline.alerts.grouping import Alert, Message
 from pipeline.alerts.settings import SinkSettings
 from pipeline.alerts.sinks import make_sink
+from pipeline.network import Backoff
 
 Outcome = Literal["delivered", "retried", "refused"]
 OUTCOMES: Final[tuple[Outcome, ...]] = ("delivered", "retried", "refused")
@@ -32,7 +32,7 @@ class SinkClient:
         self.is_retrying = False  # whether that attempt will be repeated
         self._turn = asyncio.Lock()
         self._not_before = 0.0
-        self._backoff = FIRST_BACKOFF
+        self._backoff = Backoff(FIRST_BACKOFF, LONGEST_BACKOFF, jitter=0.25)
 
     @property
     def refresh_will_retry(self) -> bool:
@@ -70,7 +70,8 @@ class SinkClient:
                 return False
             if self.error:
                 log.info("alerts: %s takes messages again", self.name)
-            self.error, self.is_retrying, self._backoff = None, False, FIRST_BACKOFF
+            self.error, self.is_retrying = None, False
+            self._backoff.reset()
             self._pause(0)
             return True
 
@@ -88,8 +89,7 @@ class SinkClient:
         self.outcomes["retried"] += 1
         if not is_repeat:
             log.warning("alerts: %s did not take a message, which will be sent again: %s", self.name, error)
-        self._pause(max(error.retry_after, self._backoff * random.uniform(0.75, 1)))
-        self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
+        self._pause(max(error.retry_after, self._backoff.next_delay()))
 
     def _pause(self, seconds: float) -> None:
         self._not_before = time.monotonic() + max(seconds, self.sink.seconds_between_messages)

@@ -10,7 +10,7 @@ from typer import Option
 
 from pipeline.cli.option_groups import OptionGroup
 from pipeline.errors import UserError
-from pipeline.values import address, decode_text, duration_seconds
+from pipeline.values import address, decode_text, duration_seconds, size_bytes
 
 if TYPE_CHECKING:
     from pipeline.kafka.client.settings import KafkaSettings, Login
@@ -119,7 +119,7 @@ def _login(mechanism: str | None, user: str | None, password_file: Path | None) 
 
 
 def buffer_bytes(text: str) -> int:
-    size = re.fullmatch(r"([1-9][0-9]{0,8}) ?([kKMG])(i?)B?", text)
+    size = size_bytes(text)
     if not size:
         raise UserError(f"--buffer takes a size such as 64MB, not {text!r}")
-    return int(int(size[1]) * (1024 if size[3] else 1000) ** ("KMG".index(size[2].upper()) + 1))
+    return size

@@ -11,7 +11,7 @@ from pipeline.cli import sql_reference
 from pipeline.errors import UserError
 from pipeline.output.formats import Format, print_rows
 from pipeline.store.format.catalog import read_definitions
-from pipeline.store.read.history import History
+from pipeline.store.read.history import open_history
 from pipeline.store.read.query import QuerySession, bind, saved_queries, split_statements
 from pipeline.terminal import printable
 from pipeline.values import decode_text
@@ -104,7 +104,7 @@ class Shell:
                 print_rows(*session.stream(statement), self._output)
 
     def prompt(self) -> None:
-        history = History(self._store)
+        history = open_history(self._store)
         if self._cluster is not None:
             history.choose_cluster(self._cluster)
         with contextlib.suppress(ImportError):

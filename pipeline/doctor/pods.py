@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeline.doctor.check import Check
 from pipeline.errors import UserError
 from pipeline.sources.cluster import ClusterSource
-from pipeline.store.read.history import History
+from pipeline.store.read.history import open_history
 from pipeline.wording import counted
 from streams.events import METRIC
 from streams.processor import Processor
@@ -64,7 +64,7 @@ async def _fold_lists(source: ClusterSource, processor: Processor) -> None:
 def check_stored_pods(store: Path, cluster: str) -> list[Check]:
     """For a machine with no access to the cluster. Empty where the store has no such history to read."""
     try:
-        processor = History(store).processor_at(cluster)
+        processor = open_history(store).processor_at(cluster)
     except (UserError, OSError):
         return []
     return check_pods(processor, f" in the store, as of {format_time(processor.time)}")

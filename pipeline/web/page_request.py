@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from pipeline.errors import UserError
 from pipeline.replay.page import ASSETS, content_policy, inline, templates
 from pipeline.store.read.history import History
-from pipeline.web.times import read_time
+from pipeline.values import moment
 
 _FOLDER = Path(__file__).parent / "templates"
 _STYLE = inline(ASSETS / "theme.css", _FOLDER / "site.css")
@@ -68,7 +68,7 @@ class PageRequest:
         return self.lowered(name) not in (None, *_NO)
 
     def time(self, name: str, near: int | None = None) -> int | None:
-        return read_time(self.fields[name], name, self._span(), near) if name in self.fields else None
+        return moment(self.lowered(name), name, self._span(), near) if name in self.fields else None
 
     def window(self, near: int | None = None) -> tuple[int | None, int | None]:
         since = self.time("since", near)

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 
 from pipeline.errors import UserError
 from pipeline.replay.scope import NotInHistory
-from pipeline.store.read.history import History
+from pipeline.store.read.history import History, open_history
 from pipeline.web import pages
 from pipeline.web.access import Access
 from pipeline.web.page_request import PageRequest
@@ -143,7 +143,7 @@ class Site:
 
 async def serve(store: Path, host: str, port: int, access: Access) -> None:
     """Until SIGTERM or Ctrl-C."""
-    site = Site(History(store), access)
+    site = Site(open_history(store), access)
     runner = web.AppRunner(
         site.application(),
         access_log=None,

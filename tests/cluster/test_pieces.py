@@ -9,8 +9,9 @@ import yaml
 from yarl import URL
 
 from pipeline.errors import UserError
+from pipeline.network import Backoff
 from pipeline.sources.cluster.api import Api, proxy_from_environment
-from pipeline.sources.cluster.failures import ApiFailure, Backoff, refusal
+from pipeline.sources.cluster.failures import ApiFailure, refusal
 from pipeline.sources.cluster.kubeconfig import Kubeconfig
 from pipeline.sources.cluster.liveness import Pace
 from pipeline.sources.cluster.resources import watched_resources
@@ -51,7 +52,7 @@ def test_which_rounds_prove_a_watch_current(lasted, last_silence, size, drained)
 
 def test_backoff_grows_to_a_limit_with_jitter():
     backoff = Backoff()
-    delays = [backoff.delay(ApiFailure("disconnected", "")) for _ in range(20)]
+    delays = [ApiFailure("disconnected", "").retry_delay(backoff) for _ in range(20)]
     assert delays[0] <= 0.5
     assert all(4 <= delay <= 8 for delay in delays[4:])
     assert len(set(delays)) == 20

@@ -54,3 +54,4 @@ def test_a_password_is_sent_in_the_clear_only_on_request(tmp_path):
 
 def test_sizes():
     assert [buffer_bytes(text) for text in ("64MB", "64Mi", "1 GiB", "5kB")] == [64e6, 64 << 20, 1 << 30, 5000]
+    assert buffer_bytes("64M") == 64e6

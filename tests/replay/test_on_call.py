@@ -8,9 +8,9 @@ import pytest
 from pipeline.errors import UserError
 from pipeline.store.format.manifest import cluster_folder
 from pipeline.store.read.history import History
+from pipeline.values import moment
 from pipeline.web import pages
 from pipeline.web.page_request import PageRequest
-from pipeline.web.times import read_time
 from streams.timestamps import MINUTE, SECOND, parse_time
 from tests.support.browser import tab
 from tests.support.replays import last_warning
@@ -188,20 +188,18 @@ TIMES = {
 
 @pytest.mark.parametrize(("text", "meant"), TIMES.items())
 def test_a_time_as_it_is_typed_or_copied(text, meant):
-    assert read_time(text, "since", SPAN) == parse_time(meant)
+    assert moment(text, "since", SPAN) == parse_time(meant)
 
 
 @pytest.mark.parametrize("text", ["15m", "15 min", "15 minutes ago", "14 min 60 s", "0.25 h", "900s"])
 def test_an_age_as_it_is_typed_or_copied(text):
-    assert read_time("now", "since", SPAN) - read_time(text, "since", SPAN) == pytest.approx(
-        15 * MINUTE, abs=30 * SECOND
-    )
+    assert moment("now", "since", SPAN) - moment(text, "since", SPAN) == pytest.approx(15 * MINUTE, abs=30 * SECOND)
 
 
 @pytest.mark.parametrize("text", ["25:00", "ago", "15 moons", "15"])
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(UserError, match="since takes a time"):
-        read_time(text, "since", SPAN)
+        moment(text, "since", SPAN)
 
 
 @pytest.mark.parametrize("pattern", ["manifest.json", "findings-*"])

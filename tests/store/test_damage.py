@@ -11,7 +11,7 @@ import pytest
 from pipeline.errors import UserError
 from pipeline.store.format import folder
 from pipeline.store.format.disk import Damaged, verify
-from pipeline.store.read.history import History
+from pipeline.store.read.history import open_history
 from pipeline.store.read.query import run_query
 from pipeline.store.repair.check import check_store
 from pipeline.store.repair.repair import repair_store
@@ -74,7 +74,7 @@ def data(store):
 
 
 def answers(store):
-    history = History(store)
+    history = open_history(store)
     pods = run_query(store, "SELECT name, node FROM pods_at(now()) ORDER BY 1", cluster="default").rows
     return history.findings("default"), history.processor_at("default").verdict("default/db"), pods
 
@@ -129,7 +129,7 @@ def test_other_clusters_stay_readable(store, kind):
     assert rows(store, "SELECT name FROM events WHERE cluster = 'other' AND kind = 'Node' AND uid != ''") == [
         ("other",)
     ]
-    assert History(store).findings("other") == []
+    assert open_history(store).findings("other") == []
     for query in ("SELECT count(*) FROM events", "FROM pods", "FROM clusters", "FROM nodes_at(now())"):
         with pytest.raises(UserError, match=rf"{kind}.*store repair.*--cluster"):
             rows(store, query)
@@ -142,19 +142,19 @@ def test_a_writer_goes_on_beside_a_damaged_file_and_leaves_it(store, kind, caplo
     flip(path := newest(store, kind))
     changes = commit_all(store, STORY.events, retention=Retention(age=50 * SECOND))
     assert not any(finding.resolved_at is None for finding in changes if kind != "findings")
-    assert History(store).manifest("default").stop == len(STORY.events)
+    assert open_history(store).manifest("default").stop == len(STORY.events)
     assert kind == "outbox" or path.exists()
     assert f"{path.name} is damaged" in caplog.text
 
 
 def test_no_flipped_bit_goes_unnoticed(store):
-    rng, segment = random.Random(1), History(store).manifest("default").segments[0]
+    rng, segment = random.Random(1), open_history(store).manifest("default").segments[0]
     for path in (store / "clusters/default" / segment.name, newest(store, "manifest"), store / "store.json"):
         for bit in rng.sample(range(8 * path.stat().st_size), 100):
             flip(path, bit)
             with pytest.raises(Damaged, match=path.name):  # noqa: PT012
                 verify(store / "clusters/default" / segment.name, segment.size)
-                History(store).manifest("default")
+                open_history(store).manifest("default")
             flip(path, bit)
 
 
@@ -175,8 +175,8 @@ def test_a_manifest_from_an_older_backup_costs_no_newer_file(tmp_path):
     with pytest.raises(Damaged, match="leaves out"):
         ClusterWriter.open(tmp_path, "default")
     list(repair_store(tmp_path))
-    assert list(History(tmp_path).events("default")) == STORY.events
-    assert History(tmp_path).findings() == changes[1::2]
+    assert list(open_history(tmp_path).events("default")) == STORY.events
+    assert open_history(tmp_path).findings() == changes[1::2]
 
 
 @pytest.mark.parametrize("kind", ["events", "manifest"])
@@ -187,7 +187,7 @@ def test_the_files_that_a_merge_replaced_are_used_and_not_doubled(tmp_path, monk
     commit_all(tmp_path, story.events)
     newest(tmp_path, kind).unlink()
     list(repair_store(tmp_path))
-    found = list(History(tmp_path).events("default"))
+    found = list(open_history(tmp_path).events("default"))
     assert found[:-1] == story.events[:-1]
     # The last part was merged in the commit that wrote it, so it had no file of its own.
     assert found[-1].type == ("GAP" if kind == "events" else "ADDED")
@@ -213,7 +213,7 @@ def test_a_repair_that_is_killed_at_any_step_can_be_run_again(store, right, tmp_
     assert len(remains) > 3
     for killed in remains:
         list(repair_store(killed))
-        assert History(killed).findings("default") == right[0]
+        assert open_history(killed).findings("default") == right[0]
         assert before <= data(killed)
 
 
@@ -221,14 +221,14 @@ def test_a_repair_that_is_killed_at_any_step_can_be_run_again(store, right, tmp_
 def test_a_store_of_format_1_is_checked_and_repaired(tmp_path, file):
     store = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
     assert check_store(store).damage == []
-    found = History(store).findings()
+    found = open_history(store).findings()
     for cluster in ("live", "audited"):
         cut_short(max((store / "clusters" / cluster).glob(f"{file}*")))
     assert len(check_store(store).damage) == 2
     list(repair_store(store))
-    assert History(store).findings() == found
+    assert open_history(store).findings() == found
     assert rows(store, "SELECT cluster, origin FROM clusters ORDER BY 1") == [("audited", "files"), ("live", "live")]
-    assert History(store).manifest("audited").settings.grace_seconds == 25
+    assert open_history(store).manifest("audited").settings.grace_seconds == 25
 
 
 def test_the_commands_and_auditing_the_lost_events_again(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 from pipeline.store.format import disk
 from pipeline.store.format.folder import ClusterFolder
 from pipeline.store.format.manifest import FORMAT
-from pipeline.store.read.history import History
+from pipeline.store.read.history import History, open_history
 from pipeline.store.read.query import QuerySession, describe_schema
 from pipeline.store.write import refold
 from pipeline.store.write.writer import ClusterWriter
@@ -29,7 +29,7 @@ def store(request, tmp_path):
 
 
 def test_it_can_be_read(store):
-    history = History(store)
+    history = open_history(store)
     assert [(f.pod, f.resolved_at is None) for f in history.findings("live")] == [
         ("default/web", False),
         ("default/db", True),
@@ -44,6 +44,12 @@ def test_it_can_be_read(store):
                 session.run(f"FROM {relation.usage.replace('(t)', '(now())')}")
 
 
+def test_listing_findings_without_preparing_the_store_changes_nothing(store):
+    before = contents(store)
+    assert len(History(store).findings("live")) == 2
+    assert contents(store) == before
+
+
 def test_a_live_cluster_goes_on_with_its_open_finding_and_its_outbox(store):
     with ClusterWriter.open(store, "live") as writer:
         assert writer.position == {"next": writer.event_count}  # the story lists more kinds with each release
@@ -55,7 +61,7 @@ def test_a_live_cluster_goes_on_with_its_open_finding_and_its_outbox(store):
 
 
 def test_more_files_can_be_audited_into_it(store):
-    (before,) = History(store).findings("audited", severity="warning")
+    (before,) = open_history(store).findings("audited", severity="warning")
     found = schedaudit_json("audit", CASE / "scheduler.log.gz", "--store", store, "--cluster", "audited")
     (after,) = [finding for finding in found if finding["severity"] != "info"]
     assert (after["id"], after["detected_at"]) == (before.id, before.detected_at)
@@ -63,7 +69,7 @@ def test_more_files_can_be_audited_into_it(store):
 
 
 def test_the_snapshot_at_its_cut_is_read_and_its_views_are_whole_after_any_command(store, caplog):
-    History(store).findings()
+    open_history(store).findings()
     with duckdb.connect(store / "history.duckdb", read_only=True) as client:
         assert client.sql("SELECT cpu FROM pods WHERE cluster = 'live' AND name = 'db'").fetchall() == [(1,)]
     assert "rebuilt from the objects" not in caplog.text
@@ -73,9 +79,9 @@ PODS = "SELECT name, cpu FROM pods_at(now()) WHERE cluster = 'live' ORDER BY 1"
 
 
 def test_a_reader_converts_it_in_place_and_a_writer_goes_on(store):
-    findings = History(store).findings()
+    findings = open_history(store).findings()
     assert rows(store, PODS) == [("db", 1), ("old", 0)]
-    history = History(store)
+    history = open_history(store)
     assert [refold.is_outdated(history.manifest(cluster)) for cluster in history.clusters()] == [False, False]
     assert history.findings() == findings
     assert [path.name for path in store.iterdir() if path.is_dir()] == ["clusters"]

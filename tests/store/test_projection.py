@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pipeline.store.format.disk import encode_checked
 from pipeline.store.format.manifest import MANIFEST, read_manifest
-from pipeline.store.read.history import History
+from pipeline.store.read.history import open_history
 from pipeline.store.write import policy, refold
 from pipeline.store.write.retention import Retention
 from pipeline.store.write.writer import ClusterWriter
@@ -68,12 +68,12 @@ def test_another_projections_state_marks_and_columns_are_not_believed(tmp_path, 
         story.write(tmp_path, retention=retention)
     assert rows(tmp_path, "SELECT cpu FROM pods") == [(1,)]
     outdate(tmp_path)
-    assert History(tmp_path).processor_at("default").state.nodes["n1"].unschedulable
+    assert open_history(tmp_path).processor_at("default").state.nodes["n1"].unschedulable
     assert rows(tmp_path, "SELECT cpu FROM pods") == [(2,)]
-    assert not refold.is_outdated(History(tmp_path).manifest("default"))
+    assert not refold.is_outdated(open_history(tmp_path).manifest("default"))
     with ClusterWriter.open(tmp_path, "default") as writer:
         assert writer.position == {"next": len(story.events)}
-    kept = list(History(tmp_path).events("default"))
+    kept = list(open_history(tmp_path).events("default"))
     assert kept == story.events[-len(kept) if retention else 0 :]
 
 
@@ -149,6 +149,6 @@ def test_a_detectors_rows_are_no_events_and_outlast_a_cut_with_their_object(tmp_
     query = "SELECT owner, time FROM internal.pod_rows WHERE owner IS NOT NULL ORDER BY 1"
     whole = story.write(tmp_path / "whole")
     assert rows(whole, query) == [("uid-old", stamp(1)), ("uid-web", stamp(1))]
-    assert list(History(whole).events("default")) == story.events
+    assert list(open_history(whole).events("default")) == story.events
     assert rows(whole, "SELECT count(*) FROM events") == [(len(story.events),)]
     assert rows(story.write(tmp_path / "cut", retention=Retention(age=20 * SECOND)), query) == [("uid-old", stamp(1))]

@@ -13,7 +13,7 @@ import pytest
 from pipeline.errors import UserError
 from pipeline.store.format import folder, snapshots
 from pipeline.store.format.manifest import read_manifest
-from pipeline.store.read.history import History
+from pipeline.store.read.history import open_history
 from pipeline.store.read.query import QuerySession
 from pipeline.store.write import committer
 from pipeline.store.write.retention import Retention, parse_retention
@@ -46,13 +46,13 @@ def test_small_segments_are_merged_and_the_old_ones_go_late(tmp_path, monkeypatc
     with QuerySession(tmp_path) as early:
         story.write(tmp_path, step=1)
         assert early.run("SELECT count(*) FROM pods").rows == [(1,)]
-    manifest = History(tmp_path).manifest("default")
+    manifest = open_history(tmp_path).manifest("default")
     assert len(manifest.segments) == 40 // committer.FAN_IN
-    assert list(History(tmp_path).events("default")) == story.events
+    assert list(open_history(tmp_path).events("default")) == story.events
     assert len(stored_files(tmp_path)) > len(manifest.files())
     later = max(manifest.retired.values())
     monkeypatch.setattr(folder.time, "time", lambda: later)
-    History(tmp_path)
+    open_history(tmp_path)
     assert stored_files(tmp_path) == {file.name for file in manifest.files()}
 
 
@@ -62,7 +62,7 @@ def test_retention_keeps_the_findings_and_the_state(tmp_path, retention, monkeyp
     story = long_story()
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     assert commit_all(cut, story.events, step=25, retention=retention) == commit_all(whole, story.events)
-    history = History(cut)
+    history = open_history(cut)
     start, end = history.span("default")
     assert at(10) < start < end
     if retention.age:
@@ -71,11 +71,11 @@ def test_retention_keeps_the_findings_and_the_state(tmp_path, retention, monkeyp
         assert history.manifest("default").size() <= retention.size
     kept = list(history.events("default"))
     assert kept == story.events[-len(kept) :]
-    assert history.findings() == History(whole).findings()
+    assert history.findings() == open_history(whole).findings()
     assert sorted(history.first_processor("default").state.nodes) == ["n1", "n2"]
-    assert history.processor_at("default").explain("default/keeper") == History(whole).processor_at("default").explain(
-        "default/keeper"
-    )
+    assert history.processor_at("default").explain("default/keeper") == open_history(whole).processor_at(
+        "default"
+    ).explain("default/keeper")
     assert [event.name for event in history.latest("default", [("Node", "", "n2")], end)] == ["n2"]
     with pytest.raises(UserError, match="retention has dropped"):
         history.processor_at("default", start - 1)
@@ -97,7 +97,7 @@ def test_a_cut_log_is_read_even_where_its_snapshots_cannot_be(tmp_path):
     long_story().write(tmp_path, step=40, retention=Retention(age=100 * SECOND))
     for path in tmp_path.glob("clusters/default/state-*"):
         path.unlink()
-    processor = History(tmp_path).processor_at("default")
+    processor = open_history(tmp_path).processor_at("default")
     assert (sorted(processor.state.nodes), sorted(processor.state.pods)) == (["n1", "n2"], ["default/keeper"])
     assert processor.coverage().blind.keys() == {"Metric/temperature"}
 
@@ -120,7 +120,7 @@ def test_a_kill_at_any_step_of_a_commit_loses_and_repeats_nothing(tmp_path, monk
 
         return step
 
-    before = History(store).manifest("default")
+    before = open_history(store).manifest("default")
     with ClusterWriter.open(store, "default", **options) as writer, monkeypatch.context() as patch:
         writer.append(story.events[resolving - 10 :][:5])
         told += writer.commit({"next": resolving - 5})
@@ -130,14 +130,14 @@ def test_a_kill_at_any_step_of_a_commit_loses_and_repeats_nothing(tmp_path, monk
         last = writer.commit({"next": len(story.events)})
         patch.undo()
     assert last
-    assert History(store).manifest("default").cut != before.cut
+    assert open_history(store).manifest("default").cut != before.cut
     assert len(remains) > 10
     outcomes = set()
     for killed in remains:
-        committed = History(killed).manifest("default").position == {"next": len(story.events)}
+        committed = open_history(killed).manifest("default").position == {"next": len(story.events)}
         outcomes.add(committed)
         assert told + (last if committed else []) + commit_all(killed, story.events, **options) == wanted
-        history = History(killed)
+        history = open_history(killed)
         kept = list(history.events("default"))
         assert kept == story.events[-len(kept) :]
         assert history.findings() == wanted[1::2]

@@ -21,13 +21,13 @@ def command(
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
     from pipeline.sources.files import read_files
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
     from pipeline.store.write.imports import import_files
     from streams.settings import Config
 
     store, page = folder / "store", folder / "replay.html"
     import_files(store, _PENDING, read_files([str(bundled("examples") / _PENDING)]), Config(), None)
-    print_explanations([Inquiry(History(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], Format.TABLE)
+    print_explanations([Inquiry(open_history(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], Format.TABLE)
     print()
     shown = []
     for kind in ("requeue-miss", "stale-policy"):
@@ -36,7 +36,7 @@ def command(
         print_finding(shown[-1])
         print()
     miss = shown[0]
-    history = History(store)
+    history = open_history(store)
     write_page(build_timeline(history, choose_scope(history, None, miss.id, None, None, None, None)), page)
     print(f"Open {page} in a browser to scrub through the miss. Then try:\n")
     for arguments in (

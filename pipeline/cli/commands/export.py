@@ -30,13 +30,13 @@ def command(
     from pipeline.export.incident import extract
     from pipeline.export.reproducer import check_folder, check_reproducible, write_reproducer
     from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
     from pipeline.terminal import printable
     from pipeline.wording import counted
 
     if not (file or reproducer):
         raise UserError("say what to write: -f FILE, --reproducer DIR, or both")
-    history = History(store)
+    history = open_history(store)
     finding = history.finding(finding_id, cluster)
     if file:
         _check_file(file, history.store)

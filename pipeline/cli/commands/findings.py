@@ -23,14 +23,14 @@ def command(
     """List the stored findings, or show one with its evidence."""
     from pipeline.errors import UserError
     from pipeline.output.formats import print_finding, print_findings, print_json
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
     from streams.findings import KINDS, at_least
 
     start, end = window.bounds()
     for kind in kinds or ():
         if kind not in KINDS:
             raise UserError(f"--kind takes one of {', '.join(KINDS)}, not {kind!r}")
-    history = History(store)
+    history = open_history(store)
     if id is None:
         found = history.findings(
             cluster, namespace=namespace, since=start, until=end, kinds=kinds, severity=severity, open_only=open_only

@@ -35,7 +35,7 @@ def command(
     """
     from pipeline.cli import replay_output
     from pipeline.errors import UserError
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
 
     start, end = window.bounds()
     if recheck:
@@ -44,7 +44,7 @@ def command(
         if subject or node or html or speed is not None:
             raise UserError("--recheck covers whole clusters, and takes no finding, pod, --node, --html or --speed")
         settings = fold.config()
-        history = History(store)
+        history = open_history(store)
         clusters = [history.choose_cluster(cluster)] if cluster else history.clusters()
         replay_output.print_recheck(fold_again(history, clusters, settings, namespace, start, end), output)
         return
@@ -61,7 +61,7 @@ def command(
     if speed is not None and (html or output != Format.TABLE):
         raise UserError("--speed plays the timeline in the terminal, so it goes with neither --html nor -o")
     gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
-    history = History(store)
+    history = open_history(store)
     timeline = build_timeline(history, choose_scope(history, cluster, subject, namespace, node, start, end))
     if html:
         replay_output.write_page(timeline, html)

@@ -27,10 +27,10 @@ def command(
     from pipeline.cli.waits_text import print_waits
     from pipeline.explaining.savings import Savings
     from pipeline.explaining.wait_profile import WaitProfile
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
 
     since, until = window.bounds()
-    history = History(store)
+    history = open_history(store)
     profile = WaitProfile(history, history.choose_cluster(cluster), namespace, since, until)
     savings = Savings(profile).by_cause() if by == By.CAUSE else {}
     print_waits(profile, by.value, savings, output)

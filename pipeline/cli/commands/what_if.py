@@ -41,7 +41,7 @@ def command(
     from pipeline.explaining.inquiry import Inquiry
     from pipeline.explaining.what_if import Proposal, WhatIf
     from pipeline.sources.fold_config import config_from_flags
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
     from pipeline.values import moment
 
     if not (drain or lose or add or apply or undo):
@@ -49,7 +49,7 @@ def command(
     proposal = Proposal(undo or (), add or (), lose or (), drain or (), apply or (), namespace)
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
     gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
-    history = History(store)
+    history = open_history(store)
     outcome = WhatIf(Inquiry(history, history.choose_cluster(cluster), time, config), proposal).outcome()
     print_outcome(outcome, output)
     if fail_on_stranded and outcome.does_harm:

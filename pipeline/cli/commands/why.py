@@ -25,14 +25,14 @@ def command(
     from pipeline.errors import UserError
     from pipeline.explaining.inquiry import Inquiry
     from pipeline.sources.fold_config import config_from_flags
-    from pipeline.store.read.history import History
+    from pipeline.store.read.history import open_history
     from pipeline.values import moment
 
     if every_pod == (pod is not None):
         raise UserError("why takes either one pod, as NAMESPACE/NAME, a workload, as KIND/NAMESPACE/NAME, or --all")
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
     gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
-    history = History(store)
+    history = open_history(store)
     inquiry = Inquiry(history, history.choose_cluster(cluster), time, config)
     if pod is None:
         print_explanations(inquiry.unbound_pods(namespace), output)

@@ -1,11 +1,10 @@
 """The ways in which a request fails, in the words that a gap records, and how long to wait after one."""
 
-import random
 from typing import Final
 
 import msgspec
 
-from pipeline.network import retry_after_seconds
+from pipeline.network import Backoff, retry_after_seconds
 from pipeline.sources.redact_text import without_secrets
 
 DISCONNECTED: Final = "disconnected"
@@ -20,6 +19,7 @@ UNREADABLE: Final = "unreadable"
 _REASONS = {401: UNAUTHORIZED, 403: FORBIDDEN, 404: UNSERVED, 410: EXPIRED, 429: THROTTLED}
 _MAX_MESSAGE = 400
 _MAX_RETRY_AFTER = 300.0
+_LONGEST_BACKOFF_IF_FORBIDDEN = 30.0
 
 
 class ApiFailure(Exception):
@@ -28,6 +28,11 @@ class ApiFailure(Exception):
         self.message = without_secrets(" ".join(message.split()))[:_MAX_MESSAGE]
         self.retry_after = retry_after
         super().__init__(self.message)
+
+    def retry_delay(self, backoff: Backoff) -> float:
+        """Return the seconds to wait before the next attempt."""
+        longest = _LONGEST_BACKOFF_IF_FORBIDDEN if self.reason == FORBIDDEN else None
+        return self.retry_after + backoff.next_delay(longest)
 
 
 class _Details(msgspec.Struct, rename="camel"):
@@ -50,22 +55,3 @@ def refusal(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = "") -> 
     wait = max(retry_after_seconds(retry_after), status.details.retry_after_seconds if status.details else 0)
     message = f"{status.message} (HTTP {code})" if status.message else f"HTTP {code}"
     return ApiFailure(_REASONS.get(code, REFUSED), message, min(wait, _MAX_RETRY_AFTER))
-
-
-class Backoff:
-    """Doubles, with jitter, so that a fleet does not return to a restarted server in step."""
-
-    FIRST = 0.5
-    LONGEST = 8.0
-    LONGEST_IF_FORBIDDEN = 30.0
-
-    def __init__(self) -> None:
-        self._ceiling = 0.0
-
-    def reset(self) -> None:
-        self._ceiling = 0.0
-
-    def delay(self, failure: ApiFailure) -> float:
-        longest = self.LONGEST_IF_FORBIDDEN if failure.reason == FORBIDDEN else self.LONGEST
-        self._ceiling = min(longest, 2 * self._ceiling or self.FIRST)
-        return failure.retry_after + self._ceiling * random.uniform(0.5, 1)

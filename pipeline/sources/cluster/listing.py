@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
+from pipeline.network import Backoff
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import (
     DISCONNECTED,
@@ -15,7 +16,6 @@ from pipeline.sources.cluster.failures import (
     UNREADABLE,
     UNSERVED,
     ApiFailure,
-    Backoff,
 )
 from pipeline.sources.cluster.resources import Resource
 
@@ -98,7 +98,7 @@ async def _next_page(api: Api, resource: Resource, api_version: str, token: str)
             attempts += 1
             if attempts == _PAGE_ATTEMPTS or failure.reason not in (THROTTLED, REFUSED, DISCONNECTED, UNAUTHORIZED):
                 raise
-            await asyncio.sleep(backoff.delay(failure))
+            await asyncio.sleep(failure.retry_delay(backoff))
 
 
 async def current_version(api: Api, resource: Resource, api_version: str, patience: float) -> int:

@@ -10,13 +10,14 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
 
+from pipeline.network import Backoff
 from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.blindness import BlindnessLog
 from pipeline.sources.cluster.cache_check import CLOSELY_CHECKED
 from pipeline.sources.cluster.clock import Clock
 from pipeline.sources.cluster.discovery import ServedGroups
-from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, ApiFailure, Backoff
+from pipeline.sources.cluster.failures import FORBIDDEN, REFUSED, THROTTLED, ApiFailure
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.liveness import BookmarkProgress, Liveness, Pace
 from pipeline.sources.cluster.metrics import MetricPoller
@@ -151,7 +152,7 @@ class ClusterSource:
                 self._server.prove(time.monotonic())
                 return
             except ApiFailure as failure:
-                delay = backoff.delay(failure)
+                delay = failure.retry_delay(backoff)
                 if failure.reason not in (THROTTLED, REFUSED) or time.monotonic() + delay > deadline:
                     raise unusable(self._api, failure) from None
                 await asyncio.sleep(delay)

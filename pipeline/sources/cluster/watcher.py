@@ -8,6 +8,7 @@ from contextlib import aclosing, contextmanager, suppress
 
 import msgspec
 
+from pipeline.network import Backoff
 from pipeline.sources.cluster import listing
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.cache_check import CacheCheck
@@ -20,7 +21,6 @@ from pipeline.sources.cluster.failures import (
     UNREADABLE,
     UNSERVED,
     ApiFailure,
-    Backoff,
 )
 from pipeline.sources.cluster.identity import ClusterIdentity
 from pipeline.sources.cluster.liveness import BookmarkProgress, Liveness, Marker, Pace
@@ -100,7 +100,7 @@ class Watcher:
                     await self._follow(self.api_version, self._version)
             except ApiFailure as failure:
                 self._note(failure)
-                await asyncio.sleep(self._backoff.delay(failure))
+                await asyncio.sleep(failure.retry_delay(self._backoff))
 
     async def check_cache(self) -> None:
         """Runs beside `run` until it is cancelled."""
@@ -188,7 +188,7 @@ class Watcher:
             try:
                 await self._follow(api_version, self._version)
             except ApiFailure as failure:  # what lasts is met again, and recorded, after the list
-                await asyncio.sleep(self._backoff.delay(failure))
+                await asyncio.sleep(failure.retry_delay(self._backoff))
 
     @contextmanager
     def _noting_changes(self) -> Iterator[set[str]]:
@@ -264,7 +264,7 @@ class Watcher:
                 self._version = max(self._version or 0, int(self._marker.version))
             self._caught_up()
         elif lasted < _SHORTEST_ROUND:
-            await asyncio.sleep(self._backoff.delay(ApiFailure(DISCONNECTED, "")))
+            await asyncio.sleep(self._backoff.next_delay())
         if self.liveness.current_at <= max(before, round.opened_at) or not self.resource.kind.bookmarks:
             await self._set_marker(api_version)
 

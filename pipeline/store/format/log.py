@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
@@ -17,18 +17,17 @@ from pipeline.store.format.columns import PROJECTION
 from pipeline.store.format.disk import Damaged, OnDamage
 from pipeline.store.format.engine import literal
 from pipeline.store.format.manifest import Manifest, Segment, Snapshot, StoredFile
-from streams.events import ADDED, DELETED, LISTED, METRICS, MODIFIED, OBJECT_TYPES, Event, object_key
+from streams.events import ADDED, LISTED, METRICS, MODIFIED, OBJECT_TYPES, Event, object_key
 from streams.kinds.record import UNREADABLE
 from streams.kinds.registry import READERS
 from streams.processor import Processor
 from streams.snapshot import Reread
-from streams.state.cluster import LOOK_BACK, AnyRecord
+from streams.state.cluster import AnyRecord
 from streams.timestamps import format_time
 
 logger = logging.getLogger(__name__)
 
 _VERSIONS = (ADDED, MODIFIED)
-_SHORTCUT_BYTES = 4 << 20  # below this, finding the shortcut takes as long as the whole way
 _OBJECT_RUN_BYTES = 1 << 30  # one object is a small part of it, and every query has a cost
 
 
@@ -165,29 +164,16 @@ class ClusterLog:
         if cut and time is not None and time < cut.time:
             raise UserError(f"retention has dropped the history before {format_time(cut.time)}")
         processor, first = self.restore(time)
-        changes = EventFilter(first=first, until=time, skip_inert=True)
-        if detect:
-            for event in self.events(changes):
-                processor.apply(event)
-        else:
+        if not detect:
             processor.stop_detecting()
-            if not fold_without_superseded(processor, self.events(changes), self._settled_pods(changes)):
-                processor, _ = self.restore(time)
-                processor.stop_detecting()
-                fold_without_superseded(processor, self.events(changes), {})
+        for event in self.events(EventFilter(first=first, until=time, skip_inert=True)):
+            processor.apply(event)
         # Even an inert event moves time on, and so fires the deadlines that are due.
         last = self._last_event(EventFilter(first=first, until=time))
         if last and last.time > processor.time:
             processor.apply(last)
         processor.take_findings()
         return processor
-
-    def _settled_pods(self, changes: EventFilter) -> dict[str, int]:
-        """The last seconds are left whole, since the state remembers each of their changes."""
-        files = self._segments(changes)
-        if sum(file.raw_size for file in files) < _SHORTCUT_BYTES:
-            return {}
-        return segments.read_settled_pods(self._folder, files, changes.as_sql(), LOOK_BACK)
 
     def _last_event(self, selection: EventFilter) -> Event | None:
         for logged in reversed(list(read_tail(self._manifest.tail))):
@@ -227,23 +213,3 @@ def _rereader(carried: Iterable[Event]) -> Reread:
         return record
 
     return reread
-
-
-def fold_without_superseded(processor: Processor, events: Iterable[Event], settled: Mapping[str, int]) -> bool:
-    """`settled` has, by uid, when a pod was last bound or deleted.
-
-    Returns False, with the processor spoilt, where the versions that were left out turn out to matter.
-    """
-    context, pods, has_skipped = processor.context, processor.state.pods, False
-    for event in events:
-        if context.refusals.by_controller:  # whether a refusal is over goes by the pods that there are at the time
-            if has_skipped:
-                return False
-        elif event.kind == "Pod" and event.type != DELETED and event.time < settled.get(event.uid, 0):
-            key = object_key(event.namespace, event.name)
-            ends_namesake = key in pods and pods[key].uid != event.uid
-            if not (ends_namesake or key in context.failed or context.visibility.listing):
-                has_skipped = True
-                continue
-        processor.apply(event)
-    return True

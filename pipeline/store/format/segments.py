@@ -163,10 +163,6 @@ def read_logged(folder: Path, file: StoredFile) -> list[LoggedEvent]:
     ]
 
 
-def read_settled_pods(folder: Path, files: Sequence[Segment], condition: str, margin: int) -> dict[str, int]:
-    return dict(_select(folder, files, "settled_pods", condition=condition, margin=str(margin)))
-
-
 def read_last(folder: Path, segment: Segment, condition: str) -> Iterator[Event]:
     last = f"SELECT max(position) FROM ({_lines_of(folder, [segment])}) WHERE {condition}"
     return read_events(folder, [segment], f"position = ({last})")

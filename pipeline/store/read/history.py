@@ -1,16 +1,12 @@
 """The read side of the store. It works beside a writer, and each call sees one commit of a cluster, whole."""
 
-import contextlib
-import logging
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.errors import UserError
-from pipeline.store.format.disk import Damaged
 from pipeline.store.format.finding_files import read_findings
-from pipeline.store.format.folder import is_own_store, remove_overdue_files
 from pipeline.store.format.manifest import (
     Log,
     Manifest,
@@ -21,7 +17,7 @@ from pipeline.store.format.manifest import (
     read_manifests,
     require_store,
 )
-from pipeline.store.write.publisher import DATABASE, is_published_here, publisher_of
+from pipeline.store.write.preparation import prepare_store, republish
 from pipeline.store.write.refold import current_log
 from streams.events import Event
 from streams.findings import Finding, at_least
@@ -32,7 +28,12 @@ if TYPE_CHECKING:
     from pipeline.store.format.log import ClusterLog
     from streams.processor import Processor
 
-logger = logging.getLogger(__name__)
+
+def open_history(store: Path) -> "History":
+    """Prepare the store, and return its history. Commands open a store this way."""
+    history = History(store)
+    prepare_store(history.store)
+    return history
 
 
 class History:
@@ -41,32 +42,12 @@ class History:
     def __init__(self, store: Path) -> None:
         self.store = store.resolve()
         require_store(store)
-        remove_overdue_files(self.store)
-        outdated = []
-        for name in self.clusters():
-            with contextlib.suppress(Damaged):  # whoever reads that cluster is told
-                manifest = read_manifest(cluster_folder(self.store, name))
-                outdated += [manifest] if manifest and is_outdated(manifest) else []
-        # The views that another release published still serve, and listing findings should not wait for a refold.
-        if outdated and is_published_here(self.store):
-            return
-        for manifest in outdated:
-            with contextlib.suppress(Damaged):
-                current_log(self.store, manifest)
-        self._publish()
-
-    def _publish(self) -> None:
-        try:
-            if is_own_store(self.store):
-                publisher_of(self.store).publish()  # the store may have been moved, or its writer killed
-        except (OSError, UserError) as error:
-            logger.debug("%s stays as it is: %s", DATABASE, error)  # a store on a read-only volume can still be read
 
     def current_log(self, manifest: Manifest) -> Log:
         """Return the cluster's files in this release's projection. For an older history the first call converts it."""
         log = current_log(self.store, manifest)
         if is_outdated(manifest) and log.folder.is_relative_to(self.store):
-            self._publish()
+            republish(self.store)
         return log
 
     def clusters(self) -> list[str]:

@@ -27,7 +27,7 @@ from pipeline.store.format.disk import Damaged, has_checksum, verify
 from pipeline.store.format.engine import literal
 from pipeline.store.format.finding_files import read_findings
 from pipeline.store.format.manifest import cluster_folder
-from pipeline.store.read.history import History
+from pipeline.store.read.history import History, open_history
 from streams.rows.preemption import PreemptionRow
 from streams.timestamps import format_time, from_datetime, parse_time
 
@@ -68,7 +68,7 @@ class QuerySession:
     def __init__(
         self, store: Path, *, cluster: str | None = None, variables: Mapping[str, tuple[str, str | None]] | None = None
     ) -> None:
-        history = History(store)
+        history = open_history(store)
         names = history.clusters() if cluster is None else [history.choose_cluster(cluster)]
         clusters = [_verified_files(history, name) for name in names]
         self._damage = [found for each in clusters for found in (each.event_damage, each.finding_damage) if found]

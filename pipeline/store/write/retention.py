@@ -9,10 +9,9 @@ from pipeline.store.format.columns import PROJECTION
 from pipeline.store.format.folder import ClusterFolder
 from pipeline.store.format.manifest import Cut, Manifest, Snapshot, StoredFile
 from pipeline.store.format.segments import write_carried
-from pipeline.values import duration_seconds
+from pipeline.values import duration_seconds, size_bytes
 from streams.timestamps import SECOND
 
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) ?(?:([kKMGT]i)B?|([kKMGT]?)B)")
 _AGE = re.compile(r"(\d+(\.\d+)?[smhdw])+")
 _STEPS = 10  # the log is cut in steps of about a tenth of the limit
 
@@ -62,10 +61,8 @@ def parse_retention(values: list[str] | None) -> Retention | None:
     """Takes an age, a size or one of each, in values of their own or parted by commas."""
     limits: dict[str, int] = {}
     for text in (part.strip() for value in values or () for part in value.split(",")):
-        if size := _SIZE.fullmatch(text):
-            unit = (size[2] or size[3]).upper()
-            scale = (1024 if size[2] else 1000) ** ("KMGT".index(unit[0]) + 1 if unit else 0)
-            what, limit = "size", round(float(size[1]) * scale)
+        if text.endswith(("B", "i")) and (size := size_bytes(text)) is not None:  # 10M might mean minutes or months
+            what, limit = "size", size
         elif _AGE.fullmatch(text):
             what, limit = "age", round(duration_seconds(text, "--retention") * SECOND)
         else:
