@@ -76,7 +76,11 @@ class Behaviour:
     fractional_capacity_steps: bool
     later_alternative_for_all_slips: bool  # after one device, the search goes on with the first alternative
     taint_rules_need_a_selector: bool  # before, and unlike the API's text, a rule without one could taint every device
+    admin_access_needs_no_capacity: bool  # nor counters
+    constraints_ignore_build_metadata: bool  # of a version, so that 1.0.0+a matches 1.0.0
+    bad_pools_reject_their_node: bool  # for a request for all devices; before, the whole attempt failed
     # Scores.
+    pod_level_requests_are_scored: bool  # before, only once the pod was placed
     spread_scores_are_rounded: bool  # and not cut off
     spread_skips_pods_without_constraints: bool  # before, every node got the top score
     init_images_are_scored: bool
@@ -90,6 +94,7 @@ class Behaviour:
     # Preemption.
     preemptors_wait_only_for_victims: bool  # before, for any terminating pod of lower priority
     exclusive_claims_can_be_preempted: bool
+    empty_budget_selector_covers_all: bool  # as for the eviction API; before, it covered no pod
     victims_are_sorted_again: bool  # before, one that a budget protects passed for the most important
     a_victim_spends_no_budget_after_a_broken_one: bool
 
@@ -113,7 +118,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         storage_capacity=version >= (1, 21),
         lost_claims_are_refused=version >= (1, 23),
         spread_counts_ineligible_nodes=(1, 19) <= version < (1, 24),
-        empty_spread_selector_counts_nothing=version >= (1, 27),
+        empty_spread_selector_counts_nothing=(1, 27) <= version < (1, 38),
         zero_requests_always_fit=version >= (1, 27),
         idle_filters_are_skipped=version >= (1, 27),
         beta_zone_labels_match_stable=version >= (1, 28),
@@ -136,6 +141,10 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         later_alternative_for_all_slips=version < (1, 36),
         fractional_capacity_steps="DRAFractionalCapacityRange" in enabled,
         taint_rules_need_a_selector=version >= (1, 38),
+        admin_access_needs_no_capacity=version >= (1, 38),
+        constraints_ignore_build_metadata=version >= (1, 38),
+        bad_pools_reject_their_node=version >= (1, 38),
+        pod_level_requests_are_scored=version >= (1, 38),
         spread_scores_are_rounded=version >= (1, 24),
         spread_skips_pods_without_constraints=version >= (1, 28),
         init_images_are_scored=version >= (1, 30),
@@ -147,6 +156,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         storage_capacity_is_scored="StorageCapacityScoring" in enabled,
         device_preferences_are_scored=version >= (1, 35),
         preemptors_wait_only_for_victims=version >= (1, 27),
+        empty_budget_selector_covers_all=version >= (1, 38),
         exclusive_claims_can_be_preempted=version >= (1, 27),
         victims_are_sorted_again=version >= (1, 31),
         a_victim_spends_no_budget_after_a_broken_one=version >= (1, 37),

@@ -176,8 +176,10 @@ class DefaultPreemption:
         return protected
 
     def _budgets_of(self, pod: Pod) -> list[Budget]:
-        """Unlike the eviction API, the scheduler overlooks an empty selector, and a pod with no labels."""
+        """Return the budgets that cover the pod. Before 1.38 that is none with an empty selector, or for no labels."""
         if pod.identity not in self._budgets:
-            covering = self._state.budgets_covering(pod) if pod.labels else []
-            self._budgets[pod.identity] = [budget for budget in covering if budget.selector]
+            covering = self._state.budgets_covering(pod)
+            if not self._subject.behaviour.empty_budget_selector_covers_all:
+                covering = [budget for budget in covering if budget.selector and pod.labels]
+            self._budgets[pod.identity] = covering
         return self._budgets[pod.identity]

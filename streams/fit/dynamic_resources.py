@@ -10,7 +10,7 @@ from streams.fit.devices.demand import Demand, device_resources, held_back
 from streams.fit.devices.offers import NodeDevices
 from streams.fit.devices.search import find_devices
 from streams.fit.devices.shortage import PLUGIN, Shortage
-from streams.fit.devices.undecided import AttemptFails, Undecided
+from streams.fit.devices.undecided import AttemptFails, NodeFails, Undecided
 from streams.fit.devices.usage import Usage
 from streams.fit.filter import Filter, Subject
 from streams.fit.scorer import Scorer, relative_to_best
@@ -45,6 +45,7 @@ class DynamicResources(Filter[Reason | Shortage]):
         r"cannot schedule extended resource claim",
         r"resourceclaim (in use|not available on the node)",
         r"invalid resource pools were encountered",
+        r"claim \S+, request \S+: asks for all devices, but resource pool \S+ is currently .*",
         r"timed out trying to allocate devices",
         r"request \S+: device class \S+ does not exist",
         r"resource claim \S+ is in the process of being allocated",
@@ -92,6 +93,8 @@ class DynamicResources(Filter[Reason | Shortage]):
         try:
             if shortage := self._shortage(node):
                 found.append(shortage)
+        except NodeFails as failure:
+            found.append(Reason(self.name, str(failure)))
         except Undecided as doubt:
             found.append(self._unknown(str(doubt)))
         return found

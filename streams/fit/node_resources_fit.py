@@ -154,9 +154,14 @@ def usage_by_node(
         own = footprint.requests.get(name, 0)
         used = [load.get(name, 0) for load in loads]
         if padded:
-            own += footprint.padding.get(name, 0)
-            if padding := state.score_index.padding.get(name):
-                used = [amount + padding.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
+            paddings = [state.score_index.padding]
+            if subject.behaviour.pod_level_requests_are_scored:
+                own += footprint.placed_padding.get(name, 0) + footprint.pod_level_padding.get(name, 0)
+                paddings.append(state.score_index.pod_level_padding)
+            else:
+                own += footprint.padding.get(name, 0)
+            for by_node in filter(None, (padding.get(name) for padding in paddings)):
+                used = [amount + by_node.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
             if not subject.behaviour.placed_sidecars_are_scored and (
                 excess := state.score_index.sidecar_excess.get(name)
             ):

@@ -43,6 +43,7 @@ class _Parts(Struct, array_like=True):
     by_pod: bool = True
     alternative: "_Parts | None" = None
     sidecar_excess: dict[str, int] = {}
+    pod_level_padding: dict[str, int] = {}
 
 
 _decode_footprint = msgspec.json.Decoder(_Parts).decode
@@ -55,6 +56,7 @@ class Footprint(Shared):
         "_parts",
         "padding",
         "placed_padding",
+        "pod_level_padding",
         "ports",
         "requests",
         "sidecar_excess",
@@ -67,6 +69,7 @@ class Footprint(Shared):
         parts = self._parts = _decode_footprint(source)
         self.requests, self.ports, self.sidecar_ports = parts.requests, parts.ports, parts.sidecar_ports
         self.padding, self.placed_padding = parts.padding, parts.placed_padding
+        self.pod_level_padding = parts.pod_level_padding  # what 1.38 adds to `placed_padding`
         # How much less the padded requests would be if the sidecars ended with the other init containers.
         self.sidecar_excess = parts.sidecar_excess
         self.unknown_field = parts.unknown_field  # one by which the pod may take more than this
@@ -214,18 +217,19 @@ def _requests(outline: _Outline, assumed: Amounts, by_pod: bool) -> Amounts:
     return _sum(containers | _pod_level(outline, by_pod), _amounts(outline.overhead))
 
 
-def _paddings(outline: _Outline, requests: dict[str, int], by_pod: bool) -> tuple[dict[str, int], dict[str, int]]:
+def _paddings(outline: _Outline, requests: dict[str, int], by_pod: bool) -> tuple[dict[str, int], ...]:
     def padding(counted: _Outline, resources: Iterable[str]) -> dict[str, int]:
         padded = _requests(counted, _ASSUMED_REQUESTS, by_pod)
         extra = {name: _rounded(name, padded.get(name, 0)) - requests.get(name, 0) for name in resources}
         return {name: amount for name, amount in extra.items() if amount}
 
-    # NodeResourcesFit scores a pod by its containers, overlooking any pod-level requests. Once a pod with those is
+    # Before 1.38 NodeResourcesFit scores a pod by its containers, overlooking any pod-level requests. Once it is
     # placed they count, and it is padded only in a resource that it does not request at all.
     own = padding(replace(outline, pod_level=None), _ASSUMED_REQUESTS)
     if not _amounts(outline.pod_level):
-        return own, own
-    return own, padding(outline, [name for name in _ASSUMED_REQUESTS if name not in requests])
+        return own, own, {}
+    absent = [name for name in _ASSUMED_REQUESTS if name not in requests]
+    return own, padding(outline, absent), padding(outline, [name for name in _ASSUMED_REQUESTS if name in requests])
 
 
 def _sidecar_excess(outline: _Outline) -> dict[str, int]:
@@ -248,7 +252,10 @@ def _parts_of(outline: _Outline, by_pod: bool) -> _Parts:
     sidecars = [container for container in outline.init_containers or () if container.restart_policy == "Always"]
     ports = tuple(_host_ports(outline.containers or [])), tuple(_host_ports(sidecars))
     excess = _sidecar_excess(outline) if sidecars else {}
-    return _Parts(requests, *ports, *_paddings(outline, requests, by_pod), outline.unknown_field, sidecar_excess=excess)
+    own, placed, pod_level = _paddings(outline, requests, by_pod)
+    return _Parts(
+        requests, *ports, own, placed, outline.unknown_field, sidecar_excess=excess, pod_level_padding=pod_level
+    )
 
 
 def _is_as_desired(outline: _Outline) -> bool:

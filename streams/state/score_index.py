@@ -31,6 +31,7 @@ class _Images:
 class ScoreIndex:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.padding: dict[str, dict[str, int]] = {"cpu": {}, "memory": {}}  # by resource and node
+        self.pod_level_padding: dict[str, dict[str, int]] = {"cpu": {}, "memory": {}}
         self.sidecar_excess: dict[str, dict[str, int]] = {"cpu": {}, "memory": {}}
         self.required_affinity = TermTallies()
         self.preferences = TermTallies()  # by weight, which is negative for anti-affinity
@@ -40,7 +41,7 @@ class ScoreIndex:
     def count(self, pods: Iterable[Pod], node: str, by: int) -> None:
         for pod in pods:
             footprint, rules = pod.footprint, pod.rules
-            if footprint.placed_padding or footprint.sidecar_excess:
+            if footprint.placed_padding or footprint.pod_level_padding or footprint.sidecar_excess:
                 self._count_padding(footprint, node, by)
             for term in rules.affinity:
                 self.required_affinity.add(term, node, by)
@@ -50,6 +51,8 @@ class ScoreIndex:
     def _count_padding(self, footprint: Footprint, node: str, by: int) -> None:
         for resource, amount in footprint.placed_padding.items():
             bump(self.padding[resource], node, by * amount)
+        for resource, amount in footprint.pod_level_padding.items():
+            bump(self.pod_level_padding[resource], node, by * amount)
         for resource, amount in footprint.sidecar_excess.items():
             bump(self.sidecar_excess[resource], node, by * amount)
 

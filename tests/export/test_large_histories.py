@@ -13,7 +13,7 @@ from pipeline.store.write.retention import Retention
 from streams import events
 from streams.events import Gap, MetricSample
 from streams.timestamps import MINUTE
-from tests.support.history import Story, api_object, node, pod, policy
+from tests.support.history import Story, api_object, node, pod, policy, scheduler_lease, stamp
 
 NODES = 60
 HOUR = 3600
@@ -176,7 +176,9 @@ def unreadable(story):
 def test_a_blind_spot_that_began_earlier_is_exported_too(trouble, severity, tmp_path):
     story = Story(*cluster())
     trouble(story)
-    wait(free(wait(rejected(wait(story, 5), FULL), 5), 7), 30)
+    free(wait(rejected(wait(story, 5), FULL), 5), 7)
+    for _ in range(6):
+        wait(story, 5).modify(scheduler_lease(stamp(story.now)))
     finding, incident = exported(story, tmp_path, "requeue-miss")
     assert (incident.finding, finding.severity) == (finding, severity)
     assert len(names(incident, "Node")) <= 2
@@ -209,7 +211,8 @@ def test_a_policy_that_was_deleted_weeks_ago(retention, tmp_path):
 
 
 def test_says_so_where_retention_dropped_the_first_sight_of_a_label(tmp_path, caplog):
-    story = later(later(later(Story(*labelled_nodes()), HOUR), HOUR), HOUR)
+    another = policy("another", 1)  # without a sign of TAS the label would be a team's own
+    story = later(later(later(Story(*labelled_nodes(), another), HOUR), HOUR), HOUR)
     finding, incident = exported(avoiding_labels(story), tmp_path, "stale-policy", retention=Retention(age=30 * MINUTE))
     assert incident.finding.since > finding.since
     assert "has a later `since`" in caplog.text

@@ -23,7 +23,7 @@ def test_the_engine_gives_the_real_schedulers_answers(path):
 
 
 def test_anonymizing_leaves_no_word_of_a_selector_and_changes_no_verdict():
-    log = [event for event in read_files([str(CASES[-1])]) if not re.fullmatch(r"devices-\d*[1-79]", event.name)]
+    log = [event for event in read_files([str(CASES[1])]) if not re.fullmatch(r"devices-\d*[1-79]", event.name)]
     found = {verdict for nodes in same_verdicts(log).values() for verdict in nodes.values()}
     assert {"fits", "no-fit"} <= found
     text = b"".join(bytes(event.object) for event in map(Anonymizer(log).event, log)).decode()

@@ -3,9 +3,12 @@
 import gzip
 import json
 
+import msgspec
+
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.store.read.history import History
-from streams.settings import Config
+from streams.settings import Config, SchedulerConfig
+from tests.differential.scores import ScoreTally, compare
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 
 ANSWERS = ROOT / "tests" / "ranking_answers"
@@ -38,3 +41,9 @@ def test_the_victims_are_the_schedulers(tmp_path):
     for pod, wanted in pods.items():
         ours = {each["node"]: sorted(each["victims"]) for each in answers[pod] if "victims" in each}
         assert ours == wanted["victims"], pod
+
+
+def test_the_scores_of_1_38_count_pod_level_requests():
+    case = json.loads(gzip.decompress((ANSWERS / "scores-1.38.0-rc.0.json.gz").read_bytes()))
+    tally = compare(case | {"scheduler": msgspec.convert(case["scheduler"], SchedulerConfig)}, ScoreTally())
+    assert (tally.differences, tally.pods) == ([], 137)

@@ -23,7 +23,7 @@ from tests.support.command import RECORDINGS, schedaudit
 from tests.support.history import Story, at, commit_all, contents, node, pod, rows
 
 STORY = Story(node("n1"), pod("old", "n1", cpu="0")).miss("web").miss("db")
-STORED = sum(event.time <= at(118) for event in STORY.events)  # the first miss is over, and the second is open
+STORED = sum(event.time <= at(148) for event in STORY.events)  # the first miss is over, and the second is open
 KINDS = ("manifest", "events", "carried", "state", "findings", "outbox")
 
 

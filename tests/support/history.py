@@ -61,11 +61,16 @@ def policy(name, generation, target=60):
     return made | {"apiVersion": "telemetry.intel.com/v1alpha1"}
 
 
+def scheduler_lease(renewed):
+    spec = {"holderIdentity": "leader", "leaseDurationSeconds": 15, "renewTime": renewed}
+    return api_object("Lease", "kube-scheduler", "kube-system", spec=spec) | {"apiVersion": "coordination.k8s.io/v1"}
+
+
 class Story:
     """Begins with a list of every kind, which shows kube-system and the given objects."""
 
     def __init__(self, *objects, cluster_uid="uid-kube-system"):
-        self.events, self.now, self._version = [], 0, 0
+        self.events, self.now, self._version, self._has_missed = [], 0, 0, False
         self.listing(*WATCHED_KINDS, showing=[api_object("Namespace", "kube-system", uid=cluster_uid), *objects])
 
     def at(self, seconds):
@@ -119,8 +124,10 @@ class Story:
         """On a node n1 with 4 free cores: a pod is rejected, the room comes free, and 30 s later it is bound."""
         self.add(pod(f"{name}-blocker", "n1", cpu="4")).add(pod(name))
         self.tick_until(self.now + 1).modify(pod(name, rejected=NO_ROOM, since=self.now))
-        self.tick_until(self.now + 30).delete(pod(f"{name}-blocker", "n1", cpu="4"))
+        # The last miss may have been one slow attempt, which excuses the scheduler for a minute.
+        self.tick_until(self.now + (60 if self._has_missed else 30)).delete(pod(f"{name}-blocker", "n1", cpu="4"))
         self.tick_until(self.now + 30).modify(pod(name, "n1", since=self.now))
+        self._has_missed = True
         return self.tick_until(self.now + 1).delete(pod(name, "n1"))
 
     def write(self, store, cluster="default", step=None, **options):

@@ -8,6 +8,7 @@ from streams.timestamps import SECOND, format_time, parse_time
 
 START = parse_time("2026-03-01T12:00:00Z")
 NO_ROOM = "0/1 nodes are available: 1 Insufficient cpu."
+_LEASES = "coordination.k8s.io/v1"
 
 
 def at(seconds):
@@ -49,6 +50,9 @@ class Recording:
     def write(self, path, until=None):
         if until:
             self.add(until, "MODIFIED", "Namespace", "kube-system")
+        for second in range(1, int(max(seconds for seconds, _ in self.lines)), 10):
+            spec = {"holderIdentity": "leader", "leaseDurationSeconds": 15, "renewTime": at(second)}
+            self.add(second, "MODIFIED", "Lease", "kube-scheduler", "kube-system", spec=spec, apiVersion=_LEASES)
         path.write_text("".join(f"{line}\n" for _, line in sorted(self.lines, key=lambda each: each[0])))
         return path
 

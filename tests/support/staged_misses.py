@@ -13,6 +13,7 @@ from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import MINUTE, SECOND, format_time
 from tests.support import manifests
+from tests.support.history import scheduler_lease
 
 TAINT = {"key": "busy", "effect": "NoSchedule"}
 REJECTION = "0/1 nodes are available: 1 node(s) had untolerated taint {busy: }."
@@ -66,6 +67,7 @@ class Stage:
     def wait(self, seconds):
         for _ in range(seconds):
             self._time += SECOND
+            self._change(events.MODIFIED, scheduler_lease(format_time(self._time)))
             self.writer.append([events.with_payload(self._time, events.TICK, events.Tick())])
         return self.commit()
 

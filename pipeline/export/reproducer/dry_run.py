@@ -28,6 +28,8 @@ class DryRun:
             processor.apply(self._event(SECOND, events.LISTED, key, written))
         for kind in WATCHED_KINDS:
             processor.apply(Event(SECOND, events.LIST_END, kind))
+        # At the instant of its list it would count as a dump, which may be partial.
+        processor.apply(with_payload(2 * SECOND, events.CONFIG, Config()))
 
     def rejecters(self) -> set[str | None]:
         """The filters at which the scheduler would stop, one for each node. None stands for a node that fits."""

@@ -61,14 +61,15 @@ class BookmarkProgress:
 
     def __init__(self, server_version: str = "") -> None:
         self._is_possible = (parse_version(server_version) or (0, 0)) >= (1, 31)
-        self._seen_at = time.monotonic()  # it also needs an etcd that can report its progress, which soon shows
+        # It also needs an etcd that can report its progress, which shows within three rounds.
+        self._expected_until = time.monotonic() + 3 * Pace.round
 
     def note(self) -> None:
-        self._seen_at = time.monotonic()
+        self._expected_until = time.monotonic() + _LONGEST_UNCONFIRMED / 2
 
     @property
     def is_expected(self) -> bool:
-        return self._is_possible and time.monotonic() - self._seen_at < _LONGEST_UNCONFIRMED / 2
+        return self._is_possible and time.monotonic() < self._expected_until
 
 
 class Liveness:

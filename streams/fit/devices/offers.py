@@ -8,7 +8,7 @@ from msgspec import Struct
 from streams.fit.devices.capacity import Amounts, share_of
 from streams.fit.devices.cel import selects
 from streams.fit.devices.pools import Pool, pools_of
-from streams.fit.devices.undecided import AttemptFails, Undecided
+from streams.fit.devices.undecided import AttemptFails, NodeFails, Undecided
 from streams.fit.devices.usage import Usage
 from streams.kinds.node import Node, Taint
 from streams.kinds.resource_claim import DeviceRequest
@@ -28,6 +28,7 @@ class Offer(Struct):
     hindrance: Literal["", "held", "tainted"] = ""
     taint: Taint | None = None
     doubt: Undecided | None = None
+    takes_nothing: bool = False  # of the device's capacity and counters
 
 
 class NodeDevices:
@@ -47,7 +48,8 @@ class NodeDevices:
         """In the scheduler's order. Raises Undecided for a fault that no order of trying would avoid."""
         for pool in self.pools:
             if request.count is None and (fault := pool.incomplete or pool.invalid):
-                raise AttemptFails(f"the request {request.name} is for all devices, and the pool {pool.id} {fault}")
+                failure = NodeFails if self.behaviour.bad_pools_reject_their_node else AttemptFails
+                raise failure(f"the request {request.name} is for all devices, and the pool {pool.id} {fault}")
             if pool.invalid and not self.is_skipped(pool):
                 raise AttemptFails(f"the pool {pool.id} {pool.invalid}")
         usable = (pool for pool in self.pools if not self.is_skipped(pool))
@@ -78,14 +80,15 @@ class NodeDevices:
         share = share_of(device, request, self.behaviour.fractional_capacity_steps)
         if share is None:
             return None
-        holds = self.usage.holds(device)
+        takes_nothing = request.admin_access and self.behaviour.admin_access_needs_no_capacity
+        holds = [] if takes_nothing else self.usage.holds(device)
         is_full = any(each.share is not None for _, each in holds) and exceeds(share, self.usage.capacity_left(device))
         if is_full and request.count is None and not self.behaviour.all_devices_include_full_ones:
             return None
         if is_full or (holds and not request.admin_access and self.usage.is_taken(device)):
             return Offer(device, pool, share, "held")
         taint = self._barring_taint(device, request)
-        return Offer(device, pool, share, "tainted" if taint else "", taint)
+        return Offer(device, pool, share, "tainted" if taint else "", taint, takes_nothing=takes_nothing)
 
     def _barring_taint(self, device: Device, request: DeviceRequest) -> Taint | None:
         taints = list(device.taints)

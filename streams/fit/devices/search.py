@@ -16,6 +16,7 @@ from streams.fit.devices.pools import Pool
 from streams.fit.devices.undecided import AttemptFails, Undecided
 from streams.kinds.resource_claim import ClaimSpec, Constraint, DeviceRequest
 from streams.kinds.resource_slice import Attribute, CounterId, Device
+from streams.versions import Behaviour
 
 MOST_DEVICES: Final = 32  # in one claim
 # Counted in devices tried rather than in time, so that a replay comes to the same answer.
@@ -42,21 +43,28 @@ class _Option(NamedTuple):
 class _ConstraintState:
     """The values that the devices picked so far have for a constraint's attribute."""
 
-    def __init__(self, constraint: Constraint, *, remembers_one_per_request: bool) -> None:
+    def __init__(self, constraint: Constraint, behaviour: Behaviour) -> None:
         self.constraint = constraint
         self._is_distinct = constraint.match_attribute is None
-        self._by_request = self._is_distinct and remembers_one_per_request
-        self._values: dict[Hashable, Attribute] = {}
+        self._by_request = self._is_distinct and behaviour.distinct_attribute_remembers_one_device
+        self._ignores_build = behaviour.constraints_ignore_build_metadata
+        self._values: dict[Hashable, Attribute | None] = {}
+
+    def _value(self, device: Device) -> Attribute | None:
+        value = device.attributes.get(self.constraint.attribute)
+        if value and value.version and self._ignores_build:
+            return replace(value, version=value.version.partition("+")[0])
+        return value
 
     def admits(self, device: Device) -> bool:
-        value = device.attributes.get(self.constraint.attribute)
+        value = self._value(device)
         if value is None or not self._values:
             return value is not None
         return (value in self._values.values()) != self._is_distinct
 
     def add(self, device: Device, request: DeviceRequest) -> Hashable:
         slot = request.name.partition("/")[0] if self._by_request else len(self._values)
-        self._values[slot] = device.attributes[self.constraint.attribute]
+        self._values[slot] = self._value(device)
         return slot
 
     def remove(self, slot: Hashable) -> None:
@@ -145,9 +153,10 @@ class _Search:
             return False
         if offer.doubt:
             raise offer.doubt
-        if offer.hindrance == "held" or (takers and device.is_shareable and exceeds(offer.share, self._left(device))):
+        is_full = takers and device.is_shareable and exceeds(offer.share, self._left(device))
+        if offer.hindrance == "held" or (is_full and not offer.takes_nothing):
             return False
-        if self._takes_counters(device):
+        if self._takes_counters(offer):
             left = self._counters_left(offer.pool)
             if any(amount > left[counter] for counter, amount in device.counters.items()):
                 return False
@@ -172,19 +181,20 @@ class _Search:
         self._spend_capacity(offer, -1)
         self._spend_counters(offer, -1)
 
-    def _takes_counters(self, device: Device) -> bool:
+    def _takes_counters(self, offer: Offer) -> bool:
         """A shared device takes its counters once."""
+        device = offer.device
         is_paid_for = device.is_shareable and (self._takers.get(device) or self._usage.holds(device))
-        return bool(device.counters) and not is_paid_for
+        return bool(device.counters) and not (is_paid_for or offer.takes_nothing)
 
     def _spend_counters(self, offer: Offer, sign: int) -> None:
-        if self._takes_counters(offer.device):
+        if self._takes_counters(offer):
             left = self._counters_left(offer.pool)
             for counter, amount in offer.device.counters.items():
                 left[counter] -= sign * amount
 
     def _spend_capacity(self, offer: Offer, sign: int) -> None:
-        if offer.device.is_shareable:
+        if offer.device.is_shareable and not offer.takes_nothing:
             left = self._left(offer.device)
             for name, amount in offer.share.items():
                 left[name] -= sign * amount
@@ -215,8 +225,7 @@ class _Search:
 
 
 def _options(claim: int, spec: ClaimSpec, devices: NodeDevices) -> list[list[_Option]]:
-    by_request = devices.behaviour.distinct_attribute_remembers_one_device
-    constraints = [_ConstraintState(each, remembers_one_per_request=by_request) for each in spec.constraints]
+    constraints = [_ConstraintState(constraint, devices.behaviour) for constraint in spec.constraints]
 
     def option(request: DeviceRequest) -> _Option:
         offers = devices.offers(request, with_taken=request.count is None or request.admin_access)

@@ -84,7 +84,7 @@ class Shortage:
         usage, device = self._devices.usage, offer.device
         if offer.hindrance == "held":
             return [claim for claim, _ in usage.holds(device)]
-        if offer.hindrance or not device.counters or usage.holds(device):
+        if offer.hindrance or offer.takes_nothing or not device.counters or usage.holds(device):
             return []
         left = usage.counters_left(offer.pool)
         spent = {counter for counter, amount in device.counters.items() if amount > left[counter]}

@@ -7,3 +7,7 @@ class Undecided(Exception):
 
 class AttemptFails(Undecided):
     """The scheduler gives up the whole attempt with an error if it comes to this, whatever other nodes offer."""
+
+
+class NodeFails(Undecided):
+    """The scheduler stops allocating on this node with an error, and rejects the node."""
