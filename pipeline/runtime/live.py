@@ -1,4 +1,4 @@
-"""The main loop: takes events, folds them, commits, and only then tells anyone."""
+"""The main loop of `run`: it takes events, folds them, commits, and only then tells anyone."""
 
 import asyncio
 import logging
@@ -36,7 +36,27 @@ _CONSUMER = "stdout"
 _DISK_WAIT_SECONDS = 0.05
 
 
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    store: Path
+    cluster: str
+    kubeconfig: Path | None
+    context: str | None
+    config: Config
+    retention: Retention | None
+    listen: str | None
+    alerts: AlertSettings
+    relist_seconds: float
+    status_seconds: float
+
+
 class Printer:
+    """Prints each finding as it opens and resolves: after its commit, and once, whenever the process is killed.
+
+    The outbox keeps what was committed and not yet printed. Its cursor is durable only at the next commit, so a small
+    file notes each line as it goes out.
+    """
+
     def __init__(self, format: Format, namespace: str | None, fail_on: str | None) -> None:
         self._format, self._namespace, self._fail_on = format, namespace, fail_on
         self.failed = False  # a finding at or above `fail_on` was printed or is open
@@ -48,7 +68,7 @@ class Printer:
         with suppress(OSError):
             noted = self._note.read_bytes()
             for entry in self._outbox.pending(_CONSUMER):
-                if _mark(entry) == noted:
+                if _printed_note(entry) == noted:
                     self._outbox.acknowledge(_CONSUMER, entry.seq)
         for finding in writer.open_findings():
             self._shows(finding)
@@ -56,14 +76,14 @@ class Printer:
             print(csv_line(Finding.__struct_fields__), end="", flush=True)
 
     def detach(self) -> None:
-        """After a clean stop nothing is owed, and another command may write the cluster next."""
+        """Stop following the outbox. After a clean stop nothing is owed, and another command may write next."""
         self._outbox.unsubscribe(_CONSUMER)
 
     def print_committed(self) -> None:
         for entry in self._outbox.pending(_CONSUMER):
             line = self._line(entry.finding) if self._shows(entry.finding) else ""
             with suppress(OSError), open(os.open(self._note, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as note:
-                note.write(_mark(entry))
+                note.write(_printed_note(entry))
             try:
                 sys.stdout.write(line)
                 sys.stdout.flush()
@@ -87,12 +107,14 @@ class Printer:
         return shown
 
 
-def _mark(entry: OutboxEntry) -> bytes:
-    """Of one length, so that each overwrites the last."""
+def _printed_note(entry: OutboxEntry) -> bytes:
+    """Return the text that notes an entry as printed. It has a fixed length, so that each overwrites the last."""
     return f"{entry.seq:020d} {entry.finding.id:64}\n".encode()
 
 
 class StatusLog:
+    """Logs what is watched, what cannot be seen and what can be judged, so that silence does not pass for health."""
+
     def __init__(self, source: ClusterSource, writer: ClusterWriter, store: Path, seconds: float) -> None:
         self._source, self._writer, self._seconds = source, writer, seconds
         self._due_at = time.monotonic() + seconds
@@ -121,21 +143,8 @@ class StatusLog:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunSettings:
-    store: Path
-    cluster: str
-    kubeconfig: Path | None
-    context: str | None
-    config: Config
-    retention: Retention | None
-    listen: str | None
-    alerts: AlertSettings
-    relist_seconds: float
-    status_seconds: float
-
-
 async def run(settings: RunSettings, printer: Printer, stop: Stop) -> None:
+    """Record the cluster until a stop is requested."""
     async with AsyncExitStack() as stack:
         services = await stack.enter_async_context(Services(settings.listen, settings.alerts))
         writer = stack.enter_context(ClusterWriter.open(settings.store, settings.cluster, retention=settings.retention))
@@ -166,7 +175,7 @@ async def run(settings: RunSettings, printer: Printer, stop: Stop) -> None:
 async def _record(
     source: ClusterSource, writer: ClusterWriter, services: Services, printer: Printer, status: StatusLog, stop: Stop
 ) -> None:
-    """The watches stamp receipt times in this event loop, so nothing here blocks on the disk."""
+    """Append and commit events until a stop. Nothing here blocks on the disk: the watches stamp times in this loop."""
     committing: asyncio.Task[None] | None = None
     try:
         while not stop.requested:

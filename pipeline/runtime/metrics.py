@@ -1,4 +1,7 @@
-"""Reads the metrics' values from the running parts when they are asked for, so that an idle process does no work."""
+"""Defines the Prometheus metrics, and reads their values when they are scraped, so that an idle process does no work.
+
+Run as a module, it prints the docs' table. The rules and the dashboard are tested against the same list.
+"""
 
 import time
 from collections import Counter
@@ -18,6 +21,10 @@ if TYPE_CHECKING:
     from pipeline.store.write.writer import ClusterWriter
     from streams.processor import Processor
 
+Reading = tuple["PrometheusMetric", tuple[str, ...], float]
+_MAX_NAMESPACES = 500
+_OTHER_NAMESPACES = "(other)"
+
 
 class MetricDefinition(NamedTuple):
     type: Literal["counter", "gauge"]
@@ -34,7 +41,7 @@ def _gauge(labels: str, help: str) -> MetricDefinition:
 
 
 class PrometheusMetric(Enum):
-    """No label names a pod, node or policy, and namespaces are capped, so the series do not grow with a cluster."""
+    """Every metric. No label names a pod, node or policy, and namespaces are capped, so the series stay few."""
 
     FINDINGS_TOTAL = _counter("cluster kind severity", "Findings opened, muted ones too.")
     OPEN_FINDINGS = _gauge("cluster kind severity", "Findings that are not resolved.")
@@ -66,11 +73,6 @@ def markdown_table() -> str:
         labels = ", ".join(f"`{label}`" for label in metric.value.labels)
         rows.append(f"| `{metric.series}` | {metric.value.type} | {labels} | {metric.value.help} |")
     return "\n".join(rows)
-
-
-Reading = tuple[PrometheusMetric, tuple[str, ...], float]
-_MOST_NAMESPACES = 500
-_OTHER_NAMESPACES = "(other)"
 
 
 class LostTime:
@@ -108,7 +110,7 @@ class PendingTime:
     def advance(self, counts: bool) -> None:
         for (namespace, cause), seconds in self._processor.take_pending_seconds().items():
             if counts:
-                is_named = namespace in self.seconds or len(self.seconds) < _MOST_NAMESPACES
+                is_named = namespace in self.seconds or len(self.seconds) < _MAX_NAMESPACES
                 causes = self.seconds.setdefault(namespace if is_named else _OTHER_NAMESPACES, {})
                 causes[cause] = causes.get(cause, 0) + seconds
 

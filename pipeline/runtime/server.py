@@ -40,7 +40,7 @@ async def start_server(
     is_ready: Callable[[], bool],
     read: Callable[[], Iterable[Reading]],
 ) -> web.AppRunner:
-    """The caller stops it with `cleanup()`."""
+    """Start the server, and return its runner, which the caller stops with `cleanup()`."""
     registry = CollectorRegistry()
     registry.register(_Readings(read))
     ProcessCollector(registry=registry)
@@ -78,5 +78,5 @@ def _answer(is_fine: bool, otherwise: str) -> web.Response:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A client that does not speak HTTP gets its 400, and is not worth a traceback."""
+    """Return whether to log the record. A client that does not speak HTTP gets its 400, and no traceback."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

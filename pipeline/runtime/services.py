@@ -30,7 +30,7 @@ STALL_SECONDS = 120.0
 
 class Services:
     def __init__(self, listen: str | None, alerts: AlertSettings | None = None) -> None:
-        """Nothing listens unless `listen` is given."""
+        """Set up the services. Nothing listens unless `listen` is given."""
         self._address = address(listen, "--listen") if listen else None
         self._dispatcher = Dispatcher(alerts or AlertSettings())
         self._meters: dict[str, ClusterMeter] = {}
@@ -55,12 +55,15 @@ class Services:
         await self._stack.aclose()
 
     def attach(self, writer: "ClusterWriter") -> None:
-        """Call it before the writer's first append, and after setting `quiet`."""
+        """Start to deliver a cluster's alerts and report its metrics.
+
+        Call it before the writer's first append, and after setting `quiet`.
+        """
         self._meters[writer.cluster] = ClusterMeter(writer)
         self._dispatcher.attach(writer)
 
     async def detach(self, writer: "ClusterWriter") -> None:
-        """Call it before closing the writer. Sinks that are not failing get a few seconds to take what waits."""
+        """Stop serving a cluster, before its writer is closed. Healthy sinks get a few seconds to take what waits."""
         self._meters.pop(writer.cluster, None)
         self._lags.pop(writer.cluster, None)
         await self._dispatcher.detach(writer.cluster)
@@ -80,7 +83,7 @@ class Services:
         self._lags[cluster] = records
 
     def set_watches(self, cluster: str, blind: Mapping[str, str]) -> None:
-        """For a command with no writer. An attached cluster's watches are reported as its fold sees them."""
+        """Report the blind kinds of a command with no writer. An attached cluster's come from its fold."""
         self._watches[cluster] = blind
 
     def _is_healthy(self) -> bool:

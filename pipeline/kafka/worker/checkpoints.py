@@ -21,8 +21,8 @@ def new_generation() -> str:
     return uuid.uuid4().hex
 
 
-def _hold(path: Path, patience: float = 0) -> IO[str]:
-    return os.fdopen(disk.take_lock(path, patience=patience))
+def _hold(path: Path, timeout: float = 0) -> IO[str]:
+    return os.fdopen(disk.take_lock(path, timeout=timeout))
 
 
 class Checkpoint(msgspec.Struct, omit_defaults=True):
@@ -43,7 +43,7 @@ class Checkpoints:
 
     def store_id(self) -> str:
         """An id for the consumer group's name, so that workers share partitions only if they share a store."""
-        with _hold(self.folder / "id.lock", patience=30):
+        with _hold(self.folder / "id.lock", timeout=30):
             path = self.folder / "id"
             if not path.exists():
                 disk.replace_durably(path, uuid.uuid4().hex[:12].encode())

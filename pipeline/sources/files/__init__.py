@@ -1,6 +1,6 @@
-"""The files that people have after an incident, as events.
+"""Reads the files that people have after an incident, as events.
 
-archives and content (bytes) -> framing (records) -> detect (format) -> a reader per format -> merge and overlap.
+`containers` turns bytes into records, `formats` turns records into events, and `merge` joins the files' events.
 """
 
 from collections.abc import Sequence
@@ -12,5 +12,8 @@ __all__ = ["FileImport", "ReadOptions", "read_files"]
 
 
 def read_files(paths: Sequence[str], options: ReadOptions | None = None) -> FileImport:
-    """Events in order of time, the same for the same bytes. Bad input raises UserError, now or while reading."""
+    """Return the files' events in order of time, the same for the same bytes.
+
+    Bad input raises UserError, now or while the events are read.
+    """
     return FileImport([str(path) for path in paths], options or ReadOptions())

@@ -13,7 +13,7 @@ from pipeline.sources.files.containers.archives import unpacked
 from pipeline.sources.files.containers.content import Input, find_inputs
 from pipeline.sources.files.containers.records import InputRecord
 from pipeline.sources.files.containers.scratch import ScratchFile
-from pipeline.sources.files.formats.audit_log import AuditLog, align
+from pipeline.sources.files.formats.audit_log import AuditLog, align_dump
 from pipeline.sources.files.formats.control_events import Damage, numbered
 from pipeline.sources.files.formats.detect import Detected, InputFormat, UnknownFormatError, detect
 from pipeline.sources.files.formats.dump import Dump, group_dumps, read_dump_file
@@ -43,7 +43,7 @@ _COLLECTING = 10 * MINUTE  # by which a bundle's logs may outlast the newest tim
 
 
 def _date_flags(format: InputFormat, options: ReadOptions) -> str:
-    """Those of the given flags that date a file of this format, or change what is kept of it."""
+    """Return those of the given flags that date a file of this format, or that change what is kept of it."""
     flags: dict[str, object] = {}
     if format is InputFormat.SCHEDULER_LOG:
         flags = {"--log-year": options.log_year, "--log-zone": options.log_zone}
@@ -65,7 +65,7 @@ class FileImport:
         with ExitStack() as cleanup:
             scratch = ScratchFile(cleanup)
             self._files = self._recognize(unpacked(find_inputs(paths, scratch), scratch), paths)
-            clusters = {read_header(file).cluster for file in self._of(InputFormat.INCIDENT)}
+            clusters = {read_header(file).cluster for file in self._files_of(InputFormat.INCIDENT)}
             self._cleanup = cleanup.pop_all()
         self.cluster: str | None = clusters.pop() if len(clusters) == 1 else None  # that an exported incident names
         self.epochs = [file.epoch for file in self._files]
@@ -74,7 +74,7 @@ class FileImport:
         self._events: Iterator[Event] | None = None
 
     def after(self, earlier: Iterable[Event], known_epochs: Collection[str]) -> Iterator[Event]:
-        """The union of a history and those files that it does not hold yet, in the place of the files' own events."""
+        """Return the `earlier` events merged with those of the files whose epochs are not known yet."""
         self._files = [file for file in self._files if file.epoch not in known_epochs]
         return self._read(iter(earlier), known_epochs)
 
@@ -109,7 +109,7 @@ class FileImport:
         # The order in which files are named must not change the events.
         return sorted(distinct.values(), key=lambda file: file.epoch)
 
-    def _of(self, *formats: InputFormat) -> list[Detected]:
+    def _files_of(self, *formats: InputFormat) -> list[Detected]:
         return [file for file in self._files if file.format in formats]
 
     def _read(self, earlier: Iterator[Event], known_epochs: Collection[str]) -> Iterator[Event]:
@@ -127,8 +127,8 @@ class FileImport:
         audit_log = self._audit_log()
         dumps = self._dumps()
         for dump in dumps:
-            align(dump, audit_log)
-        if audit_log.span and not (audit_log.from_birth or dumps or first_earlier or self._of(*_STREAMED)):
+            align_dump(dump, audit_log)
+        if audit_log.span and not (audit_log.covers_creation or dumps or first_earlier or self._files_of(*_STREAMED)):
             report.warn(
                 "the audit log starts after the cluster did, so older objects are unseen and a fault that they could "
                 "excuse is only info; a dump given beside it supplies them"
@@ -137,7 +137,7 @@ class FileImport:
         def sample() -> Iterator[Event]:
             yield from first_earlier
             yield from (write.result for write in audit_log if write.result)
-            for file in self._of(*_STREAMED):
+            for file in self._files_of(*_STREAMED):
                 yield from self._streamed(file, file.records(), ReadReport(silent=True))
             for dump in dumps:
                 yield from numbered(dump.events(), dump.epoch)
@@ -145,15 +145,17 @@ class FileImport:
         logs = self._scheduler_logs()
         for log in logs:
             log.date(self._options, sample)
-        if not (audit_log.span or first_earlier or self._of(*_STREAMED)):
+        if not (audit_log.span or first_earlier or self._files_of(*_STREAMED)):
             _date_by_logs(dumps, logs)
             self._say_what_is_missing(dumps, logs)
-        elif audit_log.span and not (dumps or first_earlier or self._of(*_STREAMED) or "Node" in audit_log.kinds_shown):
+        elif audit_log.span and not (
+            dumps or first_earlier or self._files_of(*_STREAMED) or "Node" in audit_log.kinds_shown
+        ):
             report.note(_lacking("Node"))
 
         streams: list[Iterable[Event] | AuditLog] = [chain(first_earlier, earlier)] if first_earlier else []
         streams += [audit_log] if audit_log.span else []
-        streams += (self._streamed(file, self._records(file), report) for file in self._of(*_STREAMED))
+        streams += (self._streamed(file, self._records(file), report) for file in self._files_of(*_STREAMED))
         streams += (numbered(dump.events(), dump.epoch) for dump in dumps)
         streams += (log.events() for log in logs)
         identity = repr((sorted(known_epochs), [file.epoch for file in self._files], self._options.at))
@@ -204,7 +206,7 @@ class FileImport:
         return read_recording(records, holes, late.gaps(), bad_lines, self._options.lease)
 
     def _say_what_is_missing(self, dumps: list[Dump], logs: list[SchedulerLog]) -> None:
-        """For files that hold no changes to objects."""
+        """Tell the user what else is needed to judge pods, where the files hold no changes to objects."""
         if dumps:
             for kind in sorted({"Node", "Pod"}.difference(*(dump.kinds for dump in dumps))):
                 self._report.note(_lacking(kind))
@@ -219,26 +221,26 @@ class FileImport:
 
     def _audit_log(self) -> AuditLog:
         log = AuditLog(self._cleanup, self._options.lease)
-        for file in self._of(InputFormat.AUDIT_LOG):
+        for file in self._files_of(InputFormat.AUDIT_LOG):
             log.read(file, self._records(file), self._report)
-        log.mark_holes(self._report)
+        log.add_holes(self._report)
         return log
 
     def _dumps(self) -> list[Dump]:
         files = [
             read_dump_file(file, self._records(file), self._report, self._cleanup, self._options.lease)
-            for file in self._of(InputFormat.DUMP)
+            for file in self._files_of(InputFormat.DUMP)
         ]
         dumps = group_dumps(files, self._options.at, self._report)
-        epochs = {file.source.digest: file.epoch for file in self._of(InputFormat.DUMP)}
+        epochs = {file.source.digest: file.epoch for file in self._files_of(InputFormat.DUMP)}
         self.dump_epochs = {epochs[file.digest]: dump.epoch for dump in dumps for file in dump.files}
         return dumps
 
     def _scheduler_logs(self) -> list[SchedulerLog]:
         logs = []
-        for file in self._of(InputFormat.SCHEDULER_LOG):
+        for file in self._files_of(InputFormat.SCHEDULER_LOG):
             log = SchedulerLog(file, self._records(file), self._report, self._cleanup)
-            is_also_audit_log = any(other.source is file.source for other in self._of(InputFormat.AUDIT_LOG))
+            is_also_audit_log = any(other.source is file.source for other in self._files_of(InputFormat.AUDIT_LOG))
             if log.is_schedulers:
                 logs.append(log)
             elif not (file.source.in_folder or is_also_audit_log):
@@ -251,7 +253,7 @@ def _lacking(kind: str) -> str:
 
 
 def _date_by_logs(dumps: list[Dump], logs: list[SchedulerLog]) -> None:
-    """A bundle's objects and logs are collected together, so the objects are no older than its logs' last line."""
+    """Move a bundle's dump to its logs' last line: they were collected together, so the objects are no older."""
     end = max((log.end for log in logs if log.file.source.in_folder), default=0)
     if len(dumps) == 1 and dumps[0].at is None and dumps[0].time < end <= dumps[0].time + _COLLECTING:
         dumps[0].time = end

@@ -1,4 +1,4 @@
-"""What reading tells the user: progress on a terminal, and warnings once the bar is gone."""
+"""Reports on reading to the user: a progress bar on a terminal, and warnings once the bar is gone."""
 
 import logging
 import sys
@@ -33,11 +33,11 @@ class ReadReport:
         self._warnings.append(text)
 
     def note(self, text: str) -> None:
-        """For what is no fault of a file, such as the command that would add to it."""
+        """Add a hint that is about no fault of a file, such as the command that would add to it."""
         self._notes.append(text)
 
     def task(self, description: str, total: int) -> Callable[[int], None] | None:
-        """Returns the function that advances a new bar, or None where there is no terminal."""
+        """Start a progress bar, and return the function that advances it. Returns None where there is no terminal."""
         if self._silent or not (sys.stderr and sys.stderr.isatty()):
             return None
         if self._progress is None:
@@ -71,7 +71,7 @@ class BadLines:
         self._cut_at = 0
 
     def note(self, record: InputRecord, error: Exception) -> bool:
-        """Returns whether the line leaves a gap, which a last line that was cut off does not."""
+        """Count an unreadable line, and return whether it leaves a gap. A last line that was cut off does not."""
         if isinstance(error, LimitError | RecursionError):
             cause = error if isinstance(error, LimitError) else f"an object is nested deeper than {MAX_DEPTH} levels"
             raise UserError(f"{self._source.name}:{record.line}: {cause}")

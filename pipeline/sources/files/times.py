@@ -18,13 +18,14 @@ _GRACE = re.compile(rb'"deletionGracePeriodSeconds"\s*:\s*(\d{1,12})')
 
 
 def checked(time: int) -> int:
+    """Return the time. Raises ValueError if it is before 1970 or absurdly far ahead."""
     if not 0 <= time < _LATEST:
         raise ValueError("a time is out of range")
     return time
 
 
 def read_time(text: str) -> int:
-    """Raises ValueError, which does not repeat the text."""
+    """Parse an RFC 3339 time. Raises ValueError, which does not repeat the text."""
     try:
         moment = datetime.fromisoformat(text)
         # A double holds microseconds exactly enough to round back until 2100 and beyond.
@@ -39,7 +40,7 @@ def deletion_grace(text: bytes) -> int | None:
 
 
 def newest_time(text: bytes) -> int:
-    """The latest moment that an object tells of, or zero. It was in this state no earlier than then."""
+    """Return the latest past timestamp in an object's JSON, or zero. It was in this state no earlier than then."""
     newest = 0
     for stamp in sorted(_STAMP.finditer(text), key=lambda stamp: stamp[1], reverse=True):
         field = _PAST_FIELD.search(text, max(0, stamp.start() - 40), stamp.start())
@@ -57,6 +58,8 @@ def newest_time(text: bytes) -> int:
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The flags that supply what a file may not tell about itself, such as its date."""
+
     at: int | None = None  # when a dump was taken
     log_year: int | None = None  # in which a klog text log begins
     log_zone: tzinfo | None = None

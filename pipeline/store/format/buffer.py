@@ -1,4 +1,4 @@
-"""Events and their rows, held in memory until they become a segment.
+"""Holds events and their rows in memory until they are written as a segment.
 
 A line is the envelope and a row as one JSON array, a separator that JSON cannot hold, and the object's own bytes.
 DuckDB reads that as CSV without parsing the object, so it is stored byte for byte and at little cost.
@@ -25,12 +25,16 @@ _BREAK_INSIDE_OBJECT = re.compile(rb"\r|\n(?!\[[^\x1f\n]*\x1f|\Z)")
 
 
 class LoggedEvent(NamedTuple):
+    """An event with its position in the log. It is inert if it changed nothing in the fold's state."""
+
     position: int
     inert: bool
     event: Event
 
 
 class EventBuffer:
+    """The lines of the events at the positions from `first` up to, and not including, `stop`."""
+
     def __init__(self, first: int) -> None:
         # Not one bytearray: growing it to a segment's size, afresh each time, costs more than writing the segment out.
         self.parts: list[bytes | msgspec.Raw] = []
@@ -43,6 +47,7 @@ class EventBuffer:
 
     @classmethod
     def of_tail(cls, text: str, stop: int) -> "EventBuffer":
+        """Return a buffer of the heartbeats in a manifest's `tail`, which ends at position `stop`."""
         logged = list(read_tail(text))
         buffer = cls(stop - len(logged))
         for _, inert, event in logged:
@@ -55,7 +60,7 @@ class EventBuffer:
         return other
 
     def skip_to(self, position: int) -> None:
-        """Gives the next event this position."""
+        """Set the position of the next event."""
         self.first, self.stop = self.first if self.size else position, position
 
     def add(self, event: Event, inert: bool, rows: Sequence[Row] = ()) -> None:
@@ -88,13 +93,13 @@ class EventBuffer:
         if length > self.longest_line:
             self.longest_line = length
 
-    def mended_text(self) -> str:
-        """Valid UTF-8 with no break inside a line, even where a source passed on an object that was neither."""
+    def sanitized_text(self) -> str:
+        """Return the lines as valid UTF-8 with no break inside a line, whatever bytes an object holds."""
         return _BREAK_INSIDE_OBJECT.sub(b" ", b"".join(self.parts)).decode(errors="replace")
 
 
 def read_tail(text: str) -> Iterator[LoggedEvent]:
-    """The heartbeats that a manifest holds."""
+    """Yield the heartbeats in a manifest's `tail`."""
     for line in text.encode().splitlines():
         envelope, _, body = line.partition(b"\x1f")
         position, inert, time, type, kind, namespace, name, uid, version, actor, epoch, seq = _decode(envelope)

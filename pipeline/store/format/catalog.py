@@ -1,4 +1,4 @@
-"""The views and macros of sql/, and the statements that point them at a store's files."""
+"""Loads the views and macros of sql/, and builds the statements that point them at a store's files."""
 
 import functools
 import re
@@ -12,7 +12,7 @@ from pipeline.bundled import bundled
 from pipeline.store.format.columns import SEGMENT_COLUMNS, row_views
 from pipeline.store.format.disk import Damaged
 from pipeline.store.format.engine import file_list, literal, statement
-from pipeline.store.format.manifest import Log, Manifest, cluster_folder, is_outdated
+from pipeline.store.format.manifest import LogFiles, Manifest, cluster_folder, is_outdated
 from streams.kinds.registry import WATCHED_KINDS
 from streams.policy import ENGINES
 
@@ -23,7 +23,10 @@ _COLUMN_NOTE = re.compile(r"-- {3}(\w+): +(.+)")
 
 @dataclass(frozen=True)
 class Definition:
-    """A file's first comment describes it, and has a line `--   column: meaning` for each column."""
+    """One file of sql/: a view, a macro or a saved query.
+
+    The file's first comment describes it, and has a line `--   column: meaning` for each column.
+    """
 
     name: str
     folder: str
@@ -52,7 +55,7 @@ def read_definitions(folder: str) -> list[Definition]:
 
 
 def _policy_definitions() -> dict[str, Definition]:
-    """Each joins the policies of all engines. The history also has those by which Kueue admits."""
+    """Return the definitions that combine the policies of all engines. `policy_history` also has Kueue's."""
 
     def of_all(rows: str, *admission_kinds: str) -> str:
         return " UNION ALL ".join(
@@ -72,7 +75,7 @@ def _policy_definitions() -> dict[str, Definition]:
 
 @functools.cache
 def definitions() -> list[Definition]:
-    """Each comes after those that it uses."""
+    """Return every view and macro, each after those that it uses."""
     by_name = _policy_definitions() | {
         f"internal.{found.name}" if folder == "internal" else found.name: found
         for folder in ("internal", "views", "macros")
@@ -83,7 +86,7 @@ def definitions() -> list[Definition]:
 
 
 class ClusterFiles(NamedTuple):
-    """What the views read of one cluster."""
+    """The files of one cluster that the views read, and any damage that was found in them."""
 
     manifest: Manifest
     events: dict[Path, int]  # each with its size
@@ -93,7 +96,7 @@ class ClusterFiles(NamedTuple):
     finding_damage: Damaged | None = None
 
     @classmethod
-    def of(cls, store: Path, manifest: Manifest, log: Log, verify: Callable[[Path, int], None]) -> "ClusterFiles":
+    def of(cls, store: Path, manifest: Manifest, log: LogFiles, verify: Callable[[Path, int], None]) -> "ClusterFiles":
         files = [*([log.manifest.cut.carried] if log.manifest.cut else []), *log.manifest.segments]
         events = {log.folder / file.name: file.size for file in files}
         findings = {cluster_folder(store, manifest.cluster) / file.name: file.size for file in manifest.findings}
@@ -102,6 +105,7 @@ class ClusterFiles(NamedTuple):
 
     @classmethod
     def lost(cls, cluster: str, damage: Damaged) -> "ClusterFiles":
+        """Return the entry of a cluster that cannot be read at all."""
         return cls(Manifest(cluster=cluster, origin="live"), {}, {}, False, damage, damage)
 
 
@@ -115,7 +119,7 @@ def _first_damage(files: Mapping[Path, int], verify: Callable[[Path, int], None]
 
 
 def source_statements(clusters: Sequence[ClusterFiles]) -> list[str]:
-    """The only views that change with a commit. The rest read from these.
+    """Return the statements that create the views over the files. All other views read from these.
 
     A damaged cluster's rows raise its error, so a query fails unless DuckDB can tell that it asks only about others.
     """
@@ -123,15 +127,17 @@ def source_statements(clusters: Sequence[ClusterFiles]) -> list[str]:
     current = [path for cluster in sound if not cluster.is_outdated for path in cluster.events]
     lines = [statement("read", files=file_list(current)) if current else _line_of_nulls()]
     # Until it is refolded, such a cluster has those derived columns that have kept their names.
-    lines += [statement("read_outdated", files=file_list(each.events)) for each in sound if each.is_outdated]
-    lines += [_failing_line(each.manifest.cluster, each.event_damage) for each in clusters if each.event_damage]
+    lines += [statement("read_outdated", files=file_list(cluster.events)) for cluster in sound if cluster.is_outdated]
+    lines += [
+        _failing_line(cluster.manifest.cluster, cluster.event_damage) for cluster in clusters if cluster.event_damage
+    ]
 
     files = [path for cluster in clusters if not cluster.finding_damage for path in cluster.findings]
     findings = [statement("read_findings", files=file_list(files)) if files else statement("no_findings")]
     findings += [
-        statement("failing_findings", message=literal(str(each.finding_damage)))
-        for each in clusters
-        if each.finding_damage
+        statement("failing_findings", message=literal(str(cluster.finding_damage)))
+        for cluster in clusters
+        if cluster.finding_damage
     ]
 
     manifests = ", ".join(
@@ -152,6 +158,7 @@ def _line_of_nulls() -> str:
 
 
 def _failing_line(cluster: str, damage: Damaged) -> str:
+    """Return a SELECT of one row whose every column but `cluster` raises the damage's error."""
     failing = (f"error(message)::{type} AS {name}" for name, type in SEGMENT_COLUMNS.items() if name != "cluster")
     message = f"(VALUES ({literal(str(damage))})) AS damage (message)"
     return f"SELECT {literal(cluster)} AS cluster, {', '.join(failing)} FROM {message}"

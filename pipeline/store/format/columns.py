@@ -1,4 +1,4 @@
-"""The columns of a segment that hold the fold's rows, and the views over them. All follow from streams/rows."""
+"""Derives, from the fold's row types, the columns of a segment and the views over them."""
 
 import zlib
 from typing import Annotated, Final, NamedTuple, get_args, get_origin, get_type_hints
@@ -13,6 +13,8 @@ _SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}
 
 
 class Column(NamedTuple):
+    """One field of a row type, as a segment stores it."""
+
     table: str
     name: str
     type: str
@@ -24,7 +26,7 @@ class Column(NamedTuple):
 
     @property
     def is_nested(self) -> bool:
-        """Those are stored as JSON, which is quicker to write, and parsed only by a query that selects them."""
+        """Whether it is a list or a struct. Those are stored as JSON, and parsed only by queries that select them."""
         return self.type.endswith(("]", ")"))
 
     @property
@@ -32,6 +34,7 @@ class Column(NamedTuple):
         return "VARCHAR" if self.is_nested else self.type
 
     def from_line(self) -> str:
+        """Return the SQL expression that takes this column from a buffer's line."""
         text = f"field[{self.field}]"
         value = f"try_cast({text} AS {self.stored_type})"
         if self.type == "TIMESTAMPTZ":
@@ -39,6 +42,7 @@ class Column(NamedTuple):
         return f"CASE WHEN field[{_TABLE_FIELD}] = '{self.table}' THEN {value} END AS {self.stored_name}"
 
     def in_view(self) -> str:
+        """Return the SQL expression that shows this column in its table's view."""
         value = f"{self.stored_name}::JSON::{self.type}" if self.is_nested else self.stored_name
         return f'{value} AS "{self.name}"'
 
@@ -73,6 +77,7 @@ PROJECTION: Final = f"{projection.VERSION}-{zlib.crc32(FROM_LINES.encode()):08x}
 
 
 def row_views() -> list[str]:
+    """Return the statements that create a view for each row type."""
     return [
         f"CREATE VIEW internal.{row.table}_rows AS SELECT cluster, position, time, "
         f"{', '.join(column.in_view() for column in _columns(row))} FROM internal.lines WHERE row_table = '{row.table}'"

@@ -1,4 +1,8 @@
-"""Writes that survive a crash, and locks that end with their process."""
+"""Checksums, writes that survive a crash, and locks that end with their process.
+
+A data file has its CRC-32 in its name, so it can be verified even when the manifest is lost. A JSON file that is
+replaced in place has it as its first field.
+"""
 
 import fcntl
 import os
@@ -41,7 +45,7 @@ def has_checksum(name: str) -> bool:
 
 
 def verify(path: Path, size: int, *, size_only: bool = False) -> None:
-    """Raises Damaged. Of a file without a checksum, only the size can be verified."""
+    """Raise Damaged unless the file has this size and the checksum in its name. Names of format 1 have none."""
     named = None if size_only else _IN_NAME.fullmatch(path.name)
     try:
         if (found := path.stat().st_size) != size:
@@ -57,13 +61,13 @@ def verify(path: Path, size: int, *, size_only: bool = False) -> None:
 
 
 def encode_checked(document: msgspec.Struct) -> bytes:
-    """JSON, with the checksum of all that follows it as the first field."""
+    """Return the document as JSON, with the checksum of all that follows it as the first field."""
     fields = msgspec.json.encode(document)[1:]
     return b'{"checksum":"%08x",%s' % (zlib.crc32(fields), fields)
 
 
 def verify_json(path: Path, data: bytes) -> bool:
-    """Whether it has a checksum. Raises Damaged if that does not match."""
+    """Return whether the JSON has a checksum. Raises Damaged if that does not match."""
     head = _IN_JSON.match(data)
     if head and zlib.crc32(data[head.end() :]) != int(head[1], 16):
         raise Damaged(path, "its checksum does not match")
@@ -71,7 +75,7 @@ def verify_json(path: Path, data: bytes) -> bool:
 
 
 def sync(path: Path) -> None:
-    """Flushes a file, or the names in a folder."""
+    """Flush a file, or the names in a folder, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -87,7 +91,10 @@ def write_durably(path: Path, data: bytes) -> None:
 
 
 def replace_durably(path: Path, data: bytes) -> None:
-    """Readers, and whoever comes after a crash, see the old bytes or the new. The caller holds a lock on `path`."""
+    """Replace a file atomically, so that even a crash leaves the old bytes or the new.
+
+    The caller holds a lock on it.
+    """
     draft = path.with_name(f".{path.name}.draft")
     try:
         write_durably(draft, data)
@@ -98,9 +105,12 @@ def replace_durably(path: Path, data: bytes) -> None:
     sync(path.parent)
 
 
-def take_lock(path: Path, *, patience: float = 0) -> int:
-    """The descriptor holds the lock until it is closed. Raises BlockingIOError after `patience` seconds."""
-    deadline = time.monotonic() + patience  # the holder may be stopped, so no one waits for ever
+def take_lock(path: Path, *, timeout: float = 0) -> int:
+    """Lock a file, and return the descriptor that holds the lock until it is closed.
+
+    Raises BlockingIOError after `timeout` seconds.
+    """
+    deadline = time.monotonic() + timeout  # the holder may be stopped, so no one waits for ever
     while True:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         try:

@@ -1,4 +1,4 @@
-"""Connections to DuckDB, and the text that goes into its statements."""
+"""Opens connections to DuckDB, and builds the text of its statements."""
 
 import contextlib
 import functools
@@ -28,7 +28,7 @@ _first_use = threading.Lock()
 
 
 def connect(**settings: Any) -> "DuckDBPyConnection":
-    """A new in-memory instance."""
+    """Return a connection to a new in-memory instance."""
     import duckdb  # slow to import, and `findings` does without it
 
     connection = duckdb.connect(config={**_SETTINGS, **settings})
@@ -44,7 +44,7 @@ def _instance() -> "DuckDBPyConnection":
 
 @contextlib.contextmanager
 def cursor(task: str) -> Iterator["DuckDBPyConnection"]:
-    """For the store's own statements, from any thread. DuckDB's errors become "cannot TASK: why"."""
+    """Yield a cursor for the store's own statements, in any thread. DuckDB's errors become "cannot TASK: why"."""
     import duckdb
 
     with _first_use:
@@ -66,7 +66,7 @@ def cursor(task: str) -> Iterator["DuckDBPyConnection"]:
 
 
 def first_paragraph(error: Exception) -> str:
-    """DuckDB's message without the copy of the statement that follows it."""
+    """Return DuckDB's message without the copy of the statement that follows it."""
     return " ".join(str(error).split("\n\nLINE ")[0].split())
 
 
@@ -76,7 +76,7 @@ def _template(name: str) -> Template:
 
 
 def statement(name: str, /, **parts: object) -> str:
-    """The file sql/store/NAME.sql, with each ${part} filled in as SQL."""
+    """Return the file sql/store/NAME.sql, with each ${part} filled in as SQL."""
     return _template(name).safe_substitute(parts)
 
 
@@ -84,10 +84,10 @@ def literal(text: str | Path) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def unglobbed(path: str | Path) -> str:
-    """DuckDB takes a path that it reads as a pattern."""
+def escape_glob(path: str | Path) -> str:
+    """Return the path with its wildcards escaped, since DuckDB takes a path that it reads as a pattern."""
     return re.sub(r"([*?\[])", r"[\1]", str(path))
 
 
 def file_list(paths: Iterable[str | Path]) -> str:
-    return f"[{', '.join(literal(unglobbed(path)) for path in paths)}]"
+    return f"[{', '.join(literal(escape_glob(path)) for path in paths)}]"

@@ -1,4 +1,4 @@
-"""Findings on disk: gzipped JSON lines, which both DuckDB and plain Python read quickly."""
+"""Reads and writes the files of findings: gzipped JSON lines, which both DuckDB and plain Python read quickly."""
 
 import gzip
 import zlib
@@ -16,7 +16,7 @@ _FAN_IN = 8
 
 
 def read_findings(folder: Path, files: Iterable[StoredFile], on_damage: OnDamage | None = None) -> dict[str, Finding]:
-    """Each finding in its latest state, by id."""
+    """Return each finding in its latest state, by id."""
     latest: dict[str, Finding] = {}
     for file in files:
         try:
@@ -42,7 +42,10 @@ def write_findings(folder: ClusterFolder, findings: Iterable[Finding]) -> Stored
 
 
 def with_changes(folder: ClusterFolder, files: Sequence[StoredFile], changes: Iterable[Finding]) -> list[StoredFile]:
-    """Adds a file of changes. Once there are many files, it takes in the newer and smaller of them."""
+    """Write a file of changed findings, and return the new list of files.
+
+    Once there are many files, the newer and smaller ones are merged into the new file.
+    """
     kept = len(files)
     if kept >= _FAN_IN:
         kept -= 1

@@ -44,6 +44,8 @@ class StoreLocked(UserError):
 
 
 class ClusterFolder:
+    """A cluster's folder, locked for one writer until `close`. Raises StoreLocked if another writer holds it."""
+
     def __init__(self, store: Path, cluster: str) -> None:
         self.store = store.resolve()
         self.path = cluster_folder(self.store, cluster_name(cluster))
@@ -70,7 +72,7 @@ class ClusterFolder:
             raise
 
     def _load(self) -> tuple[Manifest | None, int]:
-        """The manifest, and the number of the last file. Raises Damaged before it touches anything."""
+        """Return the manifest and the number of the last file. Raises Damaged before it changes anything."""
         manifest = self._remove_uncommitted()
         return manifest, manifest.files_made if manifest else 0
 
@@ -82,7 +84,7 @@ class ClusterFolder:
         known = manifest.names() if manifest else set()
         for name in names:
             if name not in known and file_number(name) is not None:
-                if manifest and manifest.format == 1 and not any(each.startswith(UNCOMMITTED) for each in names):
+                if manifest and manifest.format == 1 and not any(other.startswith(UNCOMMITTED) for other in names):
                     self.set_aside(name)  # its writer left no marker, so nothing shows that it is uncommitted
                 (self.path / name).unlink(missing_ok=True)
         self._remove_markers()
@@ -102,7 +104,7 @@ class ClusterFolder:
         keep_copy(self.path / name, self.path / SET_ASIDE)
 
     def new_path(self, kind: str, suffix: str) -> Path:
-        """Where to write a file, which `finish` then gives its name. Names sort by age."""
+        """Return the path at which to write a new file, which `finish` then renames. Names sort by age."""
         if not self._uncommitted:
             (self.path / f"{UNCOMMITTED}{self._files_made}").touch()
         self._files_made += 1
@@ -111,7 +113,7 @@ class ClusterFolder:
         return self.path / name
 
     def finish(self, draft: Path) -> StoredFile:
-        """Makes a file that was written at a `new_path` durable and read-only, and puts its checksum in its name."""
+        """Make a file that was written at a `new_path` durable and read-only, and put its checksum in its name."""
         disk.sync(draft)
         status = draft.stat()
         with contextlib.suppress(OSError):  # some network volumes have no modes
@@ -131,6 +133,7 @@ class ClusterFolder:
         return self.finish(path)
 
     def commit(self, draft: Manifest) -> Manifest:
+        """Replace the manifest with the draft, and return it as it was stored. Files that it drops are retired."""
         kept = {file.name for file in draft.files()}
         unwanted = self._uncommitted - kept
         manifest = replace(draft.copy(), format=FORMAT, files_made=self._files_made, retired=self._retired(kept))
@@ -153,6 +156,7 @@ class ClusterFolder:
         return manifest
 
     def _retired(self, kept: set[str]) -> dict[str, float]:
+        """Return the files that are no longer part of the history, each with the time at which it may be deleted."""
         if self.committed is None:
             return {}
         now = time.time()
@@ -169,6 +173,7 @@ class ClusterFolder:
         return retired
 
     def close(self) -> None:
+        """Delete the uncommitted files, and release the lock."""
         try:
             with contextlib.suppress(OSError, Damaged):
                 os.ftruncate(self._lock, 0)
@@ -183,13 +188,14 @@ class ClusterFolder:
 
 
 def verify_complete(folder: Path, manifest: Manifest, names: list[str]) -> None:
-    """Raises Damaged for a manifest that leaves out committed files, as one from an older backup does."""
+    """Raise Damaged if the manifest leaves out committed files, as one from an older backup does."""
     if unexplained := unexplained_files(manifest, names):
         raise Damaged(folder / MANIFEST, f"it leaves out {unexplained[0]}, which may have been committed")
 
 
 def mark_store(store: Path) -> None:
-    lock = disk.take_lock(store / PUBLISH_LOCK, patience=30)
+    """Write store.json, which says that the folder is a store, and of which format."""
+    lock = disk.take_lock(store / PUBLISH_LOCK, timeout=30)
     try:
         disk.replace_durably(store / MARKER, encode_checked(Versioned(FORMAT)))
     finally:
@@ -197,7 +203,7 @@ def mark_store(store: Path) -> None:
 
 
 def keep_copy(path: Path, folder: Path) -> None:
-    """Puts the file in `folder` too, beside any earlier one of its name. Nothing ever deletes it there."""
+    """Copy the file into `folder`, beside any earlier one of its name. Nothing ever deletes it there."""
     if not path.is_file():
         return
     folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Reads one cluster's events and state, as one manifest has them."""
+"""Reads one cluster's events, and its state at any time, from the files that one manifest names."""
 
 import contextlib
 import logging
@@ -33,7 +33,7 @@ _OBJECT_RUN_BYTES = 1 << 30  # one object is a small part of it, and every query
 
 @dataclass(frozen=True, kw_only=True)
 class EventFilter:
-    """Bounds are inclusive, and None selects all."""
+    """A selection of events. Bounds are inclusive, and None selects all."""
 
     first: int = 0
     since: int | None = None
@@ -82,7 +82,10 @@ class EventFilter:
 
 
 class ClusterLog:
-    """A damaged segment raises Damaged. With `on_damage`, a gap takes the place of its events."""
+    """One cluster's events as of one commit.
+
+    A damaged segment raises Damaged. With `on_damage`, a gap takes the place of its events.
+    """
 
     def __init__(self, folder: Path, manifest: Manifest, on_damage: OnDamage | None = None) -> None:
         self._folder = folder
@@ -110,7 +113,7 @@ class ClusterLog:
         return chain.from_iterable(self._read([file], condition, start_time) for file in files)
 
     def latest(self, objects: Collection[tuple[str, str, str]], until: int) -> list[Event]:
-        """The last version of each (kind, namespace, name), also from before a cut."""
+        """Return the last version up to `until` of each (kind, namespace, name), also from before retention's cut."""
         files: list[StoredFile] = [self._manifest.cut.carried] if self._manifest.cut else []
         files += [segment for segment in self._manifest.segments if segment.start_time <= until]
         selection = EventFilter(until=until, types=OBJECT_TYPES, kinds={kind for kind, _, _ in objects})
@@ -122,7 +125,7 @@ class ClusterLog:
         return sorted((event for key, event in last.items() if key in objects), key=lambda event: event.time)
 
     def restore(self, time: int | None) -> tuple[Processor, int]:
-        """The newest usable snapshot up to `time`, and the position at which to go on."""
+        """Return the processor of the newest usable snapshot up to `time`, and the position at which to go on."""
         first = self._manifest.cut.stop if self._manifest.cut else 0
         for snapshot in reversed(self._manifest.snapshots):
             usable = snapshot.projection == PROJECTION and snapshot.stop > first
@@ -140,11 +143,11 @@ class ClusterLog:
         return None
 
     def first_processor(self) -> Processor:
-        """The fold before the oldest kept event."""
+        """Return the processor as it was before the oldest kept event."""
         cut, processor = self._manifest.cut, Processor(self._manifest.cluster)
         if cut is None:
             return processor
-        snapshot = next((each for each in self._manifest.snapshots if each.stop == cut.stop), None)
+        snapshot = next((kept for kept in self._manifest.snapshots if kept.stop == cut.stop), None)
         is_current = snapshot is not None and snapshot.projection == PROJECTION
         if snapshot and is_current and (restored := self._restore(snapshot)):
             return restored
@@ -160,6 +163,7 @@ class ClusterLog:
         return processor
 
     def processor_at(self, time: int | None, detect: bool) -> Processor:
+        """Return the processor after every event up to `time`. Without `detect`, no detector runs."""
         cut = self._manifest.cut
         if cut and time is not None and time < cut.time:
             raise UserError(f"retention has dropped the history before {format_time(cut.time)}")
@@ -188,7 +192,7 @@ class ClusterLog:
 def _read_ahead(
     read: Callable[[list[Segment]], Iterable[Event]], runs: Sequence[list[Segment]]
 ) -> Iterator[Iterable[Event]]:
-    """DuckDB reads the next run on another core while the caller folds this one."""
+    """Yield the events of each run of segments. DuckDB reads the next on another core while the caller folds these."""
     if len(runs) < 2:
         yield from map(read, runs)
         return
@@ -201,7 +205,7 @@ def _read_ahead(
 
 
 def _rereader(carried: Iterable[Event]) -> Reread:
-    """Projects each record of an outdated snapshot anew, from the last version of its object."""
+    """Return a function that rebuilds a record of an outdated snapshot from the last version of its object."""
     last = {(e.kind, object_key(e.namespace, e.name)): e for e in carried if e.type in OBJECT_TYPES}
 
     def reread(kind: str, record: AnyRecord) -> AnyRecord:

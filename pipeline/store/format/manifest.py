@@ -1,4 +1,4 @@
-"""The store's format: where things lie, and the manifest that says which files make up a cluster's history.
+"""The store's layout, and the manifest that says which files make up a cluster's history.
 
 A field may be added with a default. Any other change needs a new FORMAT, and code that reads the old one.
 """
@@ -32,7 +32,7 @@ class StoredFile(msgspec.Struct, frozen=True):
 
 
 class Segment(StoredFile, frozen=True):
-    """Events at the positions from `first` up to, and not including, `stop`."""
+    """A Parquet file of the events at the positions from `first` up to, and not including, `stop`."""
 
     first: int
     stop: int
@@ -40,11 +40,11 @@ class Segment(StoredFile, frozen=True):
     end_time: int
     raw_size: int
     level: int = 0  # how many rounds of compaction made it
-    projection: str = "1"  # that its `inert` marks and rows come from
+    projection: str = "1"  # that its `inert` flags and rows come from
 
 
 class Snapshot(StoredFile, frozen=True):
-    """The processor after the events before position `stop`, the last of which came at `time`."""
+    """A file of the processor's state after the events before position `stop`, the last of which came at `time`."""
 
     stop: int
     time: int
@@ -54,7 +54,7 @@ class Snapshot(StoredFile, frozen=True):
 
 
 class Cut(msgspec.Struct, frozen=True):
-    """Where retention cut the log. The first snapshot is the state there."""
+    """The point before which retention has dropped the events. The first snapshot is the state there."""
 
     stop: int
     time: int
@@ -71,13 +71,15 @@ class OutboxState(msgspec.Struct, frozen=True):
 
 
 class Dating(msgspec.Struct, frozen=True):
-    """How `audit` dated a file."""
+    """The flags with which `audit` gave a file's events their times."""
 
     flags: str
     event_epoch: str  # the files of one dump share it
 
 
 class Manifest(msgspec.Struct, kw_only=True):
+    """One commit of a cluster's history: its files, and what a writer needs in order to resume."""
+
     format: int = FORMAT
     cluster: str
     origin: Origin
@@ -107,7 +109,7 @@ class Manifest(msgspec.Struct, kw_only=True):
         return [*self.segments, *states.values(), *self.findings, *(file for file in optional if file)]
 
     def names(self) -> set[str]:
-        """Of every data file that may be in the folder."""
+        """Return the name of every data file that may be in the folder, retired ones too."""
         return {*self.retired, *(file.name for file in self.files())}
 
     def size(self) -> int:
@@ -123,14 +125,15 @@ class Versioned(msgspec.Struct):
     format: int
 
 
-class Log(NamedTuple):
-    """Where a cluster's events lie, and the manifest that names their files."""
+class LogFiles(NamedTuple):
+    """The folder that holds a cluster's events, and the manifest that names their files."""
 
     folder: Path
     manifest: Manifest
 
 
 def is_outdated(manifest: Manifest) -> bool:
+    """Return whether any of the cluster's events were stored under another version of the projection."""
     cut_is_outdated = manifest.cut is not None and manifest.cut.projection != PROJECTION
     return cut_is_outdated or any(segment.projection != PROJECTION for segment in manifest.segments)
 
@@ -140,13 +143,13 @@ def cluster_folder(store: Path, cluster: str) -> Path:
 
 
 def file_number(name: str) -> int | None:
-    """None for what is not a data file."""
+    """Return the sequence number in a data file's name, or None for any other name."""
     match = _DATA_FILE.fullmatch(name)
     return int(match[1]) if match else None
 
 
 def committed_files(names: Collection[str], files_made: int) -> list[str]:
-    """Those of a folder's data files that no marker shows to be uncommitted, by age."""
+    """Return the data files among `names` that no marker shows to be uncommitted, oldest first."""
     numbers = (name.removeprefix(UNCOMMITTED) for name in names if name.startswith(UNCOMMITTED))
     # A marker from before the manifest's last file is spent: its files were committed.
     last = min((int(text) for text in numbers if text.isdecimal() and int(text) >= files_made), default=None)
@@ -155,7 +158,7 @@ def committed_files(names: Collection[str], files_made: int) -> list[str]:
 
 
 def unexplained_files(manifest: Manifest, names: Collection[str]) -> list[str]:
-    """The data files that the manifest neither names nor has dropped, and that may have been committed."""
+    """Return the data files that the manifest neither names nor has dropped, and that may have been committed."""
     known = manifest.names()
     unknown = [name for name in committed_files(names, manifest.files_made) if name not in known]
     if manifest.format == 1:  # it has no checksum and no markers, so it is believed if its files are all there
@@ -182,13 +185,13 @@ def _read_versioned(path: Path) -> tuple[int, bytes] | None:
 
 
 def store_format(store: Path) -> int | None:
-    """None where the store's marker is missing. Raises UserError for a newer format."""
+    """Return the store's format, or None if store.json is missing. Raises UserError for a newer format."""
     found = _read_versioned(store / MARKER)
     return found[0] if found else None
 
 
 def is_store(store: Path) -> bool:
-    """Raises UserError for a store of a newer format, and Damaged for one without its marker."""
+    """Return whether the folder is a store. Raises UserError for a newer format, and Damaged if store.json is lost."""
     if store_format(store):
         return True
     if cluster_names(store) and not store_format(store):  # a writer may just have made both
@@ -210,7 +213,7 @@ def _has_history(folder: Path) -> bool:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """None where nothing has been committed. Raises Damaged."""
+    """Return a cluster's manifest, or None if nothing has been committed. Raises Damaged."""
     path = folder / MANIFEST
     found = _read_versioned(path)
     if found is None:
@@ -232,7 +235,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def cluster_names(store: Path) -> list[str]:
-    """Also of those whose manifest is lost."""
+    """Return the names of the store's clusters, also of those whose manifest is lost."""
     try:
         folders = [store / CLUSTERS / name for name in sorted(os.listdir(store / CLUSTERS))]
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Finding changes that wait for delivery. They are committed with the findings, so a crash loses none."""
+"""Holds the changes to findings that wait for delivery. They are committed with the findings, so a crash loses none."""
 
 import logging
 import threading
@@ -43,7 +43,10 @@ def read_entries(folder: Path, file: StoredFile) -> list[OutboxEntry]:
 
 
 def guess_entries(folder: Path, manifest: Manifest) -> list[OutboxEntry]:
-    """For a damaged outbox: the last changes to the findings. Which were quiet is lost, so only open ones may page."""
+    """Rebuild a damaged outbox's entries from the last changes to the findings.
+
+    Which entries were quiet is lost, so only findings that are still open may page.
+    """
     changes: list[FindingChange] = []
     for finding in read_findings(folder, manifest.findings, lambda _: None).values():
         ended = [FindingChange(finding, False)] if finding.resolved_at else []
@@ -60,7 +63,7 @@ def write_entries(folder: ClusterFolder, entries: list[OutboxEntry]) -> StoredFi
 
 
 class Outbox:
-    """Consumers may call it from another thread than the one that commits."""
+    """The undelivered changes, with a cursor for each consumer. Consumers may call it from any thread."""
 
     def __init__(self, folder: ClusterFolder) -> None:
         self._folder = folder
@@ -78,7 +81,7 @@ class Outbox:
 
     @property
     def dropped(self) -> int:
-        """How many entries were pushed out, ever, before every consumer had them."""
+        """The number of entries that a full outbox has ever dropped before every consumer had them."""
         return self._state.dropped
 
     @property
@@ -87,7 +90,7 @@ class Outbox:
             return (self._cursors, self._quiet_too) != (self._state.cursors, self._state.quiet_too)
 
     def subscribe(self, consumer: str, *, quiet_too: bool = False) -> None:
-        """A new consumer starts at the end. A known one keeps its cursor."""
+        """Add a consumer, which starts after the last entry. One that is already known keeps its cursor."""
         with self._lock:
             lost_cursors = self._entries and not self._state.cursors  # with the manifest, so anyone may be owed these
             self._cursors.setdefault(consumer, (self._entries[0].seq if lost_cursors else self._state.next_seq) - 1)
@@ -109,13 +112,13 @@ class Outbox:
             return [entry for entry in self._entries if entry.seq > cursor and (quiet_too or not entry.quiet)]
 
     def acknowledge(self, consumer: str, seq: int) -> None:
-        """Covers every entry up to `seq`. It is durable at the next commit or close."""
+        """Move the consumer's cursor past every entry up to `seq`. That is durable at the next commit or close."""
         with self._lock:
             if consumer in self._cursors:
                 self._cursors[consumer] = max(self._cursors[consumer], seq)
 
     def prepare(self, changes: Sequence[FindingChange]) -> tuple[OutboxState, list[OutboxEntry]]:
-        """Writes the outbox's part of the next commit. It shows after `settle`."""
+        """Write the outbox's file for the next commit, and return its new state and entries for `settle`."""
         with self._lock:
             cursors, quiet_too = dict(self._cursors), self._quiet_too
         next_seq = self._state.next_seq + len(changes)
@@ -131,5 +134,6 @@ class Outbox:
         return OutboxState(file, next_seq, cursors, quiet_too, dropped), entries
 
     def settle(self, state: OutboxState, entries: list[OutboxEntry]) -> None:
+        """Show consumers the entries that `prepare` returned, once they are committed."""
         with self._lock:
             self._state, self._entries = state, entries

@@ -20,7 +20,7 @@ from streams.events import EVERY_KIND, GAP, Event, Gap, with_payload
 # Of JSON, before compression. It bounds the memory and the time of every write, merge and read.
 SEGMENT_BYTES: Final = 16 << 20
 DAMAGED: Final = "damaged"  # the reason of the gap that stands for a damaged file's events
-_LEAST_LINE_BYTES = 1 << 20
+_MIN_LINE_BYTES = 1 << 20
 
 
 def _lines_of(folder: Path, files: Sequence[StoredFile]) -> str:
@@ -29,7 +29,10 @@ def _lines_of(folder: Path, files: Sequence[StoredFile]) -> str:
 
 @contextlib.contextmanager
 def _reading(folder: Path, files: Sequence[StoredFile]) -> Iterator[str]:
-    """Gives the files' lines as SQL. Raises Damaged, also for a file with no checksum that DuckDB then fails on."""
+    """Verify the files, and yield the SQL that reads their lines.
+
+    Raises Damaged, also for a file with no checksum that DuckDB then fails on.
+    """
     for file in files:
         verify(folder / file.name, file.size)
     try:
@@ -41,7 +44,7 @@ def _reading(folder: Path, files: Sequence[StoredFile]) -> Iterator[str]:
 
 
 def verify_readable(folder: Path, file: StoredFile) -> None:
-    """Raises Damaged. A file with no checksum is read whole, which shows most damage and not all."""
+    """Raise Damaged unless the file is intact. One with no checksum is read whole, which shows most damage."""
     path = folder / file.name
     verify(path, file.size)
     if has_checksum(file.name):
@@ -76,7 +79,7 @@ def write_buffer(folder: ClusterFolder, kind: str, buffer: EventBuffer) -> Store
         "buffer_rows",
         cluster=literal(folder.path.name),
         files=file_list([spool]),
-        line_size=3 * buffer.longest_line + _LEAST_LINE_BYTES,  # mending can make three bytes of one
+        line_size=3 * buffer.longest_line + _MIN_LINE_BYTES,  # sanitizing can make three bytes of one
         derived=FROM_LINES,
     )
     try:
@@ -86,7 +89,7 @@ def write_buffer(folder: ClusterFolder, kind: str, buffer: EventBuffer) -> Store
             return _write(folder, kind, lines)
         except UserError:
             # Checking every buffer beforehand would cost as much as writing it.
-            spool.write_bytes(buffer.mended_text().encode())
+            spool.write_bytes(buffer.sanitized_text().encode())
             return _write(folder, kind, lines)
     finally:
         spool.unlink(missing_ok=True)
@@ -115,15 +118,15 @@ def merge_segments(folder: ClusterFolder, run: Sequence[Segment]) -> Segment:
 
 
 def write_carried(folder: ClusterFolder, dropped: Sequence[StoredFile]) -> StoredFile:
-    """Keeps, of the files that retention drops, the lines that the views need for the state after them."""
+    """Write the file of the lines that the views still need from the files that retention drops."""
     with _reading(folder.path, dropped) as lines:
         return _write(folder, "carried", statement("carried_rows", log=lines))
 
 
-def runs_of(segments: Sequence[Segment], most_bytes: int | None = None) -> Iterator[list[Segment]]:
-    """Groups neighbours of one projection, by default up to SEGMENT_BYTES a group."""
+def runs_of(segments: Sequence[Segment], max_bytes: int | None = None) -> Iterator[list[Segment]]:
+    """Yield runs of adjacent segments of one projection, by default of up to SEGMENT_BYTES each."""
     run: list[Segment] = []
-    size, limit = 0, most_bytes or SEGMENT_BYTES
+    size, limit = 0, max_bytes or SEGMENT_BYTES
     for segment in segments:
         if run and (size + segment.raw_size > limit or segment.projection != run[0].projection):
             yield run
@@ -135,7 +138,7 @@ def runs_of(segments: Sequence[Segment], most_bytes: int | None = None) -> Itera
 
 
 def damage_gap(name: str, time: int) -> Event:
-    """Stands for the events of a damaged file: every kind is blind until its next list."""
+    """Return the gap that stands for a damaged file's events. Every kind is blind until its next list."""
     return with_payload(time, GAP, Gap(DAMAGED, f"the store lost {name}", lost=True), EVERY_KIND)
 
 
@@ -145,7 +148,7 @@ def _select(folder: Path, files: Sequence[StoredFile], query: str, **parts: str)
 
 
 def read_events(folder: Path, files: Sequence[StoredFile], condition: str = "true") -> Iterator[Event]:
-    """The events that meet an SQL condition, in the log's order. Raises Damaged at once, and not halfway."""
+    """Return the events that meet an SQL condition, in the log's order. Raises Damaged at once, and not halfway."""
     found, raw = _select(folder, files, "events", condition=condition), msgspec.Raw
     return (
         Event(time, type, kind, namespace, name, uid, version, raw(body), actor, epoch, seq)
@@ -154,7 +157,7 @@ def read_events(folder: Path, files: Sequence[StoredFile], condition: str = "tru
 
 
 def read_logged(folder: Path, file: StoredFile) -> list[LoggedEvent]:
-    """A file's events with their positions, which have holes where retention or a repair has left some out."""
+    """Return a file's events with their positions, which have holes where retention or a repair left some out."""
     verify_readable(folder, file)
     found = _select(folder, [file], "events", condition="true")
     return [
@@ -164,6 +167,7 @@ def read_logged(folder: Path, file: StoredFile) -> list[LoggedEvent]:
 
 
 def read_last(folder: Path, segment: Segment, condition: str) -> Iterator[Event]:
+    """Return the segment's last event that meets an SQL condition, if there is one."""
     last = f"SELECT max(position) FROM ({_lines_of(folder, [segment])}) WHERE {condition}"
     return read_events(folder, [segment], f"position = ({last})")
 
@@ -171,6 +175,7 @@ def read_last(folder: Path, segment: Segment, condition: str) -> Iterator[Event]
 def read_latest(
     folder: Path, files: Sequence[StoredFile], condition: str, objects: Collection[tuple[str, str, str]]
 ) -> Iterator[Event]:
+    """Return the last event of each (kind, namespace, name) that meets an SQL condition."""
     keys = ", ".join(f"({', '.join(map(literal, key))})" for key in objects)
     positions = [found for (found,) in _select(folder, files, "latest_positions", condition=condition, objects=keys)]
     if not positions:

@@ -1,7 +1,7 @@
-"""Saved states of the processor. They only save time: the events give the same state again.
+"""Writes and reads snapshots of the processor's state. They only save time: the events give the same state again.
 
 Most of a large state is the same as in an earlier snapshot, its base, so it is compressed with that as its dictionary.
-The first release made chains of up to five bases.
+A snapshot of release 0.1 may rest on a chain of up to five bases.
 """
 
 from collections.abc import Iterator
@@ -17,12 +17,14 @@ from pipeline.store.format.manifest import Snapshot, StoredFile
 _SMALLEST_BASE = 1 << 20
 _WINDOW_LOG = 27  # the most that zstd reads unasked
 # At its quick levels zstd uses only 16 MB of a dictionary. So a larger state has a frame for each piece, whose
-# dictionary is the same stretch of the state before, with a margin for what has moved.
+# dictionary is the same range of the state before, with a margin for what has moved.
 _PIECE = 8 << 20
 _MARGIN = 2 << 20
 
 
 class SnapshotWriter:
+    """Writes a cluster's snapshots, and keeps the state that is the base of the next."""
+
     def __init__(self, folder: ClusterFolder) -> None:
         self._folder = folder
         self._base: tuple[Snapshot, bytes] | None = None
@@ -43,7 +45,7 @@ def compress(state: bytes, base_state: bytes) -> bytes:
     if len(state) < _PIECE or not base_state:
         return _frame(state, base_state)
     starts = range(0, len(state), _PIECE)
-    return b"".join(_frame(state[start : start + _PIECE], _stretch(base_state, start)) for start in starts)
+    return b"".join(_frame(state[start : start + _PIECE], _base_range(base_state, start)) for start in starts)
 
 
 def _frame(data: bytes, dictionary: bytes | memoryview) -> bytes:
@@ -53,12 +55,12 @@ def _frame(data: bytes, dictionary: bytes | memoryview) -> bytes:
     return zstandard.ZstdCompressor(dict_data=_dictionary(dictionary), compression_params=parameters).compress(data)
 
 
-def _stretch(base_state: bytes, start: int) -> memoryview:
+def _base_range(base_state: bytes, start: int) -> memoryview:
     return memoryview(base_state)[max(start - _MARGIN, 0) : start + _PIECE + _MARGIN]
 
 
 def read_state(folder: Path, snapshot: Snapshot) -> bytes:
-    """Raises Damaged."""
+    """Return the snapshot's decompressed state. Raises Damaged."""
     state = b""
     for file in (*snapshot.bases, snapshot):
         state = decompress(folder, file, state)
@@ -66,7 +68,7 @@ def read_state(folder: Path, snapshot: Snapshot) -> bytes:
 
 
 def verify_snapshot(folder: Path, snapshot: Snapshot) -> None:
-    """Raises Damaged."""
+    """Raise Damaged unless the snapshot and its bases are intact."""
     for file in (snapshot, *snapshot.bases):
         verify(folder / file.name, file.size)
     if not has_checksum(snapshot.name):
@@ -88,7 +90,7 @@ def decompress(folder: Path, file: StoredFile, base_state: bytes) -> bytes:
 def _pieces(data: bytes, base_state: bytes) -> Iterator[bytes]:
     start = 0
     while data:
-        reader = zstandard.ZstdDecompressor(dict_data=_dictionary(_stretch(base_state, start))).decompressobj()
+        reader = zstandard.ZstdDecompressor(dict_data=_dictionary(_base_range(base_state, start))).decompressobj()
         yield reader.decompress(data)
         if not reader.eof:
             raise zstandard.ZstdError("a frame is cut off")

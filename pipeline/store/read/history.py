@@ -1,4 +1,4 @@
-"""The read side of the store. It works beside a writer, and each call sees one commit of a cluster, whole."""
+"""Reads a store's findings, events and states. It works beside a writer, and each call sees one whole commit."""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pipeline.errors import UserError
 from pipeline.store.format.finding_files import read_findings
 from pipeline.store.format.manifest import (
-    Log,
+    LogFiles,
     Manifest,
     cluster_folder,
     cluster_names,
@@ -37,13 +37,16 @@ def open_history(store: Path) -> "History":
 
 
 class History:
-    """Safe to share between threads."""
+    """The read-only interface to a store, which threads may share.
+
+    Its one side effect is that the first read of an outdated cluster's events converts that cluster.
+    """
 
     def __init__(self, store: Path) -> None:
         self.store = store.resolve()
         require_store(store)
 
-    def current_log(self, manifest: Manifest) -> Log:
+    def current_log(self, manifest: Manifest) -> LogFiles:
         """Return the cluster's files in this release's projection. For an older history the first call converts it."""
         log = current_log(self.store, manifest)
         if is_outdated(manifest) and log.folder.is_relative_to(self.store):
@@ -54,7 +57,7 @@ class History:
         return cluster_names(self.store)
 
     def choose_cluster(self, name: str | None) -> str:
-        """The one that is named, or else the only one."""
+        """Return the cluster that is named, or else the only one. Raises UserError if there is no such cluster."""
         clusters = self.clusters()
         if name in clusters or (name is None and len(clusters) == 1):
             return name or clusters[0]
@@ -72,7 +75,7 @@ class History:
         return manifest
 
     def span(self, cluster: str) -> tuple[int, int]:
-        """From the first moment whose state is known, to the newest event."""
+        """Return the first time at which the cluster's state is known, and the time of its newest event."""
         manifest = self.manifest(cluster)
         return manifest.start_time, manifest.end_time
 
@@ -88,7 +91,10 @@ class History:
         pod: str | None = None,
         open_only: bool = False,
     ) -> list[Finding]:
-        """Of one cluster or all, in their latest state, oldest first. `select_findings` explains the filters."""
+        """Return the findings of one cluster or of all, in their latest state, oldest first.
+
+        `select_findings` explains `namespace`, `since` and `until`.
+        """
         manifests = read_manifests(self.store) if cluster is None else [self.manifest(cluster)]
         found = (
             finding
@@ -124,7 +130,7 @@ class History:
         skip_inert: bool = False,
         limit: int | None = None,
     ) -> Iterator[Event]:
-        """In the log's order, a segment at a time. The bounds are inclusive."""
+        """Return the matching events in the log's order, read a segment at a time. The bounds are inclusive."""
         from pipeline.store.format.log import EventFilter
 
         selection = EventFilter(
@@ -140,15 +146,18 @@ class History:
         return islice(self._log(cluster).events(selection), limit)
 
     def latest(self, cluster: str, objects: Iterable[tuple[str, str, str]], until: int) -> list[Event]:
-        """The last version up to `until` of each (kind, namespace, name) that has one. It may be a deletion."""
+        """Return the last version up to `until` of each (kind, namespace, name) that has one. It may be a deletion."""
         return self._log(cluster).latest(set(objects), until)
 
     def processor_at(self, cluster: str, time: int | None = None, *, detect: bool = True) -> "Processor":
-        """The state after every event up to `time`, or after all. Without `detect`: quicker, and no findings."""
+        """Return the processor after every event up to `time`, or after all.
+
+        Without `detect` it is quicker, and has no findings.
+        """
         return self._log(cluster).processor_at(time, detect)
 
     def first_processor(self, cluster: str) -> "Processor":
-        """The state before the oldest kept event: empty, unless retention has cut the log."""
+        """Return the processor before the oldest kept event. It is empty unless retention has cut the log."""
         return self._log(cluster).first_processor()
 
     def _log(self, cluster: str) -> "ClusterLog":
@@ -162,7 +171,7 @@ class History:
 def select_findings(
     findings: Iterable[Finding], namespace: str | None, since: int | None, until: int | None
 ) -> list[Finding]:
-    """Those about the namespace's pods, policies or workloads that lasted into the window, oldest first."""
+    """Return the findings about the namespace's pods, policies or workloads that overlap the window, oldest first."""
     selected = [
         finding
         for finding in findings

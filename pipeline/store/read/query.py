@@ -1,8 +1,8 @@
-"""Read-only SQL over a store.
+"""Runs read-only SQL over a store, and loads the saved queries of sql/queries.
 
 No setting makes DuckDB read-only: a file that may be read may be overwritten, and a SELECT can hold a COPY. So a query
-runs in an instance of its own that can reach only the store's data files, with its settings locked, as the argument
-of `query()`, which takes one plain SELECT and nothing else.
+runs in an instance of its own that can reach only the store's data files, with its settings locked, as the argument of
+`query()`, which takes one plain SELECT and nothing else.
 """
 
 import contextlib
@@ -33,11 +33,12 @@ from streams.timestamps import format_time, from_datetime, parse_time
 
 _MEMORY_LIMIT = "2GB"
 _FETCH_ROWS = 2048
+_DECLARATION = re.compile(r"(\w+)(?: = (\S+))?\. (.+)")
 
 
 @dataclass(frozen=True)
 class QueryResult:
-    """Values are as JSON has them, with times in RFC 3339."""
+    """A query's columns and rows. Values are as JSON has them, with times in RFC 3339."""
 
     columns: list[str]
     rows: list[tuple[Any, ...]]
@@ -46,6 +47,8 @@ class QueryResult:
 
 @dataclass(frozen=True)
 class Relation:
+    """A public view or macro, as the reference describes it."""
+
     name: str
     usage: str
     description: str
@@ -63,7 +66,7 @@ def _verified_files(history: History, cluster: str) -> ClusterFiles:
 
 
 class QuerySession:
-    """Sees the store as it was when the session began. `variables` gives each one's SQL type and value."""
+    """A connection that sees the store as it was when it was opened. `variables` has each one's SQL type and value."""
 
     def __init__(
         self, store: Path, *, cluster: str | None = None, variables: Mapping[str, tuple[str, str | None]] | None = None
@@ -71,32 +74,37 @@ class QuerySession:
         history = open_history(store)
         names = history.clusters() if cluster is None else [history.choose_cluster(cluster)]
         clusters = [_verified_files(history, name) for name in names]
-        self._damage = [found for each in clusters for found in (each.event_damage, each.finding_damage) if found]
+        self._damage = [
+            found for cluster in clusters for found in (cluster.event_damage, cluster.finding_damage) if found
+        ]
         if len(clusters) == 1 and self._damage:
             raise self._damage[0]
-        paths = [path for each in clusters for path in (*each.events, *each.findings)]
-        readable = sorted({spelling for path in paths for spelling in (str(path), engine.unglobbed(path))})
+        paths = [path for cluster in clusters for path in (*cluster.events, *cluster.findings)]
+        readable = sorted({spelling for path in paths for spelling in (str(path), engine.escape_glob(path))})
         self._timed_out = False
         self._connection = connection = engine.connect(memory_limit=_MEMORY_LIMIT)
-        with self._explained("cannot read the store: "):
+        with self._user_errors("cannot read the store: "):
             connection.execute("SET TimeZone = 'UTC'")
             for statement in catalog.all_statements(catalog.source_statements(clusters)):
                 connection.execute(statement)
         for name, (type, value) in (variables or {}).items():
-            with self._explained(f"the parameter {name}: "):
+            with self._user_errors(f"the parameter {name}: "):
                 connection.execute(f'SET VARIABLE "{name}" = CAST(? AS {type})', [value])
         connection.execute(f"SET allowed_paths = [{', '.join(map(engine.literal, readable))}]")
         connection.execute("SET enable_external_access = false; SET lock_configuration = true")
 
     def stream(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        """The columns, and the rows as they come. Raises UserError with DuckDB's message, also while rows are read."""
-        with self._explained():
+        """Run a query, and return its columns and an iterator over its rows.
+
+        Raises UserError with DuckDB's message, also while rows are read.
+        """
+        with self._user_errors():
             self._connection.execute("FROM query(?)", [sql])
         description = self._connection.description
         return [column[0] for column in description], self._rows([converter(column[1]) for column in description])
 
     def _rows(self, converters: list[Any]) -> Iterator[tuple[Any, ...]]:
-        with self._explained():
+        with self._user_errors():
             while rows := self._connection.fetchmany(_FETCH_ROWS):
                 for row in rows:
                     yield tuple(
@@ -122,7 +130,7 @@ class QuerySession:
             self._connection.interrupt()
 
     @contextlib.contextmanager
-    def _explained(self, prefix: str = "") -> Iterator[None]:
+    def _user_errors(self, prefix: str = "") -> Iterator[None]:
         try:
             yield
         except duckdb.Error as error:
@@ -156,13 +164,13 @@ class QuerySession:
 def run_query(
     store: Path, sql: str, *, max_rows: int | None = None, timeout: float | None = None, cluster: str | None = None
 ) -> QueryResult:
-    """Safe to call from several threads."""
+    """Run one query in a session of its own. Several threads may call it at once."""
     with QuerySession(store, cluster=cluster) as session:
         return session.run(sql, max_rows=max_rows, timeout=timeout)
 
 
 def describe_schema() -> list[Relation]:
-    """The public views and macros, with the types that DuckDB gives their columns. It needs no store."""
+    """Return the public views and macros, with the types that DuckDB gives their columns. It needs no store."""
     relations = []
     with engine.connect() as connection:
         for statement in catalog.all_statements(catalog.source_statements([])):
@@ -178,7 +186,7 @@ def describe_schema() -> list[Relation]:
 
 
 def split_statements(text: str) -> tuple[list[str], str]:
-    """The statements that a semicolon ends, and what follows the last of them. Bare comments are left out."""
+    """Return the statements that a semicolon ends, and the text after the last of them. Bare comments are left out."""
     data, start, found = text.encode(errors="replace"), 0, []
     for offset, kind in duckdb.tokenize(data.decode()):
         if kind == duckdb.token_type.operator and data[offset : offset + 1] == b";":
@@ -193,6 +201,7 @@ def _has_code(text: str) -> bool:
 
 
 def converter(column_type: object) -> Callable[[Any], Any]:
+    """Return the function that turns a column's values into what JSON can hold."""
     return _parsed if str(column_type) == "JSON" else _plain
 
 
@@ -226,11 +235,10 @@ def _plain(value: Any) -> Any:
     return str(value)
 
 
-_DECLARATION = re.compile(r"(\w+)(?: = (\S+))?\. (.+)")
-
-
 @dataclass(frozen=True)
 class Parameter:
+    """A parameter of a saved query, declared in its header as `--   name: TYPE = default. Meaning.`"""
+
     type: str
     default: str | None
     meaning: str
@@ -246,7 +254,7 @@ def parameters(query: Definition) -> dict[str, Parameter]:
 
 
 def bind(query: Definition, given: Mapping[str, str]) -> dict[str, tuple[str, str | None]]:
-    """Each parameter's SQL type and value."""
+    """Return the SQL type and the value of each of a saved query's parameters."""
     declared = parameters(query)
     for name in given:
         if name not in declared:
@@ -255,7 +263,7 @@ def bind(query: Definition, given: Mapping[str, str]) -> dict[str, tuple[str, st
 
 
 def preemptions_of(history: History, cluster: str, pod: str) -> list[PreemptionRow]:
-    """Those in which a pod of that name was the victim or the preemptor, oldest first."""
+    """Return the preemptions in which a pod of that name was the victim or the preemptor, oldest first."""
     columns = ", ".join(field.name for field in msgspec.structs.fields(PreemptionRow))
     sql = f"SELECT {columns} FROM internal.preemptions WHERE {literal(pod)} IN (victim, preemptor) ORDER BY ALL"
     rows = run_query(history.store, sql, cluster=cluster).rows

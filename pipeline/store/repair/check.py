@@ -28,14 +28,14 @@ from pipeline.store.write.publisher import verify_database
 _ATTEMPTS = 5  # at a cluster whose writer commits while it is being checked
 
 
-class Checked(NamedTuple):
+class CheckResult(NamedTuple):
     damage: list[Damaged]
     files: int
     without_checksum: int
 
 
 def chosen_clusters(store: Path, cluster: str | None) -> list[str]:
-    """Raises UserError where there is no store, or one of a newer format."""
+    """Return the named cluster, or all. Raises UserError where there is no store, or one of a newer format."""
     with contextlib.suppress(Damaged):
         require_store(store)
     names = cluster_names(store)
@@ -44,27 +44,27 @@ def chosen_clusters(store: Path, cluster: str | None) -> list[str]:
     return names if cluster is None else [cluster]
 
 
-def check_store(store: Path, cluster: str | None = None) -> Checked:
+def check_store(store: Path, cluster: str | None = None) -> CheckResult:
     names = chosen_clusters(store, cluster)
     checks: list[Callable[[], object]] = [
         partial(is_store, store),
         partial(verify_database, store),
         *map(_json_check, checkpoint_files(store)),
     ]
-    parts = [Checked(_failures(checks), len(checks), 0)]
+    parts = [CheckResult(_failures(checks), len(checks), 0)]
     parts += [check_cluster(cluster_folder(store, name)) for name in names]
     damage = [damage for part in parts for damage in part.damage]
-    return Checked(damage, sum(part.files for part in parts), sum(part.without_checksum for part in parts))
+    return CheckResult(damage, sum(part.files for part in parts), sum(part.without_checksum for part in parts))
 
 
-def check_cluster(folder: Path) -> Checked:
+def check_cluster(folder: Path) -> CheckResult:
     damage: list[Damaged] = []
     names: list[str] = []
     for _ in range(_ATTEMPTS):
         try:
             manifest = read_manifest(folder)
         except Damaged as lost:
-            return Checked([lost], 1, 0)
+            return CheckResult([lost], 1, 0)
         if manifest is None:
             break
         names = [file.name for file in manifest.files()]
@@ -74,11 +74,11 @@ def check_cluster(folder: Path) -> Checked:
             break
     others = [*map(_json_check, alert_files(folder))]
     unchecked = sum(not has_checksum(name) for name in names)
-    return Checked(damage + _failures(others), 1 + len(names) + len(others), unchecked)
+    return CheckResult(damage + _failures(others), 1 + len(names) + len(others), unchecked)
 
 
 def damaged_files(folder: Path, manifest: Manifest) -> list[Damaged]:
-    """Of those that the manifest names."""
+    """Return the damage in the data files that the manifest names."""
     return _failures(_data_checks(folder, manifest))
 
 

@@ -42,7 +42,10 @@ from streams.timestamps import format_time
 
 
 def repair_store(store: Path, cluster: str | None = None) -> Iterator[tuple[Path, str]]:
-    """Gives each damaged file, with what was done about it. Raises StoreLocked for a damaged cluster with a writer."""
+    """Repair the store, and yield each damaged file with what was done about it.
+
+    Raises StoreLocked for a damaged cluster that has a writer.
+    """
     names = check.chosen_clusters(store, cluster)
     try:
         is_store(store)
@@ -68,7 +71,7 @@ def repair_store(store: Path, cluster: str | None = None) -> Iterator[tuple[Path
 
 
 class _FolderInRepair(ClusterFolder):
-    """Opens whatever state the manifest is in, and sets aside what a writer would delete."""
+    """A cluster's folder that opens whatever state its manifest is in, and sets aside what a writer would delete."""
 
     def _load(self) -> tuple[Manifest | None, int]:
         names, manifest = os.listdir(self.path), None
@@ -146,7 +149,7 @@ class _ClusterRepair:
             )
 
     def _with_gaps(self, draft: Manifest, whole: Segment, parts: list[Segment]) -> list[Segment]:
-        """The parts, and a gap for each stretch of the whole that they leave out."""
+        """Return `parts`, with a gap for each interval of `whole` that they leave out."""
         filled: list[Segment] = []
         position, time = whole.first, whole.start_time
         for part in (*parts, None):
@@ -169,7 +172,7 @@ class _ClusterRepair:
                 self._note(snapshot.name, "set aside; the state is worked out from the events")
 
     def _repair_findings(self, draft: Manifest, damaged: set[str]) -> None:
-        """What was reported stands, as far as it can be read. The events tell the rest."""
+        """Replace the files of findings. Those that can be read stand, and the rest are folded from the events."""
         reported: dict[str, Finding] = {}
         for file in draft.findings:
             path = self._folder.path / file.name
@@ -202,7 +205,7 @@ def _gap(name: str, position: int, time: int) -> EventBuffer:
 
 
 def _whole_lines(path: Path) -> list[Finding]:
-    """The findings that are left of a truncated file."""
+    """Return the findings that can still be read from a truncated file."""
     try:
         text = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(path.read_bytes())
         return msgspec.json.Decoder(Finding).decode_lines(text.rpartition(b"\n")[0])

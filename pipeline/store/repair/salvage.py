@@ -1,4 +1,4 @@
-"""Works out a cluster's history from the files in its folder, for a repair that cannot ask the manifest."""
+"""Works out a cluster's history from the files in its folder, for a repair that cannot rely on the manifest."""
 
 import contextlib
 import os
@@ -26,20 +26,23 @@ _LONGEST_SILENCE = 5 * SECOND  # of a live source, so a snapshot that is older h
 
 
 class Salvage:
-    """Replaced files stay for some minutes, so the folder may hold a stretch of the log more than once."""
+    """The committed files in a cluster's folder.
+
+    Replaced files stay for some minutes, so the folder may hold an interval of the log more than once.
+    """
 
     def __init__(self, folder: Path, files_made: int) -> None:
         self._folder = folder
         names = committed_files(os.listdir(folder), files_made)
         self._files = [StoredFile(name, (folder / name).stat().st_size) for name in names if "-draft." not in name]
 
-    def _of(self, kind: str) -> list[StoredFile]:
-        """Oldest first."""
+    def _files_of(self, kind: str) -> list[StoredFile]:
+        """Return the files of one type, oldest first."""
         return [file for file in self._files if file.name.startswith(f"{kind}-")]
 
     def _readable(self, kind: str) -> Iterator[Segment]:
-        """Newest first."""
-        for file in reversed(self._of(kind)):
+        """Yield a segment for each readable Parquet file of one type, newest first."""
+        for file in reversed(self._files_of(kind)):
             with contextlib.suppress(UserError):
                 segments.verify_readable(self._folder, file)
                 query = statement("extent", files=file_list([self._folder / file.name]))
@@ -48,8 +51,8 @@ class Salvage:
                     yield Segment(file.name, file.size, first, stop, start, end, raw_size, projection=stamp)
 
     def segments_within(self, lost: Segment) -> list[Segment]:
-        """What a lost segment was merged from, as far as that is still there."""
-        return _one_log(
+        """Return the segments that a lost one was merged from, as far as they are still there."""
+        return _without_overlaps(
             part
             for part in self._readable("events")
             if lost.first <= part.first < part.stop <= lost.stop
@@ -57,12 +60,15 @@ class Salvage:
         )
 
     def manifest(self, older: Manifest | None) -> tuple[Manifest, bool]:
-        """With whether the newest events are lost. What no file tells comes from an `older` manifest, if any."""
+        """Return a rebuilt manifest, and whether the newest events are lost.
+
+        What no file tells comes from the `older` manifest, if there is one.
+        """
         readable = list(self._readable("events"))
-        log = _one_log(iter(readable))
+        log = _without_overlaps(iter(readable))
         manifest = older.copy() if older else Manifest(cluster=self._folder.name, origin="live")
         manifest.segments, manifest.tail, manifest.retired, manifest.position = log, "", {}, {}
-        manifest.findings, manifest.outbox = self._of("findings"), self._outbox(manifest.outbox)
+        manifest.findings, manifest.outbox = self._files_of("findings"), self._outbox(manifest.outbox)
         manifest.cut = self._cut(log[0] if log else None)
         if log:
             manifest.start_time, manifest.end_time = log[0].start_time, max(segment.end_time for segment in log)
@@ -75,7 +81,7 @@ class Salvage:
         if manifest.cut and manifest.snapshots and manifest.snapshots[0].stop == manifest.cut.stop:
             manifest.start_time = manifest.snapshots[0].time
             manifest.cut = msgspec.structs.replace(manifest.cut, time=manifest.start_time)
-        written = self._of("events")
+        written = self._files_of("events")
         return manifest, bool(written) and written[-1].name not in [segment.name for segment in readable]
 
     def _cut(self, first: Segment | None) -> Cut | None:
@@ -86,20 +92,20 @@ class Salvage:
         return None
 
     def _outbox(self, older: OutboxState) -> OutboxState:
-        for file in self._of("outbox")[-1:]:
+        for file in self._files_of("outbox")[-1:]:
             with contextlib.suppress(Damaged):
                 return OutboxState(file, read_entries(self._folder, file)[-1].seq + 1)
         return OutboxState(next_seq=older.next_seq)
 
     def _identify(self, manifest: Manifest, guess_origin: bool) -> None:
-        """Finds the cluster's uid, and for an audited one its files and flags."""
+        """Set the manifest's cluster uid from the events, and for an audited cluster its files and flags."""
         files = [*([manifest.cut.carried] if manifest.cut else []), *manifest.segments]
         epochs: dict[str, None] = {}
         for file in files:
             query = statement("epochs", files=file_list([self._folder / file.name]))
             epochs |= dict.fromkeys(epoch for (epoch,) in segments.fetch(query, "read it"))
-            telling = "(kind = 'Namespace' AND name = 'kube-system') OR type = 'CONFIG'"
-            for event in segments.read_events(self._folder, [file], telling):
+            identifying = "(kind = 'Namespace' AND name = 'kube-system') OR type = 'CONFIG'"
+            for event in segments.read_events(self._folder, [file], identifying):
                 if event.type != CONFIG:
                     manifest.cluster_uid = event.uid or manifest.cluster_uid
                 elif event.name == FLAGS:
@@ -114,7 +120,7 @@ class Salvage:
         return any(name in path.read_bytes() for path in self._folder.parent.parent.glob("kafka/*.json"))
 
     def _snapshots(self, manifest: Manifest) -> list[Snapshot]:
-        """Each is placed by its time: at the end of the one segment that ends then, or at the cut."""
+        """Return the snapshots that can be placed by their time: at the end of exactly one segment, or at the cut."""
         ends = [segment.end_time for segment in manifest.segments]
         placed: dict[int, Snapshot] = {}
         for chain, state in self._states():
@@ -135,10 +141,10 @@ class Salvage:
         return [placed[stop] for stop in sorted(placed)]
 
     def _states(self) -> Iterator[tuple[list[StoredFile], bytes]]:
-        """Each readable state, with the files that it takes to read it."""
+        """Yield each readable state, with the files that it takes to read it."""
         none: tuple[list[StoredFile], bytes] = [], b""
         base = previous = none
-        for file in self._of("state"):
+        for file in self._files_of("state"):
             for bases, base_state in (none, base, previous):
                 with contextlib.suppress(Damaged):
                     previous = [*bases, file], snapshots.decompress(self._folder, file, base_state)
@@ -147,8 +153,8 @@ class Salvage:
                     break
 
 
-def _one_log(newest_first: Iterator[Segment]) -> list[Segment]:
-    """Takes each segment that fits, by position and by time, among the newer ones that were taken."""
+def _without_overlaps(newest_first: Iterator[Segment]) -> list[Segment]:
+    """Return segments that do not overlap in position or time, in the log's order. Of two that do, the newer wins."""
     taken: list[Segment] = []
     for segment in newest_first:
         if all(_precedes(segment, other) or _precedes(other, segment) for other in taken):

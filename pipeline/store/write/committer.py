@@ -27,17 +27,19 @@ from pipeline.store.write.retention import Retention
 
 logger = logging.getLogger(__name__)
 
+FAN_IN = 8  # how many segments of one level make one of the next
+
 
 class LogChunk(NamedTuple):
-    """The next part of the log."""
+    """The events that are to be written next."""
 
     events: EventBuffer
     state: bytes | None = None  # a snapshot of the fold after them
-    is_tail: bool = False  # heartbeats, which stay in the manifest, and come again in the next stretch
+    is_tail: bool = False  # heartbeats, which stay in the manifest, and come again in the next chunk
 
 
 class Committer:
-    """What fails to be written is kept, and tried again with the next call."""
+    """Writes segments and snapshots, and commits them. What fails to be written is tried again with the next call."""
 
     def __init__(self, folder: ClusterFolder, draft: Manifest, outbox: Outbox, retention: Retention | None) -> None:
         self.draft = draft
@@ -54,7 +56,7 @@ class Committer:
         return self._thread.submit(self._write, chunk)
 
     def commit(self, chunk: LogChunk, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> Future[None]:
-        """Commits all that was written before too. `fields` are set in the manifest."""
+        """Commit the chunk and all that was written before it. `fields` are set in the manifest."""
         return self._thread.submit(self._commit, chunk, changes, fields)
 
     def _write(self, chunk: LogChunk) -> None:
@@ -75,7 +77,7 @@ class Committer:
         if not draft.stop:
             draft.start_time = events.start_time
         draft.stop, draft.end_time = events.stop, end_time
-        draft.tail = events.mended_text() if chunk.is_tail else ""
+        draft.tail = events.sanitized_text() if chunk.is_tail else ""
 
     def _commit(self, chunk: LogChunk, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> None:
         self._write(chunk)
@@ -86,7 +88,7 @@ class Committer:
             self._publisher.catch_up()
             return
         if before is None or before.segments != self.draft.segments:
-            self._tidy()
+            self._trim_and_compact()
         manifest = self.draft.copy()
         with writing(self._folder):
             if changes:
@@ -100,16 +102,16 @@ class Committer:
         else:
             self._publisher.catch_up()
 
-    def _tidy(self) -> None:
-        """Neither step is worth losing a commit for, and both leave the draft whole if they fail."""
-        with self._put_off("retention"):
+    def _trim_and_compact(self) -> None:
+        """Apply retention, then compaction. If either fails, the draft stays whole and the commit goes on."""
+        with self._postponed_on_error("retention"):
             if self._retention:
                 self._retention.apply(self._folder, self.draft, self._damaged)
-        with self._put_off("compaction"):
+        with self._postponed_on_error("compaction"):
             compact(self._folder, self.draft, self._damaged)
 
     @contextlib.contextmanager
-    def _put_off(self, step: str) -> Iterator[None]:
+    def _postponed_on_error(self, step: str) -> Iterator[None]:
         try:
             yield
         except (OSError, UserError) as error:
@@ -118,7 +120,7 @@ class Committer:
             logger.warning("%s is put off: %s", step, error)
 
     def close(self) -> None:
-        """Drops what was not committed, apart from acknowledgements, and lets go of the lock."""
+        """Drop what was not committed, apart from acknowledgements, and release the lock."""
         try:
             self._thread.shutdown(cancel_futures=True)
             stored = self._folder.committed
@@ -142,17 +144,15 @@ class Committer:
 
 @contextlib.contextmanager
 def writing(folder: ClusterFolder) -> Iterator[None]:
+    """Turn an OSError into a UserError that names the store."""
     try:
         yield
     except OSError as error:
         raise UserError(f"cannot write to the store {folder.store}: {error.strerror or error}") from error
 
 
-FAN_IN = 8
-
-
 def compact(folder: ClusterFolder, draft: Manifest, damaged: Collection[str]) -> None:
-    """Does at most one merge, so that a commit stays short."""
+    """Merge small segments, since a reader pays for every file. It does one merge at most, to keep a commit short."""
     run = _next_merge(draft, damaged)
     if run:
         start = draft.segments.index(run[0])
@@ -160,6 +160,7 @@ def compact(folder: ClusterFolder, draft: Manifest, damaged: Collection[str]) ->
 
 
 def _next_merge(draft: Manifest, damaged: Collection[str]) -> Sequence[Segment]:
+    """Return the segments to merge next, if any."""
     # Retention cuts at snapshots, so no segment may reach across one.
     stops = [snapshot.stop for snapshot in draft.snapshots]
 
@@ -177,7 +178,10 @@ def _next_merge(draft: Manifest, damaged: Collection[str]) -> Sequence[Segment]:
 
 
 def _full_level(growing: Sequence[Segment]) -> Sequence[Segment]:
-    """Where the log still grows, only equals merge. So an event is rewritten a few times, and not at every commit."""
+    """Return FAN_IN or more adjacent segments of one level, if there are so many.
+
+    At the growing end of the log only those merge, so that an event is rewritten a few times and not at every commit.
+    """
     for _, equals in groupby(growing, key=lambda segment: segment.level):
         run = list(equals)
         if len(run) >= FAN_IN:

@@ -1,4 +1,4 @@
-"""Audits files into a cluster's history: the union of what it holds and what they add is folded from the start."""
+"""Adds files to a cluster's history for `audit`. The stored events and the new ones are folded from the start."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,12 +20,13 @@ from streams.settings import Config
 from streams.verdicts import Coverage
 
 FLAGS = "flags"  # the name of the CONFIG events that hold `audit`'s own flags
+MERGE_EPOCH = "merge-"  # begins the epoch of the control events that join one file's events to another's
 _BATCH_BYTES = 3 << 20
 _ENVELOPE_BYTES = 500
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportResult:
     findings: list[Finding]  # all of the cluster's, in their latest state
     coverage: Coverage
     events: int
@@ -34,8 +35,11 @@ class Imported:
 
 def import_files(
     store: Path, cluster: str, files: FileImport, flags: Config, retention: Retention | None = None
-) -> Imported:
-    """All or nothing: there is one commit, so if reading the files or writing raises, the store stays as it was."""
+) -> ImportResult:
+    """Fold the files into the cluster's history in one commit.
+
+    If reading or writing fails, the store stays as it was.
+    """
     with ClusterWriter.open(store, cluster, origin="files", retention=retention, from_start=True) as writer:
         stored = writer.committed or Manifest(cluster=cluster, origin="files")
         if stored.cut:
@@ -47,10 +51,12 @@ def import_files(
         settings = stored.settings.updated(flags)
         redated = redated_files(stored, files.date_flags)
         # Given all of its files, a history is best made anew: a wrong date may have hidden another file's events.
-        anew = bool(redated or stored.has_lost_events) and bool(stored.epochs) and {*stored.epochs} <= {*files.epochs}
-        kept = [] if anew else [epoch for epoch in stored.epochs if epoch not in redated]
+        rebuild = (
+            bool(redated or stored.has_lost_events) and bool(stored.epochs) and {*stored.epochs} <= {*files.epochs}
+        )
+        kept = [] if rebuild else [epoch for epoch in stored.epochs if epoch not in redated]
         events: Iterable[Event] = files
-        if stored.stop and not anew:
+        if stored.stop and not rebuild:
             events = files.after(_earlier_events(writer.folder, stored, redated), kept)
         for batch in _batches(with_flags(events, settings)):
             writer.append(batch)
@@ -63,16 +69,19 @@ def import_files(
         if is_changed or retention or is_outdated(stored):
             datings = {epoch: dating for epoch, dating in stored.datings.items() if epoch in kept}
             datings |= {e: Dating(files.date_flags.get(e, ""), files.dump_epochs.get(e, e)) for e in read}
-            lost = stored.has_lost_events and not anew
+            lost = stored.has_lost_events and not rebuild
             writer.begin_commit(
                 last=True, settings=settings, epochs=(*kept, *read), datings=datings, has_lost_events=lost
             )
             writer.finish_commit()
-        return Imported(list(findings.values()), writer.processor.coverage(), writer.event_count, len(read))
+        return ImportResult(list(findings.values()), writer.processor.coverage(), writer.event_count, len(read))
 
 
 def _batches(events: Iterable[Event]) -> Iterator[list[Event]]:
-    """Reading and folding are a sixth quicker in long turns, in which each has the CPU's caches to itself."""
+    """Yield the events in large batches.
+
+    Reading and folding are a sixth quicker when each has the CPU's caches alone.
+    """
     batch, size = [], 0
     for event in events:
         batch.append(event)
@@ -86,12 +95,12 @@ def _batches(events: Iterable[Event]) -> Iterator[list[Event]]:
 def _earlier_events(folder: Path, stored: Manifest, redated: set[str]) -> Iterator[Event]:
     events = ClusterLog(folder, stored).events(EventFilter())
     if redated:
-        events = without(events, event_epochs(stored, redated))
+        events = without_epochs(events, event_epochs(stored, redated))
     return (event for event in events if not (event.type == CONFIG and event.name == FLAGS))
 
 
 def with_flags(events: Iterable[Event], settings: Config) -> Iterator[Event]:
-    """The flags come first, and again after any settings that a file brings, such as an exported incident's."""
+    """Yield the events, with the flags' settings first and again after any settings that a file brings."""
     given = at_start = settings != Config()
     for event in events:
         if at_start:
@@ -106,17 +115,14 @@ def with_flags(events: Iterable[Event], settings: Config) -> Iterator[Event]:
             yield with_payload(event.time, CONFIG, settings, name=FLAGS)
 
 
-MERGE_EPOCH = "merge-"  # begins the epoch of the marks that join one file's events to another's
-
-
 def redated_files(stored: Manifest, date_flags: Mapping[str, str]) -> set[str]:
-    """The epochs of the files that the history holds, and that flags now date otherwise."""
+    """Return the epochs of the files that the history holds, and to which the flags now give other times."""
     earlier = {epoch: dating.flags for epoch, dating in stored.datings.items()}
     return {epoch for epoch, flags in date_flags.items() if epoch in stored.epochs and flags != earlier.get(epoch)}
 
 
 def event_epochs(stored: Manifest, files: Collection[str]) -> set[str]:
-    """Of these files' events. Raises UserError where those cannot be told from another file's."""
+    """Return the epochs of these files' events. Raises UserError where those cannot be told from another file's."""
     epochs = {stored.datings[file].event_epoch if file in stored.datings else file for file in files}
     is_unknown = any(file.startswith(InputFormat.DUMP) and file not in stored.datings for file in files)
     if is_unknown or any(dating.event_epoch in epochs for file, dating in stored.datings.items() if file not in files):
@@ -127,14 +133,18 @@ def event_epochs(stored: Manifest, files: Collection[str]) -> set[str]:
     return epochs
 
 
-def without(events: Iterable[Event], epochs: Collection[str]) -> Iterator[Event]:
-    """Also leaves out the merge's marks that are then at either end, since no file's events lie beyond them."""
-    marks: list[Event] = []
+def without_epochs(events: Iterable[Event], epochs: Collection[str]) -> Iterator[Event]:
+    """Yield the events that are not of these epochs.
+
+    Control events of the merge that would then come first or last are left out too, since they no longer join two
+    files.
+    """
+    joins: list[Event] = []
     has_begun = False
     for event in events:
         if event.epoch.startswith(MERGE_EPOCH):
-            marks += [event] if has_begun else []
+            joins += [event] if has_begun else []
         elif event.epoch not in epochs:
-            yield from marks
+            yield from joins
             yield event
-            marks, has_begun = [], True
+            joins, has_begun = [], True

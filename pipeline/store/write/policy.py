@@ -1,4 +1,4 @@
-"""When a writer commits, makes a segment and takes a snapshot. `run`, `audit` and `process` all follow it."""
+"""Decides when a writer commits, writes a segment and takes a snapshot, in `run`, `audit` and `process` alike."""
 
 import math
 import time
@@ -18,7 +18,7 @@ INERT_WORK: Final = 0.1  # recovery refolds inert events too, at about this frac
 _LAST_SNAPSHOT_CHANGES = 2_000  # `why` asks about the end most often, and below this a refold is as quick
 # A large state costs more to save, so it is saved less often: about when a refold would take as long as a restore.
 _STATE_BYTES_PER_CHANGE = 1600
-_PATIENCE_IN_LIST = 40  # the state in the middle of a list is seldom asked about, so its snapshot waits for the end
+_DELAY_FACTOR_IN_LIST = 40  # the state in the middle of a list is seldom asked about, so its snapshot waits for the end
 _EMPTY_SEGMENT_BYTES, _COMPRESSION = 6_000, 16
 
 
@@ -36,17 +36,18 @@ class CommitPolicy:
         self.pass_time(last.time if last else manifest.start_time)
 
     def commit_due(self, has_news: bool) -> bool:
-        """`has_news` says that someone waits to be told of a finding."""
+        """Return whether it is time to commit. That is sooner if someone waits to be told of a finding."""
         return time.monotonic() - self._committed_at >= (FINDING_COMMIT_SECONDS if has_news else COMMIT_SECONDS)
 
     def stays_in_manifest(self, buffer: EventBuffer) -> bool:
+        """Return whether the buffer has only recent heartbeats, which are not worth a segment yet."""
         return buffer.only_heartbeats and buffer.has_tick and time.monotonic() - self._sealed_at < TAIL_SECONDS
 
     def has_much_unsaved(self, in_list: bool) -> bool:
-        return self.unsaved_work >= self.snapshot_work * (_PATIENCE_IN_LIST if in_list else 1)
+        return self.unsaved_work >= self.snapshot_work * (_DELAY_FACTOR_IN_LIST if in_list else 1)
 
     def snapshot_due(self, draft: Manifest, buffer: EventBuffer, *, last: bool, in_list: bool) -> bool:
-        """Whether one should follow the buffer's segment. `last` says that no more events will come."""
+        """Return whether a snapshot should follow the buffer's segment. `last` says that no more events will come."""
         if self.has_much_unsaved(in_list) or (last and self.unsaved_work >= _LAST_SNAPSHOT_CHANGES):
             return True
         step = self._retention.size_step
@@ -56,6 +57,7 @@ class CommitPolicy:
         return grown + _EMPTY_SEGMENT_BYTES + buffer.size // _COMPRESSION >= step
 
     def pass_time(self, event_time: int) -> None:
+        """Set `snapshot_time` to the next of retention's time steps."""
         if step := self._retention.time_step:
             self.snapshot_time = (event_time // step + 1) * step
 

@@ -19,17 +19,19 @@ from pipeline.store.format import catalog, disk, engine
 from pipeline.store.format.catalog import ClusterFiles
 from pipeline.store.format.disk import Damaged, checksum_of, verify
 from pipeline.store.format.folder import PUBLISH_LOCK
-from pipeline.store.format.manifest import Log, cluster_folder, cluster_names, read_manifest
+from pipeline.store.format.manifest import LogFiles, cluster_folder, cluster_names, read_manifest
 
 logger = logging.getLogger(__name__)
 
 DATABASE: Final = "history.duckdb"
 _STAMP = ".published"  # a digest of what the database holds, and its checksum
-_PATIENCE_SECONDS = 3
-_REST_PER_WORK = 20  # a worker with many clusters spends at most about a twentieth of its time here
+_LOCK_TIMEOUT_SECONDS = 3
+_IDLE_PER_BUILD_SECOND = 20  # a worker with many clusters spends at most about a twentieth of its time here
 
 
 class Publisher:
+    """Keeps one store's history.duckdb up to date."""
+
     _first_build: ClassVar[bytes | None] = None  # binding every view is most of a build, so the others start from this
 
     def __init__(self, store: Path) -> None:
@@ -40,11 +42,12 @@ class Publisher:
         self._publishing = threading.Lock()
 
     def changed(self, *, urgent: bool) -> None:
+        """Note that a commit has changed the files, and publish if that is due."""
         self._behind = True
         self.catch_up(urgent=urgent)
 
     def catch_up(self, *, urgent: bool = False) -> None:
-        """Never raises for a store that cannot be written: what was committed stays committed."""
+        """Publish if the database is behind and the last build is long enough ago. A failure is only logged."""
         started = time.monotonic()
         if not self._behind or (started < self._not_before and not urgent):
             return
@@ -54,7 +57,7 @@ class Publisher:
         except (OSError, UserError) as error:
             logger.warning("%s is out of date: %s", self._store / DATABASE, error)
             self._behind = True
-        self._not_before = started + min(3, (time.monotonic() - started) * _REST_PER_WORK)
+        self._not_before = started + min(3, (time.monotonic() - started) * _IDLE_PER_BUILD_SECOND)
 
     def publish(self) -> None:
         with self._publishing:
@@ -63,7 +66,7 @@ class Publisher:
     def _publish(self) -> None:
         if self._is_current(self._sources()):
             return
-        lock = disk.take_lock(self._store / PUBLISH_LOCK, patience=_PATIENCE_SECONDS)
+        lock = disk.take_lock(self._store / PUBLISH_LOCK, timeout=_LOCK_TIMEOUT_SECONDS)
         try:
             sources = self._sources()  # again, so that the last to publish has the newest
             if not self._is_current(sources):
@@ -74,7 +77,7 @@ class Publisher:
             os.close(lock)
 
     def _clusters(self) -> list[ClusterFiles]:
-        """Looks only at those whose folder has changed since the last call."""
+        """Return the files of every cluster. Only folders that have changed since the last call are read again."""
         known, found = self._known, {}
         for name in cluster_names(self._store):
             status = cluster_folder(self._store, name).stat()
@@ -89,14 +92,17 @@ class Publisher:
         return [files for _, files in found.values()]
 
     def _files(self, cluster: str) -> ClusterFiles | None:
-        """A missing file would fail the views of every cluster. Checksums would take too long for each commit."""
+        """Return a cluster's files, with their sizes verified.
+
+        A missing file would fail the views of every cluster. Checksums would take too long for each commit.
+        """
         try:
             manifest = read_manifest(cluster_folder(self._store, cluster))
         except Damaged as damage:
             return ClusterFiles.lost(cluster, damage)
         if manifest is None:
             return None
-        log = Log(cluster_folder(self._store, cluster), manifest)
+        log = LogFiles(cluster_folder(self._store, cluster), manifest)
         return ClusterFiles.of(self._store, manifest, log, functools.partial(verify, size_only=True))
 
     def _sources(self) -> list[str]:
@@ -141,7 +147,7 @@ class Publisher:
 
 
 def is_published_here(store: Path) -> bool:
-    """Whether there is a database whose views name this store's files. They do not once it has been moved."""
+    """Return whether there is a database whose views name this store's files. They do not once it has been moved."""
     try:
         return os.fsencode(f"'{store}/") in (store / DATABASE).read_bytes()
     except OSError:
@@ -149,7 +155,7 @@ def is_published_here(store: Path) -> bool:
 
 
 def verify_database(store: Path) -> None:
-    """Raises Damaged if it is not as it was published."""
+    """Raise Damaged unless history.duckdb is as it was published."""
     path = store / DATABASE
     with contextlib.suppress(FileNotFoundError):  # the stamp is gone while a new one is published
         stamp = (store / _STAMP).read_text(errors="replace")
@@ -160,5 +166,5 @@ def verify_database(store: Path) -> None:
 
 @functools.cache
 def publisher_of(store: Path) -> Publisher:
-    """One for all of a process's writers, so that a worker with many clusters publishes once for several commits."""
+    """Return the publisher that a process's writers share, so that a worker publishes once for several commits."""
     return Publisher(store)

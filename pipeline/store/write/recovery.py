@@ -1,4 +1,4 @@
-"""Brings the fold back to a cluster's last commit, and squares its open findings with those that were reported."""
+"""Brings the fold back to a cluster's last commit, and reconciles its open findings with those that were reported."""
 
 import logging
 from collections.abc import Mapping
@@ -22,7 +22,9 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Recovered:
+class WriterState:
+    """The state from which a writer goes on."""
+
     draft: Manifest
     processor: Processor
     unsaved_work: float = 0
@@ -30,63 +32,71 @@ class Recovered:
     changes: list[FindingChange] = field(default_factory=list)  # for the next commit
 
 
-def recover(folder: ClusterFolder, stored: Manifest) -> Recovered:
-    """A damaged file is left as it is and counts as a gap, since to stop recording would lose more."""
+def recover(folder: ClusterFolder, stored: Manifest) -> WriterState:
+    """Return the writer's state at the last commit.
+
+    A damaged file is left as it is and counts as a gap, since to stop recording would lose more.
+    """
     if is_outdated(stored):
-        draft, processor = refold(folder.path, stored, folder, _go_on)
-        recovered = Recovered(folder.commit(draft).copy(), processor)
+        draft, processor = refold(folder.path, stored, folder, _warn_of_damage)
+        recovered = WriterState(folder.commit(draft).copy(), processor)
     else:
-        log = ClusterLog(folder.path, stored, _go_on)
+        log = ClusterLog(folder.path, stored, _warn_of_damage)
         processor, first = log.restore(None)
-        recovered = Recovered(stored.copy(), processor)
+        recovered = WriterState(stored.copy(), processor)
         for event in log.events(EventFilter(first=first)):
             recovered.unsaved_work += 1 if processor.apply(event) == Effect.CHANGED else INERT_WORK
     processor.take_findings()  # they were committed with their events
     damage: list[Damaged] = []
     reported = read_findings(folder.path, stored.findings, damage.append)
-    for each in damage:
-        _go_on(each)
+    for error in damage:
+        _warn_of_damage(error)
     _reconcile(recovered, reported, all_known=not damage)
     return recovered
 
 
-def _go_on(damage: Damaged) -> None:
+def _warn_of_damage(damage: Damaged) -> None:
     logger.warning("%s. Recording goes on without it", damage)
 
 
-def _fault(finding: Finding) -> str:
-    """What two findings share if they are one alarm, whatever their ids."""
+def _fault_key(finding: Finding) -> str:
+    """Return the key that two findings share if they are about one fault, whatever their ids."""
     subject = finding.pod_uid or finding.pod or finding.node or finding.workload
     return f"{finding.kind} {finding.severity} {subject} {finding.policy}"
 
 
 def has_paged(finding: Finding, withdrawn: Mapping[str, str]) -> bool:
-    """Whether it is a fault that an earlier release reported, and that has been reported as over."""
-    return bool(withdrawn) and finding.since <= withdrawn.get(_fault(finding), "")
+    """Return whether an earlier release reported the finding's fault, which has since been reported as over."""
+    return bool(withdrawn) and finding.since <= withdrawn.get(_fault_key(finding), "")
 
 
-def _reconcile(recovered: Recovered, reported: dict[str, Finding], all_known: bool) -> None:
-    """After an upgrade the fold may judge otherwise. No finding may then stay open for ever, or page a second time."""
+def _reconcile(recovered: WriterState, reported: dict[str, Finding], all_known: bool) -> None:
+    """Match the fold's open findings with the reported ones, and note the changes to commit.
+
+    After an upgrade the fold may judge otherwise. No finding may then stay open for ever, or page a second time.
+    """
     draft, folded = recovered.draft, recovered.processor.context.findings.open
     recovered.open_findings = {id: finding for id, finding in reported.items() if finding.resolved_at is None}
     folded_ids = {finding.id for finding in folded.values()}
     unmatched: dict[str, list[Finding]] = {}
     for finding in recovered.open_findings.values():
         if finding.id not in folded_ids:
-            unmatched.setdefault(_fault(finding), []).append(finding)
-    ends = dict(sorted((_fault(finding), finding.resolved_at) for finding in reported.values() if finding.resolved_at))
+            unmatched.setdefault(_fault_key(finding), []).append(finding)
+    ends = dict(
+        sorted((_fault_key(finding), finding.resolved_at) for finding in reported.values() if finding.resolved_at)
+    )
 
     withdrawn = dict(draft.withdrawn)
     for slot, finding in folded.items():
         if finding.id in recovered.open_findings:
             folded[slot] = reported[finding.id]
-        elif same := unmatched.get(_fault(finding)):
+        elif same := unmatched.get(_fault_key(finding)):
             folded[slot] = same.pop(0)  # it goes on under the id that people know
         else:
             if is_known := has_paged(finding, ends):
-                withdrawn[_fault(finding)] = ends[_fault(finding)]
+                withdrawn[_fault_key(finding)] = ends[_fault_key(finding)]
             recovered.changes.append(FindingChange(finding, quiet=is_known or not all_known))
     for finding in (finding for same in unmatched.values() for finding in same):
-        withdrawn[_fault(finding)] = now = format_time(draft.end_time)
+        withdrawn[_fault_key(finding)] = now = format_time(draft.end_time)
         recovered.changes.append(FindingChange(replace(finding, resolved_at=now), quiet=False))
     draft.withdrawn = withdrawn

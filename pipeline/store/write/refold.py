@@ -1,6 +1,6 @@
 """Converts a history that another release stored, by folding its events again.
 
-Snapshots, `inert` marks and SQL rows all depend on the projection's version. The first command that needs them converts
+Snapshots, `inert` flags and SQL rows all depend on the projection's version. The first command that needs them converts
 the cluster in place. A reader that cannot write there converts into a temporary folder.
 """
 
@@ -22,7 +22,15 @@ from pipeline.store.format.buffer import EventBuffer, LoggedEvent, read_tail
 from pipeline.store.format.columns import PROJECTION
 from pipeline.store.format.disk import Damaged, OnDamage
 from pipeline.store.format.folder import ClusterFolder, is_own_store
-from pipeline.store.format.manifest import Cut, Log, Manifest, OutboxState, cluster_folder, is_outdated, read_manifest
+from pipeline.store.format.manifest import (
+    Cut,
+    LogFiles,
+    Manifest,
+    OutboxState,
+    cluster_folder,
+    is_outdated,
+    read_manifest,
+)
 from pipeline.values import cluster_name
 from pipeline.wording import counted
 
@@ -33,22 +41,24 @@ logger = logging.getLogger(__name__)
 
 _CONVERSION_LOCK = ".converting"
 _CONVERSION_SECONDS = 3600
-_EVENTS_WORTH_A_WORD = 100_000
+_EVENTS_WORTH_A_MESSAGE = 100_000
 
 
-_temporary_logs: dict[Path, tuple[Manifest, Log]] = {}  # by the cluster's folder, with the manifest that was converted
+_temporary_logs: dict[
+    Path, tuple[Manifest, LogFiles]
+] = {}  # by the cluster's folder, with the manifest that was converted
 _temporary_logs_lock = threading.Lock()
 
 
 def refold(
     source: Path, stored: Manifest, target: ClusterFolder, on_damage: OnDamage | None = None
 ) -> tuple[Manifest, "Processor"]:
-    """Writes every file anew with the same events at the same positions. Returns the draft, and the fold at its end."""
+    """Write every file again, with the same events at the same positions. Returns the draft and the final processor."""
     from pipeline.store.format.log import ClusterLog  # it brings in the whole fold, which listing findings does without
     from pipeline.store.format.snapshots import SnapshotWriter
     from pipeline.store.write.policy import SNAPSHOT_CHANGES
 
-    if (count := stored.stop - (stored.cut.stop if stored.cut else 0)) >= _EVENTS_WORTH_A_WORD:
+    if (count := stored.stop - (stored.cut.stop if stored.cut else 0)) >= _EVENTS_WORTH_A_MESSAGE:
         events = counted(count, "event")
         logger.info("another release stored cluster %s, so its %s are converted, once", stored.cluster, events)
     draft, snapshots = replace(stored.copy(), segments=[], snapshots=[], tail=""), SnapshotWriter(target)
@@ -124,7 +134,7 @@ def conversion_lock(store: Path, cluster: str) -> Iterator[None]:
     if not (manifest and (is_outdated(manifest) or path.exists())):
         yield
         return
-    lock = disk.take_lock(path, patience=_CONVERSION_SECONDS)
+    lock = disk.take_lock(path, timeout=_CONVERSION_SECONDS)
     try:
         yield
     finally:
@@ -132,11 +142,11 @@ def conversion_lock(store: Path, cluster: str) -> Iterator[None]:
         os.close(lock)
 
 
-def current_log(store: Path, manifest: Manifest) -> Log:
+def current_log(store: Path, manifest: Manifest) -> LogFiles:
     """Return the cluster's files in this release's projection, and convert them first if they are outdated."""
     source = cluster_folder(store, manifest.cluster)
     if not is_outdated(manifest):
-        return Log(source, manifest)
+        return LogFiles(source, manifest)
     has_failed_in_place = source in _temporary_logs
     if is_own_store(store) and not has_failed_in_place:
         try:
@@ -151,20 +161,20 @@ def current_log(store: Path, manifest: Manifest) -> Log:
         return _temporary_logs[source][1]
 
 
-def _convert_in_place(store: Path, cluster: str) -> Log:
+def _convert_in_place(store: Path, cluster: str) -> LogFiles:
     with conversion_lock(store, cluster), contextlib.closing(ClusterFolder(store, cluster)) as folder:
         manifest = folder.committed
         if manifest is None:
             raise UserError(f"the cluster {cluster!r} was removed from the store")
         if is_outdated(manifest):  # else another command has converted it meanwhile
             manifest = folder.commit(refold(folder.path, manifest, folder)[0])
-        return Log(folder.path, manifest)
+        return LogFiles(folder.path, manifest)
 
 
-def _convert_into(store: Path, source: Path, manifest: Manifest) -> Log:
+def _convert_into(store: Path, source: Path, manifest: Manifest) -> LogFiles:
     with contextlib.closing(ClusterFolder(store, manifest.cluster)) as folder:
         draft, _ = refold(source, manifest, folder)
-        return Log(folder.path, folder.commit(replace(draft, findings=[], outbox=OutboxState())))
+        return LogFiles(folder.path, folder.commit(replace(draft, findings=[], outbox=OutboxState())))
 
 
 @functools.cache

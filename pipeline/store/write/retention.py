@@ -18,6 +18,8 @@ _STEPS = 10  # the log is cut in steps of about a tenth of the limit
 
 @dataclass(frozen=True)
 class Retention:
+    """The limits of `--retention`."""
+
     age: int | None = None  # in microseconds, counted back from the cluster's newest event
     size: int | None = None  # in bytes, for each cluster
 
@@ -30,7 +32,10 @@ class Retention:
         return None if self.size is None else self.size / _STEPS
 
     def apply(self, folder: ClusterFolder, draft: Manifest, damaged: Collection[str]) -> None:
-        """The log is cut only at a snapshot, and not past a file that is known to be damaged."""
+        """Drop the draft's segments that are beyond the limits.
+
+        The log is cut only at a snapshot, and not past a file that is known to be damaged.
+        """
         while snapshot := self._cut_point(draft):
             dropped: list[StoredFile] = [draft.cut.carried] if draft.cut else []
             dropped += [segment for segment in draft.segments if segment.stop <= snapshot.stop]
@@ -58,7 +63,7 @@ class Retention:
 
 
 def parse_retention(values: list[str] | None) -> Retention | None:
-    """Takes an age, a size or one of each, in values of their own or parted by commas."""
+    """Parse `--retention`: an age, a size or one of each, in separate values or parted by commas."""
     limits: dict[str, int] = {}
     for text in (part.strip() for value in values or () for part in value.split(",")):
         if text.endswith(("B", "i")) and (size := size_bytes(text)) is not None:  # 10M might mean minutes or months

@@ -1,4 +1,4 @@
-"""The one way into a cluster's history: folds events, buffers them, and hands them to the committer."""
+"""Appends to a cluster's history: folds events, buffers them, and hands them to the committer."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from pipeline.store.format.outbox import FindingChange, Outbox
 from pipeline.store.write.committer import Committer, LogChunk, writing
 from pipeline.store.write.policy import INERT_WORK, CommitPolicy
 from pipeline.store.write.publisher import publisher_of
-from pipeline.store.write.recovery import Recovered, has_paged, recover
+from pipeline.store.write.recovery import WriterState, has_paged, recover
 from pipeline.store.write.refold import conversion_lock
 from pipeline.store.write.retention import Retention
 from streams.events import OBJECT_TYPES, Event
@@ -24,15 +24,18 @@ from streams.processor import Effect, Processor
 
 __all__ = ["ClusterWriter", "StoreLocked"]
 
-_MOST_UNWRITTEN = 2  # buffers that may wait for the disk, which bounds the memory
-_ORIGIN_CLASH = {
+_MAX_UNWRITTEN = 2  # buffers that may wait for the disk, which bounds the memory
+_ORIGIN_CONFLICT = {
     "live": "is a live cluster's, and files cannot be added to its history",
     "files": "holds audited files, and a live cluster cannot be added to its history",
 }
 
 
 class ClusterWriter:
-    """One thread at a time may call it. Only `outbox`, `open_findings` and `size_bytes` serve other threads too."""
+    """The one writer of a cluster's history.
+
+    One thread at a time may call it. Only `outbox`, `open_findings` and `size_bytes` serve other threads too.
+    """
 
     def __init__(self, folder: ClusterFolder, origin: Origin, retention: Retention | None, from_start: bool) -> None:
         self.cluster = folder.path.name
@@ -41,12 +44,14 @@ class ClusterWriter:
         self._folder = folder
         stored = folder.committed
         if stored and stored.origin != origin:
-            raise UserError(f"the name {self.cluster!r} {_ORIGIN_CLASH[stored.origin]}; choose another with --cluster")
+            raise UserError(
+                f"the name {self.cluster!r} {_ORIGIN_CONFLICT[stored.origin]}; choose another with --cluster"
+            )
         if stored and not from_start:
             with writing(folder):
                 start = recover(folder, stored)
         else:
-            start = Recovered(Manifest(cluster=self.cluster, origin=origin), Processor(self.cluster))
+            start = WriterState(Manifest(cluster=self.cluster, origin=origin), Processor(self.cluster))
         draft = start.draft
         self.outbox = Outbox(folder)
         self.processor = start.processor
@@ -72,7 +77,7 @@ class ClusterWriter:
         retention: Retention | None = None,
         from_start: bool = False,
     ) -> Self:
-        """Takes the cluster's lock and resumes at its last commit, or with `from_start` sets out to replace it."""
+        """Lock the cluster and resume at its last commit. With `from_start`, the first commit replaces the history."""
         remove_overdue_files(store)  # on a full disk, this is what makes room for the first commit
         with conversion_lock(store, cluster):
             folder = ClusterFolder(store, cluster)
@@ -106,17 +111,17 @@ class ClusterWriter:
     @property
     def is_behind(self) -> bool:
         """Whether the next `append` might have to wait for the disk."""
-        return sum(not write.done() for write in self._writes) >= _MOST_UNWRITTEN
+        return sum(not write.done() for write in self._writes) >= _MAX_UNWRITTEN
 
     def open_findings(self) -> list[Finding]:
-        """As committed."""
+        """Return the findings that were open at the last commit."""
         return list(self._open.values())
 
     def size_bytes(self) -> int:
         return self.committed.size() if self.committed else 0
 
     def pin(self, cluster_uid: str | None) -> None:
-        """Refuses another cluster than the one that this name stands for."""
+        """Tie this history to a cluster's uid. Raises UserError if it belongs to another cluster."""
         known = self._cluster_uid
         if cluster_uid and known and cluster_uid != known:
             raise UserError(
@@ -126,7 +131,7 @@ class ClusterWriter:
         self._cluster_uid = known or cluster_uid or None
 
     def append(self, events: Iterable[Event]) -> None:
-        """Folds and buffers. A full buffer is written in the background, and shows only with the next commit."""
+        """Fold and buffer the events. A full buffer is written in the background, and shows with the next commit."""
         apply, rows, policy = self.processor.apply, self.processor.rows, self._policy
         repeat, inert = Effect.REPEAT, Effect.INERT
         for event in events:
@@ -148,7 +153,7 @@ class ClusterWriter:
             self.new_changes.append(FindingChange(finding, self.quiet or has_paged(finding, self._withdrawn)))
 
     def _seal(self, *, snapshot: bool = False, last: bool = False) -> LogChunk:
-        """Takes the buffer for a segment, with a snapshot after it if one is due."""
+        """Start a new buffer, and return the old one as a chunk, with a snapshot if one is due."""
         policy, buffer, state = self._policy, self._buffer, None
         is_due = policy.snapshot_due(self._committer.draft, buffer, last=last, in_list=self.processor.is_listing_pods)
         if policy.unsaved_work and (snapshot or is_due):
@@ -160,11 +165,11 @@ class ClusterWriter:
 
     def _write(self, chunk: LogChunk) -> None:
         self._writes.append(self._committer.write(chunk))
-        while self._writes and (self._writes[0].done() or len(self._writes) > _MOST_UNWRITTEN):
+        while self._writes and (self._writes[0].done() or len(self._writes) > _MAX_UNWRITTEN):
             self._writes.popleft().result()
 
     def begin_commit(self, *, last: bool = False, **fields: Any) -> Future[None]:
-        """Commits in the background all that was appended so far, with these fields of the manifest.
+        """Start to commit, in the background, all that was appended so far, with these fields of the manifest.
 
         Appending may go on meanwhile. `finish_commit` must come before the next commit.
         """
@@ -180,7 +185,7 @@ class ClusterWriter:
         return done
 
     def finish_commit(self) -> list[Finding]:
-        """Waits for the commit, and returns the findings that it opened or resolved.
+        """Wait for the commit, and return the findings that it opened or resolved.
 
         If it raises, the store is as the last commit left it, and the commit can be tried again.
         """
@@ -196,13 +201,13 @@ class ClusterWriter:
         return [change.finding for change in changes]
 
     def commit(self, position: dict[str, Any] | None = None) -> list[Finding]:
-        """Both steps at once. `position` is the caller's place in its own log."""
+        """Commit and wait, and return the findings that changed. `position` is the caller's place in its own log."""
         fields: dict[str, Any] = {} if position is None else {"position": dict(position)}
         self.begin_commit(**fields)
         return self.finish_commit()
 
     def close(self) -> None:
-        """Drops what was not committed, apart from acknowledgements, and lets go of the lock."""
+        """Drop what was not committed, apart from acknowledgements, and release the lock."""
         if not self._closed:
             self._closed = True
             self._committer.close()

@@ -29,13 +29,13 @@ Member = tuple[str, IO[bytes] | None]  # a folder or a link has no content
 
 
 def unpacked(inputs: Iterable[Input], scratch: ScratchFile) -> Iterator[Input]:
-    """Each archive gives way to its files. Any other input passes as it is."""
+    """Yield the inputs, with each archive replaced by the files in it."""
     for source in inputs:
         yield from _Unpacker(source, scratch).files(source, depth=0)
 
 
 class _Unpacker:
-    """One input and the archives inside it, which share the limits."""
+    """Unpacks one input and the archives inside it, which share the limits."""
 
     def __init__(self, outermost: Input, scratch: ScratchFile) -> None:
         self._name = outermost.name
@@ -58,7 +58,7 @@ class _Unpacker:
         try:
             copies = list(self._copies(source, members))
         except _DAMAGED as error:
-            # What a dump lacks looks like free room, so a part of an archive is not read as if it were whole.
+            # What a dump lacks looks like free resources, so a part of an archive is not read as if it were whole.
             raise UserError(
                 f"the archive {source.name} is damaged or cut off ({error}); unpack what is left and give the folder"
             ) from None
@@ -104,7 +104,7 @@ def _tar_members(source: Input) -> Iterator[Member]:
 
 
 class _TarStream(io.RawIOBase):
-    """Chunks as a file, which notes where its last byte other than zero was."""
+    """A file that reads from chunks, and notes where its last byte other than zero was."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks

@@ -1,4 +1,4 @@
-"""Finds the inputs, and gives each as UTF-8, whatever its compression and encoding."""
+"""Finds the input files, and reads each as UTF-8, whatever its compression and encoding."""
 
 import bz2
 import gzip
@@ -30,6 +30,8 @@ _BZIP2_MAGIC = re.compile(rb"BZh[1-9](?:1A|\x17r)")
 
 @dataclass
 class Input:
+    """A file, a pipe or a member of an archive, which can be read any number of times."""
+
     name: str
     in_folder: bool = False  # not named by the user, so it may be anything
     copy: Extent | None = None  # of a pipe or an archive's member, which cannot be read twice
@@ -49,7 +51,7 @@ class Input:
         return digest.hexdigest()
 
     def chunks(self, advance: Callable[[int], None] | None = None) -> Iterator[bytes]:
-        """The text, from its start at each call. `advance` is told of the bytes read."""
+        """Return the text as chunks of UTF-8, from its start at each call. `advance` is told of the bytes read."""
         return _as_utf8(_without_leading_nuls(self.decompressed(advance)))
 
     def open(self) -> IO[bytes]:
@@ -135,7 +137,7 @@ def _files_in(folder: str) -> Iterator[str]:
 
 
 def _without_leading_nuls(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """logrotate's copytruncate leaves a log that starts with as many zeros as it had bytes. UTF-32 has up to three."""
+    """Drop the zeros with which logrotate's copytruncate leaves a log starting. UTF-32 starts with up to three."""
     head = next(chunks, b"")
     if head.startswith(bytes(4)):
         head = next(filter(None, (chunk.lstrip(b"\0") for chunk in chain([head], chunks))), b"")

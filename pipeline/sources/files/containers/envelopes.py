@@ -53,14 +53,14 @@ _decode_cells = msgspec.json.Decoder(list[_Cell]).decode
 
 
 def unwrapped(records: Iterable[InputRecord]) -> Iterator[InputRecord]:
-    """Joins the parts into which a container runtime cuts a long line."""
+    """Yield the records without their envelopes. The parts into which a runtime cuts a long line are joined."""
     parts: list[bytes] = []
     size = 0
     for record in records:
         if not parts and record.data.startswith(_BARE):
             yield record
             continue
-        continues = _peel(record)
+        continues = _unwrap(record)
         if continues or parts:
             parts.append(record.data)
             size += len(record.data)
@@ -79,8 +79,8 @@ def without_colour(line: bytes) -> bytes:
     return _COLOUR.sub(b"", line) if b"\x1b" in line else line
 
 
-def _peel(record: InputRecord) -> bool:
-    """Returns whether the line goes on in the next record."""
+def _unwrap(record: InputRecord) -> bool:
+    """Take the envelope or prefix off a record, in place. Returns whether the line goes on in the next record."""
     data = record.data = without_colour(record.data)
     if not data.startswith(b"{"):  # a line that was copied from a web page may have no-break spaces
         data = record.data = data.replace(b"\xc2\xa0", b" ")
@@ -106,6 +106,7 @@ def _docker_continues(outer: bytes, record: InputRecord) -> bool:
 
 
 def _open_envelope(record: InputRecord) -> bool:
+    """Replace the record's data with the message inside it, and return whether it had one."""
     data = record.data
     try:
         if data.lstrip().startswith(b"["):  # a row of CloudWatch Logs Insights
@@ -132,7 +133,10 @@ def _open_envelope(record: InputRecord) -> bool:
 
 
 def _open_journal_entry(record: InputRecord, entry: _Envelope) -> None:
-    """`journalctl -o json` gives a message that is not printable as an array of bytes, and a long one as null."""
+    """Replace the record's data with the message of a `journalctl -o json` entry.
+
+    A message that is not printable comes as an array of bytes, and a long one as null.
+    """
     message = msgspec.json.decode(entry.journal_message or b"null", type=str | list[int] | None)
     record.data = without_colour(message.encode() if isinstance(message, str) else bytes(message or ()))
     record.time = checked(int(entry.journal_time))

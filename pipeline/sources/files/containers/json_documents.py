@@ -1,4 +1,7 @@
-"""JSON in any layout: pretty-printed, joined, in an array or in a wrapper. No document is held whole."""
+"""Splits JSON in any layout into records: pretty-printed, joined, in an array or in a wrapper.
+
+No document is held in memory whole.
+"""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -116,7 +119,7 @@ class _JsonSplitter:
         return record
 
     def _skip_damage(self, error: Exception, in_array: bool = False) -> InputRecord:
-        """Goes on at the next line that opens a record, which the indentation tells."""
+        """Return the damaged text as a record, and go on at the next line that, by its indentation, opens one."""
         indent = self._indent or b""
         closing = rb"|\n[ \t]{0,%d}\]" % max(0, len(indent) - 1) if in_array else b""
         resumption = re.compile(rb"\n%b\{%b" % (indent, closing))
@@ -138,7 +141,7 @@ class _JsonSplitter:
         self._at = found.end() if past else found.start()
 
     def _next_record(self) -> bytes:
-        """Moves to the next record's first byte, which it returns; at the end of the file there is none."""
+        """Move to the next record, and return its first byte. At the end of the file that is empty."""
         while True:
             self._at = _match_end(_SEPARATORS, self._buffer, self._at)
             self._begin_record()
@@ -175,7 +178,7 @@ class _JsonSplitter:
         return value
 
     def _value_end(self) -> int:
-        """Zero where the value, or the damage in it, is not yet known to end within the buffer.
+        """Return where the next value ends, or zero if it is not yet known to end within the buffer.
 
         msgspec has no call that parses a prefix, but its complaint about what follows a value gives the position.
         """

@@ -1,4 +1,4 @@
-"""A record per line: JSON lines, text logs, and the CSV that log consoles export."""
+"""Defines the record that every reader takes, and splits JSON lines, text logs and log consoles' CSV into records."""
 
 import csv
 import io
@@ -31,6 +31,8 @@ PROMPT: Final = re.compile(
 
 
 class InputRecord(msgspec.Struct, gc=False):
+    """One line, document or list item of an input file."""
+
     line: int
     data: bytes  # JSON, a line of text, or what could not be parsed
     is_last: bool = False  # the file ends inside it
@@ -48,7 +50,7 @@ class FramingLimitError(LimitError):
 
 
 def line_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
-    """Leaves out blank lines, and keeps indentation."""
+    """Yield a record for each line that is not blank, with its indentation."""
     number = first_line
     unfinished: list[bytes] = []
     unfinished_bytes = 0
@@ -74,7 +76,7 @@ def line_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputReco
 
 
 def csv_records(chunks: Iterable[bytes], first_line: int) -> Iterator[InputRecord]:
-    """Each row becomes a JSON object under the header's names."""
+    """Yield each row as a JSON object under the header's names."""
     current = InputRecord(first_line, b"")
 
     def texts() -> Iterator[str]:

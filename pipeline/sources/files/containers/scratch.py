@@ -1,7 +1,7 @@
-"""The temporary file in which input waits before it is redacted.
+"""Holds input on disk before it is redacted, and sorts more items than fit in memory.
 
-It is encrypted with a key that only this process's memory holds, so neither a full disk's remains nor a snapshot of
-the disk can show a secret.
+The temporary file is encrypted with a key that only this process's memory holds, so neither a full disk's remains nor a
+snapshot of the disk can show a secret.
 """
 
 import heapq
@@ -18,10 +18,13 @@ import msgspec
 import zstandard
 
 _AES_BLOCK = 16
+MEMORY_BYTES = 32 << 20
+_BLOCK_ITEMS = 128
+_BY_TIME = attrgetter("time")
 
 
 class ScratchFile:
-    """Append-only, so that no part of the key stream is used twice. The file is made at the first write."""
+    """An encrypted temporary file, made at the first write. It is append-only, so no key stream is used twice."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
@@ -44,7 +47,7 @@ class ScratchFile:
         return self._with_key_stream(os.pread(self._file.fileno(), size, offset), offset)
 
     def _with_key_stream(self, data: bytes, offset: int) -> bytes:
-        """In counter mode this both encrypts and decrypts, from any offset."""
+        """Encrypt or decrypt the bytes at this offset. In counter mode the two are the same."""
         from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes  # most imports need no such file
 
         block, skipped = divmod(offset, _AES_BLOCK)
@@ -91,11 +94,6 @@ class _ExtentReader(io.RawIOBase):
         return size
 
 
-MEMORY_BYTES = 32 << 20
-_BLOCK_ITEMS = 128
-_BY_TIME = attrgetter("time")
-
-
 class Timed(Protocol):
     time: int
 
@@ -104,7 +102,10 @@ T = TypeVar("T", bound=Timed)
 
 
 class SortBuffer(Generic[T]):
-    """Items of equal time keep their order. An item's raw parts share a block's memory: copy those that are kept."""
+    """Items sorted by time, in bounded memory: what does not fit goes to a scratch file.
+
+    Items of equal time keep their order. An item's raw parts share a block's memory, so copy those that are kept.
+    """
 
     def __init__(self, decoder: msgspec.json.Decoder[list[T]], cleanup: ExitStack) -> None:
         self._decoder = decoder

@@ -1,4 +1,4 @@
-"""An audit event in the API server's own form, and as Google and Azure rewrite it. CloudWatch only wraps it."""
+"""Decodes an audit event in the API server's own form, and as Google and Azure rewrite it. CloudWatch only wraps it."""
 
 import re
 
@@ -97,7 +97,7 @@ _decode_struct = msgspec.json.Decoder(
 
 
 def decode_audit_event(data: bytes) -> AuditEvent | None:
-    """None for another service's entry in the same export. Raises ValueError for anything else."""
+    """Return the audit event, or None for another service's entry in the same export. Raises ValueError."""
     try:
         return _decode_native(data)
     except msgspec.ValidationError:
@@ -136,7 +136,7 @@ def _from_google(entry: _Export, payload: _GooglePayload) -> AuditEvent | None:
 
 
 def _untyped(body: Raw) -> Raw:
-    """Google's bodies are protobuf structs: they name their type, and some clients print 30 as 30.0."""
+    """Return a body from Google as plain JSON. It comes as a protobuf struct, with `@type`, and maybe 30.0 for 30."""
     if not bytes(body).startswith(b"{"):
         return body
     fields = _decode_struct(body)
@@ -161,7 +161,10 @@ def _from_azure(row: _Export) -> AuditEvent:
 
 
 def _dynamic(column: Raw) -> Raw:
-    """Most clients give such a column as JSON in a string. A body that was too large is a plain word there."""
+    """Return the JSON in one of Azure's dynamic columns.
+
+    Most clients give it in a string. A body that was too large is a plain word there.
+    """
     text = bytes(column)
     if text.startswith(b'"'):
         text = msgspec.json.decode(text, type=str).encode()
@@ -169,7 +172,10 @@ def _dynamic(column: Raw) -> Raw:
 
 
 def _azure_time(text: str) -> str:
-    """The portal's CSV has 12/25/2026, 5:47:58.776 AM. Without AM or PM the order of day and month is not known."""
+    """Return a time such as the portal's 12/25/2026, 5:47:58.776 AM as RFC 3339.
+
+    Any other text is left as it is: without AM or PM the order of day and month is not known.
+    """
     american = re.fullmatch(r"(\d\d?)/(\d\d?)/(\d{4}),? (\d\d?):(\d\d:\d\d(?:\.\d+)?)\s([AP])M", text)
     if not american:
         return text

@@ -48,9 +48,16 @@ _SELECTOR = re.compile(r"[?&](?:label|field)Selector=[^&]")
 _SALVAGED = re.compile(rb'\\?"(verb|resource)\\?"\s*:\s*\\?"(\w+)')
 
 BEGIN, END, DAMAGE = "begin", "end", "damage"  # in the place of a verb
+_NEAR = MINUTE  # a dump's newest timestamp is earlier than the dump, and nobody starts a log in the same second
+_NOT_STATE = frozenset({"Event", *LEASE_KINDS})
 
 
 class Write(msgspec.Struct, array_like=True, gc=False):
+    """One request that changed an object.
+
+    The log's start and end, and damage to it, are writes with verbs of their own.
+    """
+
     time: int
     epoch: str
     verb: str
@@ -101,13 +108,15 @@ class _Span:
 
 
 class AuditLog:
+    """The writes of all audit log files, in order of time."""
+
     def __init__(self, cleanup: ExitStack, lease: str) -> None:
         self._lease = lease
         self._cleanup = cleanup
         self._writes = SortBuffer(_DECODER, cleanup)
         self._hole_finder = HoleFinder()
         self._spans: list[_Span] = []
-        self.from_birth = False  # it shows kube-system's creation, so no object is older than the log
+        self.covers_creation = False  # it shows kube-system's creation, so no object is older than the log
         self.kinds_shown: set[str] = set()  # of which it holds a whole object
 
     def __len__(self) -> int:
@@ -140,14 +149,14 @@ class AuditLog:
                     damaged.append(_salvage(record))
                 continue
             if damaged:
-                for one in damaged:
-                    self._writes.add(Write(min(stamps[-1], time) if stamps else time, epoch, DAMAGE, damage=one), 0)
+                for part in damaged:
+                    self._writes.add(Write(min(stamps[-1], time) if stamps else time, epoch, DAMAGE, damage=part), 0)
                 damaged = []
             stamps.append(time)
             times.add(record.line, time)
             self._hole_finder.add(time, record.data)
             if write:
-                self.from_birth |= write.verb == "create" and write.key == ("Namespace", "", "kube-system")
+                self.covers_creation |= write.verb == "create" and write.key == ("Namespace", "", "kube-system")
                 if write.result:
                     self.kinds_shown.add(write.kind)
                 self._writes.add(write, len(record.data))
@@ -172,15 +181,15 @@ class AuditLog:
                     event.time = write.time
             self._writes.add(write, len(write.request) + len(write.result.object if write.result else b""))
 
-    def mark_holes(self, report: ReadReport) -> None:
-        """Call once, after the last file."""
+    def add_holes(self, report: ReadReport) -> None:
+        """Add a gap for each interval that is missing from the log. Call it once, after the last file."""
         for hole in sorted({*self._holes_between_files(), *self._hole_finder.holes()}):
             report.warn(f"in the audit log, {hole.gap.message}; that counts as a gap")
             epoch = next(span.epoch for span in self._spans if span.first <= hole.start <= span.last)
             self._writes.add(Write(hole.start, epoch, DAMAGE, damage=hole.damage), 0)
 
     def _holes_between_files(self) -> Iterator[Hole]:
-        """A silence between two files is a hole if neither has one as long."""
+        """Yield each silence between two files that is longer than any inside them."""
         reached: _Span | None = None
         for span in sorted(self._spans, key=lambda span: span.first):
             if reached:
@@ -213,9 +222,10 @@ def _corrected(time: int, strays: list[Stray]) -> int:
 
 
 def _time_of(event: AuditEvent, record: InputRecord) -> int:
-    """Requests are in causal order by when they came: a reaction to a write can be answered before that write is.
+    """Return the time at which the request took effect.
 
-    A slow request was waiting in a queue or for a webhook, and took effect near its end.
+    That is when it came, since a reaction to a write can be answered before that write is. But a slow request was
+    waiting in a queue or for a webhook, and took effect near its end.
     """
     if not (event.stageTimestamp or event.requestReceivedTimestamp) and record.time:
         return record.time
@@ -281,13 +291,14 @@ def _is_heartbeat(event: AuditEvent) -> bool:
 
 
 def _asks_dry_run(write: Write) -> bool:
-    """A deletion's or an eviction's options are in its body."""
+    """Return whether a deletion or an eviction asks for a dry run in its body."""
     if not (write.verb.startswith("delete") or write.subresource == "eviction"):
         return False
     return bool(re.search(rb'"dryRun":\[?"', bytes(write.request)))
 
 
 def _salvage(record: InputRecord) -> Damage:
+    """Return the damage that an unreadable line stands for, narrowed to one kind if the line still shows it."""
     found = _SALVAGED.findall(record.data)
     verbs = [value.decode() for name, value in found if name == b"verb"]
     resources = [value.decode() for name, value in found if name == b"resource"]
@@ -300,12 +311,13 @@ def _salvage(record: InputRecord) -> Damage:
     return damage(record.line, lost=not re.search(rb'"resource\\?"\s*:\s*\\?"\w+\\?"', record.data))
 
 
-_NEAR = MINUTE  # a dump's newest timestamp is earlier than the dump, and nobody starts a log in the same second
-_NOT_STATE = frozenset({"Event", *LEASE_KINDS})
+def align_dump(dump: Dump, log: AuditLog) -> None:
+    """Date a dump so that it supplies the objects that an audit log, begun after the cluster was, does not show.
 
-
-def align(dump: Dump, log: AuditLog) -> None:
-    if log.from_birth or log.span is None:
+    An object that the log never touched before the dump was the same from the log's start. One that it touched is known
+    from the log, from that write on. So the dump is moved back to the first moment at which every object is known.
+    """
+    if log.covers_creation or log.span is None:
         return
     start, end = log.span
     kinds = dump.kinds.difference(_NOT_STATE)
@@ -351,7 +363,7 @@ def align(dump: Dump, log: AuditLog) -> None:
 
 
 def _follows(write: Write, held: Version, dump_time: int) -> bool:
-    """Whether a write with no response came after the dump, whose own time is only known to be no earlier."""
+    """Return whether a write with no response came after the dump, which was taken no earlier than `dump_time`."""
     if write.uid and write.uid != held.uid:
         return False
     if write.subresource == "binding":

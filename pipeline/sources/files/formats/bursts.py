@@ -1,7 +1,7 @@
-"""Finds where a recording's lists begin and end. It has no marks: a list is a burst of ADDED lines.
+"""Finds where a recording's lists begin and end. No line says so: a list is a burst of ADDED lines.
 
-Lines that follow a listed object are held back until it is known whether the burst goes on. So a list ends at its
-last object, and what happened just after it is judged.
+Lines that follow a listed object are held back until it is known whether the burst goes on. So a list ends at its last
+object, and what happened just after it is judged.
 """
 
 from collections import deque
@@ -30,7 +30,7 @@ class _Burst:
 
 
 class ListFinder:
-    """Turns a recording's lines into events with list marks. It needs every line only while it is `unsettled`."""
+    """Adds LIST_BEGIN and LIST_END to a recording's events. It needs every line only while it is `unsettled`."""
 
     def __init__(self, start: int) -> None:
         self._ready: list[Event | Damage] = [Event(start, LIST_BEGIN, kind) for kind in WATCHED_KINDS]
@@ -51,7 +51,7 @@ class ListFinder:
         return bool(self._burst or self._blind)
 
     def hole(self, time: int, gap: Gap) -> None:
-        """Lines are missing before this time. A kind that was blind anyway loses nothing more."""
+        """Note that lines are missing before this time. A kind that was blind anyway loses nothing more."""
         self.other(time, Damage(gap, tuple(kind for kind in WATCHED_KINDS if kind not in self._blind)))
 
     def take_ready(self) -> list[Event | Damage]:
@@ -92,7 +92,7 @@ class ListFinder:
             self._expired.update(kinds)
 
     def added(self, time: int, kind: str, created: int, event: Event | None) -> None:
-        """`event` is None for an object that is not kept, which still shows that a list goes on."""
+        """Take an ADDED line. `event` is None for an object that is not kept, which still shows that a list goes on."""
         self._advance(time)
         if event and self._added is not None:
             self._added.add(event.uid)
@@ -125,8 +125,8 @@ class ListFinder:
                     self._alive.add(kind)
             else:
                 was_empty = is_bookmark and kind in self._expired
-                for mark in (LIST_BEGIN, LIST_END) if was_empty else (RESUMED,):
-                    self.other(time, Event(time, mark, kind))
+                for type in (LIST_BEGIN, LIST_END) if was_empty else (RESUMED,):
+                    self.other(time, Event(time, type, kind))
                 del self._blind[kind]
                 self._expired.discard(kind)
         self.other(time, event)
@@ -136,7 +136,10 @@ class ListFinder:
             self._close(self._burst)
 
     def _decide_beginning(self) -> None:
-        """A file that lists nothing old, and changes objects that it never added, is the later part of a recording."""
+        """Replace the first lists with PARTIAL if the file is the later part of a recording.
+
+        Such a file lists nothing old, and changes objects that it never added.
+        """
         if self._added is not None and self._is_continuation:
             if self._burst:
                 self._close(self._burst)

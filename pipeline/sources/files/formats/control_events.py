@@ -1,4 +1,4 @@
-"""Numbers a file's events, and turns its unreadable lines into gaps."""
+"""Numbers a file's events, and adds the control events that turn its unreadable lines into gaps."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,29 +8,29 @@ from streams.events import CONFIG, EVERY_KIND, GAP, LIST_END, PARTIAL, RESUMED, 
 from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.settings import Config
 
-VISIBILITY_MARKS = frozenset({GAP, LIST_END, PARTIAL, RESUMED})
+WATCH_STATUS_TYPES = frozenset({GAP, LIST_END, PARTIAL, RESUMED})
 
 
 class Damage(msgspec.Struct, frozen=True):
-    """A stretch of a file that could not be read."""
+    """A part of a file that could not be read, and the kinds whose events it may have held."""
 
     gap: Gap
     kinds: tuple[str, ...] = tuple(WATCHED_KINDS)
 
 
 def damage(line: int, *, lost: bool, kind: str | None = None) -> Damage:
-    """The file's name is left out, so that the same bytes give the same events under any name."""
+    """Return the damage for a line. The file is not named, so the same bytes give the same events under any name."""
     gap = Gap("unreadable", f"line {line} of a file is {'damaged' if lost else 'no record'}", lost)
     return Damage(gap, (kind,)) if kind else Damage(gap)
 
 
 def time_passed(time: int) -> Event:
-    """Changes nothing, but lets deadlines fire where a file's last lines are of no other interest."""
+    """Return an event that changes nothing, so that timers fire where a file's last lines give no other event."""
     return with_payload(time, CONFIG, Config())
 
 
 class Interruptions:
-    """Wraps each damaged stretch in GAP and RESUMED, without ending a blindness that has another cause."""
+    """Wraps each damaged interval in GAP and RESUMED, without ending a blindness that has another cause."""
 
     def __init__(self) -> None:
         self.pending: dict[str, Gap] = {}
@@ -47,19 +47,23 @@ class Interruptions:
         return [with_payload(time, GAP, gap, kind) for kind, gap in self._interrupted().items()]
 
     def end(self, time: int) -> list[Event]:
-        marks = [Event(time, RESUMED, kind) for kind in self._interrupted()]
+        controls = [Event(time, RESUMED, kind) for kind in self._interrupted()]
         self.pending = {}
-        return marks
+        return controls
 
-    def after(self, mark: Event) -> list[Event]:
-        """Takes note of one of VISIBILITY_MARKS, and returns the marks that must follow it."""
-        kinds = WATCHED_KINDS if mark.kind == EVERY_KIND else (mark.kind,)
-        if mark.type == GAP:
+    def after(self, control: Event) -> list[Event]:
+        """Take note of an event of one of WATCH_STATUS_TYPES, and return the control events that must follow it."""
+        kinds = WATCHED_KINDS if control.kind == EVERY_KIND else (control.kind,)
+        if control.type == GAP:
             self._visible.difference_update(kinds)
             return []
         self._visible.update(kinds)
-        owed = self._owed.pop(mark.kind, None)
-        return [with_payload(mark.time, GAP, owed, mark.kind), Event(mark.time, RESUMED, mark.kind)] if owed else []
+        owed = self._owed.pop(control.kind, None)
+        return (
+            [with_payload(control.time, GAP, owed, control.kind), Event(control.time, RESUMED, control.kind)]
+            if owed
+            else []
+        )
 
     def _interrupted(self) -> dict[str, Gap]:
         gaps = {kind: gap for kind, gap in self.pending.items() if kind in self._visible}
@@ -69,7 +73,10 @@ class Interruptions:
 
 
 def numbered(items: Iterable[Event | Damage], epoch: str) -> Iterator[Event]:
-    """Also keeps time from going back. Damage with nothing after it is where the file ends."""
+    """Yield the events with the epoch and a sequence number, and with gaps in the place of damage.
+
+    Time never goes back in them. Damage with nothing after it is where the file ends.
+    """
     interruptions = Interruptions()
     seq = time = 0
     for item in items:
@@ -78,9 +85,9 @@ def numbered(items: Iterable[Event | Damage], epoch: str) -> Iterator[Event]:
             continue
         if item.time < time:
             item.time = time
-        if interruptions.pending or item.type in VISIBILITY_MARKS:
+        if interruptions.pending or item.type in WATCH_STATUS_TYPES:
             events = [*interruptions.begin(time), *interruptions.end(item.time), item]
-            for event in events + interruptions.after(item) if item.type in VISIBILITY_MARKS else events:
+            for event in events + interruptions.after(item) if item.type in WATCH_STATUS_TYPES else events:
                 seq += 1
                 event.epoch, event.seq = epoch, seq
                 yield event

@@ -1,4 +1,4 @@
-"""Tells a file's framing and format from its content."""
+"""Tells a file's format, and how it splits into records, from its content."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -36,7 +36,7 @@ _CSV_HEADER = re.compile(rb'(?=.*[,;\t])(?:.*[,;\t])? ?"?(?i:@?message|log_s|Obj
 _RECORD_END = re.compile(rb'(?m)":.*\}\r?$')
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR", "POLLED")
 _WHAT_TO_GIVE = f"Run this instead: {DUMP_COMMAND} | schedaudit audit -"
-_LOOKS = (
+_UNKNOWN_FORMAT_HINTS = (
     (rb"\A\s*\Z", "it is empty"),
     (rb"\A(?:7z\xbc\xaf|Rar!)", "it looks like a 7z or RAR archive; unpack it and give the folder"),
     (rb"\A(?:\x1f|BZh|.{1,3}7zXZ)", "it looks compressed twice; decompress it once"),
@@ -103,7 +103,7 @@ class Detected:
 
 
 def detect(source: Input) -> list[Detected]:
-    """One entry for each format in the file. A log service's export can be both an audit log and a scheduler log."""
+    """Return an entry for each format in the file. A log service's export can hold an audit log and a scheduler log."""
     head = b""
     for chunk in source.chunks():
         head += chunk
@@ -121,7 +121,7 @@ def detect(source: Input) -> list[Detected]:
             formats = found if set(found) == {InputFormat.AUDIT_LOG, InputFormat.SCHEDULER_LOG} else list(found)[-1:]
             starts_cut = bool(_RECORD_END.search(head, 0, layout[1]))
             return [Detected(source, format, *layout, starts_cut) for format in formats]
-    looks = next(text for pattern, text in _LOOKS if re.search(pattern, head[:8192]))
+    looks = next(text for pattern, text in _UNKNOWN_FORMAT_HINTS if re.search(pattern, head[:8192]))
     if layout and layout[0] is json_records:
         first = next(Detected(source, InputFormat.DUMP, *layout).records(), None)
         if first and first.data.startswith(b"{") and not _fields(first.data) and len(first.data) > 2:
@@ -130,7 +130,7 @@ def detect(source: Input) -> list[Detected]:
 
 
 def _layout(head: bytes) -> tuple[Framing, int, int] | None:
-    """The framing, and the offset and line at which the data starts."""
+    """Return the file's framing, and the offset and the line at which its data starts."""
     first_log_line: tuple[Framing, int, int] | None = None
     offset = 0
     for number, raw in enumerate(head.split(b"\n", _HEAD_LINES)[:_HEAD_LINES], 1):
@@ -255,7 +255,10 @@ _CLUSTER_WIDE = {
 
 
 def kind_by_fields(data: bytes) -> str:
-    """Empty for anything but a stored object of one of these kinds."""
+    """Return the kind of a stored object that does not name it, or "" if its fields do not tell.
+
+    Go's clients leave `kind` out of typed objects, so support bundles and Insights archives often lack it.
+    """
     try:
         fields = msgspec.json.decode(data)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Dumps: `kubectl get -o yaml` or `json`, the API's own lists, `kubectl cluster-info dump` and support bundles."""
+"""Reads dumps: `kubectl get -o yaml` or `json`, API lists, `kubectl cluster-info dump` and support bundles."""
 
 import hashlib
 import re
@@ -27,11 +27,16 @@ from streams.timestamps import SECOND
 
 _BUILT_IN = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 _KUBELET = re.compile(rb'"containerRuntimeVersion": ?"\w')
+_BLIND_IF_ABSENT = frozenset(name for name, kind in WATCHED_KINDS.items() if kind.blind_if_not_dumped)
+_SPELLINGS = {kind.lower(): kind for kind in WATCHED_KINDS}
+_SMALL_FILE_BYTES = 4 << 20
+_CLUSTER_INFO_END = b"Cluster info dumped to"
+_DECODER = msgspec.json.Decoder(list[Event])
 
 
 @dataclass
 class DumpScope:
-    """What one file shows of the requests that made it."""
+    """The signs, in one file, of which namespaces were dumped."""
 
     pod_lists: int = 0  # empty ones too
     spans_namespaces: bool = False  # a list with pods in it holds objects of several namespaces
@@ -62,7 +67,10 @@ class DumpScope:
 
 
 def partial_namespaces(files: Sequence[DumpScope]) -> list[str]:
-    """The namespaces of the dump's pods, if it probably lacks others'. Empty if it is whole."""
+    """Return the namespaces of the dump's pods if it probably lacks other namespaces' pods, and else nothing.
+
+    A dump never says so itself, and missing pods look like free resources.
+    """
     if any(file.spans_namespaces for file in files):
         return []
     lists = sum(file.pod_lists for file in files)
@@ -79,13 +87,6 @@ def partial_namespaces(files: Sequence[DumpScope]) -> list[str]:
     ):
         return []
     return sorted(set().union(*(file.pod_namespaces for file in files)))
-
-
-_BLIND_IF_ABSENT = frozenset(name for name, kind in WATCHED_KINDS.items() if kind.blind_if_not_dumped)
-_SPELLINGS = {kind.lower(): kind for kind in WATCHED_KINDS}
-_SMALL_FILE_BYTES = 4 << 20
-_CLUSTER_INFO_END = b"Cluster info dumped to"
-_DECODER = msgspec.json.Decoder(list[Event])
 
 
 class Version(NamedTuple):
@@ -119,7 +120,10 @@ class DumpFile:
     is_cut: bool = False
 
     def add(self, data: bytes, kind: str, only_real: bool, lease: str) -> str:
-        """`only_real` leaves out manifests, which may never have been applied."""
+        """Add an object, and return its kind, or "" if it is left out.
+
+        `only_real` leaves out manifests, which may never have been applied.
+        """
         event = object_event(0, LISTED, data, kind, lease=lease)
         if event is None:
             _check_spelling(data)
@@ -193,7 +197,7 @@ def read_dump_file(
 
 
 def _check_spelling(data: bytes) -> None:
-    """Dumps get edited by hand, and a `kind: pod` would otherwise be left out as a kind that is not watched."""
+    """Raise ValueError for a hand-edited kind such as `pod`, which would otherwise be left out as not watched."""
     kind = msgspec.json.decode(data, type=_Head).kind or ""
     meant = _SPELLINGS.get(kind.strip(" .").lower(), kind)
     if meant != kind:
@@ -248,7 +252,10 @@ class Dump:
             )
 
     def is_other_moment(self, file: DumpFile) -> bool:
-        """A bundle may hold an object twice, such as an Event under both its groups. It has one list of a pod."""
+        """Return whether the file shows the cluster at another time than this dump does.
+
+        A bundle may hold an object twice, such as an Event under both its groups, but it lists each pod and node once.
+        """
         return any(
             key[0] in ("Pod", "Node") or self.versions[key] != file.versions[key]
             for key in file.versions
@@ -257,7 +264,10 @@ class Dump:
 
 
 def group_dumps(files: list[DumpFile], at: int | None, report: ReadReport) -> list[Dump]:
-    """Files that share an object are different moments. A file of one bare object is no list, and joins any."""
+    """Group the files into dumps, one for each moment.
+
+    Files that share an object are different moments. A file of one bare object is no list, and joins any dump.
+    """
     dumps: list[Dump] = []
     for file in sorted(files, key=lambda file: (_is_one_object(file), file.newest, file.digest)):
         fitting = (dump for dump in reversed(dumps) if not dump.is_other_moment(file))

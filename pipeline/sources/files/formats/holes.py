@@ -1,7 +1,7 @@
-"""Finds the stretches that are missing from inside a log.
+"""Finds the intervals that are missing from inside a log.
 
-Silence alone proves nothing: an idle cluster whose scheduler is down writes no line either. So a silence is a hole
-only where something must have been written.
+Silence alone proves nothing: an idle cluster whose scheduler is down writes no line either. So a silence is a hole only
+where something must have been written.
 """
 
 import re
@@ -17,7 +17,7 @@ from streams.events import Gap
 from streams.timestamps import MINUTE, SECOND, format_duration, format_time
 
 _SHORTEST = 10 * SECOND
-_STEADY = MINUTE  # a log with no silence for this long has a heartbeat of some sort
+_STEADY = MINUTE  # a log with no silence for this long has a heartbeat
 _NODE_REPORTS = 15 * MINUTE  # three times as long as a kubelet ever keeps quiet
 _LEASE_FIELD = re.compile(rb'"(acquireTime|renewTime|leaseDurationSeconds)"\s*:\s*"?([\w:.+-]+)')
 
@@ -43,7 +43,7 @@ class _Renewal(NamedTuple):
 
 
 class HoleFinder:
-    """Takes a log's lines in any order."""
+    """Finds the holes in one log, whose lines it takes in any order."""
 
     def __init__(self) -> None:
         self._seconds: dict[int, tuple[int, int]] = {}  # the first and last time of each second that has a line
@@ -63,7 +63,7 @@ class HoleFinder:
             return
 
     def correct(self, strays: Iterable[Stray]) -> None:
-        """Moves the times that are wildly wrong."""
+        """Replace the times that are wildly wrong with their corrected ones."""
         for stray in (stray for stray in strays if stray.is_wild):
             for second in range(stray.run.earliest // SECOND, stray.run.latest // SECOND + 1):
                 for time in self._seconds.pop(second, ()):
@@ -83,7 +83,10 @@ class HoleFinder:
                 steady_since = end
 
     def _was_leader_at_work(self, start: int, end: int) -> bool:
-        """A leader that fails to renew its Lease exits. So one that led before the silence ended was writing in it."""
+        """Return whether a Lease was being renewed in this silence.
+
+        A leader that fails to renew its Lease exits. So one that led before the silence ended was writing in it.
+        """
         before = bisect_right(self._renewals, start, key=lambda renewal: renewal.time) - 1
         after = bisect_left(self._renewals, end, key=lambda renewal: renewal.time)
         if before < 0 or after == len(self._renewals):

@@ -1,4 +1,4 @@
-"""The file that `export` writes: gzip JSON lines, a header and then events as they were stored."""
+"""Writes and reads the file of `export`: gzip JSON lines, a header and then events as they were stored."""
 
 import gzip
 import os
@@ -11,7 +11,7 @@ import msgspec
 
 from pipeline.errors import UserError
 from pipeline.sources.files.containers.records import InputRecord
-from pipeline.sources.files.formats.control_events import VISIBILITY_MARKS, Interruptions, damage
+from pipeline.sources.files.formats.control_events import WATCH_STATUS_TYPES, Interruptions, damage
 from pipeline.sources.files.formats.detect import INCIDENT_FORMAT, Detected
 from pipeline.sources.files.formats.recording import looks_like_record
 from pipeline.sources.files.report import UNREADABLE, BadLines
@@ -31,7 +31,7 @@ _PAYLOADS: dict[str, type[msgspec.Struct]] = {
     events.METRICS: events.MetricSample,
     events.LOG: events.LogNote,
 }
-_BARE_MARKS = frozenset({events.LIST_BEGIN, events.LIST_END, events.RESUMED, events.PARTIAL})
+_TYPES_WITHOUT_PAYLOAD = frozenset({events.LIST_BEGIN, events.LIST_END, events.RESUMED, events.PARTIAL})
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
@@ -57,7 +57,7 @@ def event_time(data: bytes) -> int:
 
 
 def write_incident(path: Path | str, header: IncidentHeader, events: Iterable[Event]) -> None:
-    """Replaces the file whole or not at all. The same events give the same bytes."""
+    """Write the file whole or not at all. The same events give the same bytes."""
     path = Path(path)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".schedaudit-") as folder:
@@ -83,7 +83,10 @@ def read_header(file: Detected) -> IncidentHeader:
 
 
 def read_incident(records: Iterator[InputRecord], bad_lines: BadLines) -> Iterator[Event]:
-    """Takes the lines below the header. Events keep their epochs and numbers, by which the fold knows a restart."""
+    """Yield the events of the lines below the header.
+
+    They keep their epochs and sequence numbers, by which the fold knows a restart.
+    """
     interruptions = Interruptions()
     time = 0
     for record in records:
@@ -100,13 +103,13 @@ def read_incident(records: Iterator[InputRecord], bad_lines: BadLines) -> Iterat
             yield from interruptions.begin(time) + interruptions.end(event.time)
         time = event.time
         yield event
-        if event.type in VISIBILITY_MARKS:
+        if event.type in WATCH_STATUS_TYPES:
             yield from interruptions.after(event)
     bad_lines.finish()
 
 
 def _checked(event: Event) -> Event | None:
-    """The file may come from anyone, so nothing in it is taken as already redacted or well formed."""
+    """Return the event validated and redacted again, since the file may come from anyone."""
     checked(event.time)
     if not 0 <= event.seq < 1 << 63:
         raise ValueError("a sequence number is out of range")
@@ -125,7 +128,7 @@ def _checked(event: Event) -> Event | None:
         event.object = msgspec.Raw(msgspec.json.encode(payload))
     elif event.type == events.LIST_END and events.ends_partial_list(event):
         event.object = events.PARTIAL_LIST
-    elif event.type in _BARE_MARKS:
+    elif event.type in _TYPES_WITHOUT_PAYLOAD:
         event.object = events.NO_OBJECT
     else:
         raise ValueError("an event has an unknown type")

@@ -1,4 +1,4 @@
-"""The newest version of each object that any of the files has shown."""
+"""Remembers the newest version of each object that any of the files has shown."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -25,13 +25,16 @@ def key_of(event: Event) -> Key:
 
 
 def next_version(version: str) -> str:
-    """For a change whose real version a log does not tell. It sorts after `version` and before the next real one."""
+    """Return a version for a change whose real one a log does not tell.
+
+    It sorts after `version`, and before the next real one.
+    """
     real, made = version_order(version) or (0, 0)
     return f"{real}+{made + 1}"
 
 
 def version_order(version: str) -> tuple[int, int] | None:
-    """None where the server's versions are no numbers."""
+    """Return a version's sort key, or None where the server's versions are no numbers."""
     real, _, made = version.partition("+")
     try:
         return int(real), int(made or 0)

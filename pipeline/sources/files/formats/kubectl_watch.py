@@ -1,7 +1,7 @@
-"""`kubectl get --watch --output-watch-events`, whose events have no time.
+"""Reads the output of `kubectl get --watch --output-watch-events`, whose events have no time.
 
 A change is dated by a timestamp that it brought. One that brought none, such as a new label, is put at the next dated
-change, and the stretch before that is a gap: too early a time would make a prompt scheduler look late.
+change, and the interval before that is a gap: too early a time would make a prompt scheduler look late.
 """
 
 from collections.abc import Iterable, Iterator
@@ -40,6 +40,8 @@ class _WatchEvent(msgspec.Struct):
 
 
 class _Dater:
+    """Gives the events their times. It holds each back until a timestamp comes."""
+
     def __init__(self) -> None:
         self._clock = 0
         self._kind = ""  # kubectl watches one kind, though outputs may be joined
@@ -111,7 +113,7 @@ class _Dater:
 def read_kubectl_watch(
     records: Iterable[InputRecord], bad_lines: BadLines, options: ReadOptions
 ) -> Iterator[Event | Damage]:
-    """`options.at` dates the changes after the last timestamp."""
+    """Yield the file's events. `options.at` dates the changes after the last timestamp."""
     dater = _Dater()
     for record in records:
         try:

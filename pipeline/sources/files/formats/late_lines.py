@@ -56,7 +56,7 @@ _decode_spec = msgspec.json.Decoder(_Spec).decode
 
 
 class _Counter:
-    """When each version of one etcd was first passed."""
+    """The times at which one etcd's revision counter was first seen at each version."""
 
     def __init__(self) -> None:
         self._versions: list[int] = []
@@ -98,7 +98,7 @@ class _Watch:
 
 
 class LateLines:
-    """Takes a recording's lines in order of arrival with `add`, and then gives them in their true order."""
+    """Works out the true order of a recording's lines, which `add` takes in order of arrival."""
 
     def __init__(self) -> None:
         self._watches: dict[str, _Watch] = defaultdict(_Watch)
@@ -147,7 +147,7 @@ class LateLines:
             (self._leases if kind == "Lease" else self._objects).note(version, time, is_listed=is_listed)
 
     def _continues_list(self, watch: _Watch, time: int, line: _Line) -> bool:
-        """A list is a burst of ADDED lines for objects that are older than the burst."""
+        """Return whether the line is part of a list: a burst of ADDED lines for objects older than the burst."""
         start = watch.list_start or (time if watch.time else self._start)
         created = line.object.metadata.creation_timestamp
         is_listed = line.type == ADDED and (
@@ -185,7 +185,7 @@ class LateLines:
         return time
 
     def _end_watch(self, kind: str, time: int) -> None:
-        """A watch that ends while it is behind has not shown its last changes."""
+        """Add a gap if the kind's watch ends while it is behind, since it has not shown its last changes."""
         watch = self._watches[kind]
         if watch.delay > _HARMLESS_DELAY and kind in WATCHED_KINDS:
             gap = Gap("late", f"its watch ended {format_duration(watch.delay)} behind the others", lost=True)
@@ -193,7 +193,7 @@ class LateLines:
         watch.delay = 0
 
     def gaps(self) -> list[Event]:
-        """Return a gap for each stretch that a late watch never got to, oldest first. Call it after the last `add`."""
+        """Return a gap for each interval that a late watch never got to, oldest first. Call it after the last `add`."""
         for kind in list(self._watches):
             self._end_watch(kind, self._end)
         return sorted(self._gaps, key=lambda gap: gap.time)

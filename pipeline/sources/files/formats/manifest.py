@@ -16,7 +16,7 @@ from pipeline.sources.files.containers.scratch import ScratchFile
 from pipeline.sources.files.containers.yaml_documents import FLOW_START, yaml_records
 from pipeline.terminal import printable
 
-_MOST_OBJECTS = 10_000
+_MAX_OBJECTS = 10_000
 _NO_BREAK_SPACE = "\u00a0".encode()  # in text that was copied from a web page
 _EMPTY_DOCUMENTS = (b"null", b"{}")
 
@@ -33,13 +33,16 @@ class _Object(msgspec.Struct):
 
 
 def read_manifests(path: Path) -> list[dict[str, Any]]:
-    """YAML or JSON, with several documents or a List. It may be a folder, and `-` is standard input."""
+    """Return the objects in a YAML or JSON file, which may have several documents or a List.
+
+    The path may be a folder, and `-` is standard input.
+    """
     manifests: list[dict[str, Any]] = []
     with ExitStack() as cleanup:
         for source in find_inputs([str(path)], ScratchFile(cleanup)):
-            manifests += islice(_manifests_in(source), _MOST_OBJECTS + 1)
-            if len(manifests) > _MOST_OBJECTS:
-                raise UserError(f"{path} holds over {_MOST_OBJECTS:,} objects, which is too many to apply")
+            manifests += islice(_manifests_in(source), _MAX_OBJECTS + 1)
+            if len(manifests) > _MAX_OBJECTS:
+                raise UserError(f"{path} holds over {_MAX_OBJECTS:,} objects, which is too many to apply")
     if not manifests:
         raise UserError(f"{path} holds no Kubernetes object")
     return manifests

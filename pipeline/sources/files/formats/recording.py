@@ -1,4 +1,4 @@
-"""Watch recordings: a line per watch event, with the time at which it arrived."""
+"""Reads watch recordings: a line for each watch event, with the time at which it arrived."""
 
 import re
 from collections import defaultdict, deque
@@ -55,7 +55,7 @@ _decode_line = msgspec.json.Decoder(_RecordedLine).decode
 
 
 def line_time(data: bytes) -> int:
-    """Without decoding the object, where the time comes first."""
+    """Return a line's time. Where that is its first field, the object is not decoded."""
     leading = _LEADING_TIME.match(data) if data.endswith(b"}") else None
     return read_time(leading[1].decode() if leading else msgspec.json.decode(data, type=_Stamp).time)
 
@@ -65,7 +65,7 @@ def read_recording(
 ) -> Iterator[Event | Damage]:
     """Yield the events of the records, and the given gaps among them. Both are in order of time."""
     shortener, gaps_ahead = ListShortener(), deque(gaps)
-    for item in _with_list_marks(records, holes, bad_lines, lease, shortener.is_unchanged):
+    for item in _with_list_bounds(records, holes, bad_lines, lease, shortener.is_unchanged):
         if isinstance(item, Damage):
             yield Damage(msgspec.structs.replace(item.gap, at_source=item.gap.lost), item.kinds)
             continue
@@ -74,23 +74,23 @@ def read_recording(
         yield from shortener.take(item)
 
 
-def _with_list_marks(
+def _with_list_bounds(
     records: Iterable[InputRecord], holes: Sequence[Hole], bad_lines: BadLines, lease: str, skip: Skip
 ) -> Iterator[Event | Damage]:
     holes_ahead = sorted(holes, reverse=True)
     bursts: ListFinder | None = None
     unsettled = True
-    time = told = 0  # of the last line, and of the last event
+    time = last_event = 0  # of the last line, and of the last event
     for record in records:
         try:
             line = _decode_line(record.data)
             time = max(time, record.time or read_time(line.time))
             if bursts and holes_ahead and time >= holes_ahead[-1].end:
-                _cross(bursts, holes_ahead.pop(), line, told)
+                _note_hole(bursts, holes_ahead.pop(), line, last_event)
                 unsettled = True
             if not unsettled and line.type in CHANGES:
                 if event := fields_event(time, line.type, line.object, lease=lease):
-                    told = time
+                    last_event = time
                     yield event
                 continue
             bursts = bursts or ListFinder(time)
@@ -104,13 +104,13 @@ def _with_list_marks(
             bursts.other(time, salvage(record))
         unsettled = bursts.unsettled
         ready = bursts.take_ready()
-        told = _last_time(ready, told)
+        last_event = _last_time(ready, last_event)
         yield from ready
     if bursts:
         bursts.finish()
         ready = bursts.take_ready()
         yield from ready
-        if _last_time(ready, told) < time:
+        if _last_time(ready, last_event) < time:
             yield time_passed(time)
     bad_lines.finish()
 
@@ -120,7 +120,7 @@ def looks_like_record(record: InputRecord) -> bool:
 
 
 def salvage(record: InputRecord) -> Damage:
-    """What a line that was to hold an object may have changed."""
+    """Return the damage that an unreadable line stands for, narrowed to one kind if the line still shows it."""
     kinds = {kind.decode() for kind in _OWN_KIND.findall(record.data) or _YAML_KIND.findall(record.data)}
     # Two lines that ran together may hide a second kind.
     if len(kinds) != 1 or record.data.count(b'"object"') > 1 or b"\0" in record.data:
@@ -144,8 +144,9 @@ def _last_time(items: list[Event | Damage], otherwise: int) -> int:
     return otherwise
 
 
-def _cross(bursts: ListFinder, hole: Hole, line: _RecordedLine, told: int) -> None:
-    if told < hole.start:
+def _note_hole(bursts: ListFinder, hole: Hole, line: _RecordedLine, last_event: int) -> None:
+    """Tell the list finder of a hole, which `line` is the first to follow."""
+    if last_event < hole.start:
         bursts.other(hole.start, time_passed(hole.start))
     if line.type == ADDED and 0 < _created(line) < hole.start:  # a second recording begins, with lists of its own
         bursts.error(hole.start, "", hole.gap)

@@ -1,4 +1,8 @@
-"""Picks the lines that tell of a pod's attempts and of the queue. No other text of a log is kept."""
+"""Reads kube-scheduler's log, as klog text or JSON, into LOG events.
+
+Only the lines about a pod's attempts and about the queue are kept. klog's text lines lack a year and a zone, which come
+from the flags or from the other files.
+"""
 
 import re
 import time
@@ -54,6 +58,8 @@ WallClock = tuple[int, int, int, int, int, int]  # month, day, hour, minute, sec
 
 
 class Line(msgspec.Struct):
+    """One parsed line: structured klog, one of the printf messages that came before that, or JSON."""
+
     message: str
     values: dict[str, Any]
     file: str = ""
@@ -62,7 +68,7 @@ class Line(msgspec.Struct):
 
 
 def parse_line(record: InputRecord) -> Line | None:
-    """None for the rest of a value that spans lines, or a trace. Raises ValueError for a damaged line."""
+    """Parse a line. Returns None for a trace or the rest of a multi-line value, and raises ValueError for damage."""
     data = record.data
     if header := KLOG_HEADER.match(data):
         line = _parse_text(data[header.end() :])
@@ -109,7 +115,7 @@ def _unquoted(text: str) -> str:
 
 
 def _key_of(named: dict[str, Any]) -> str:
-    """Takes a reference, or a queued pod."""
+    """Return "namespace/name" for a logged object reference or queued pod."""
     for part in ("Pod", "metadata"):
         if isinstance(inner := named.get(part), dict):
             named = inner
@@ -166,6 +172,8 @@ _PODS_REMEMBERED = 10_000
 
 
 class Note(msgspec.Struct, array_like=True):
+    """A line that is kept, and the pod that it is about."""
+
     time: int  # zero where only `wall` is known
     wall: WallClock | None
     namespace: str
@@ -174,13 +182,15 @@ class Note(msgspec.Struct, array_like=True):
 
 
 class NoteReader:
+    """Picks the lines about pods' attempts and about the queue out of one log."""
+
     def __init__(self, name: str, may_be_foreign: bool) -> None:
         self._may_be_foreign = may_be_foreign
         self._name = name
         self.is_schedulers = False  # whether any line shows that the log is a scheduler's
         self._attempting = ""
         self._previous = Line("", {})  # the last line that named a pod
-        self._rejecters: dict[str, str] = {}
+        self._unschedulable_plugins: dict[str, str] = {}
 
     def read(self, records: Iterable[InputRecord], bad_lines: BadLines) -> Iterator[Note]:
         last_move: tuple[str, str, LogNote] | None = None
@@ -228,11 +238,11 @@ class NoteReader:
         elif topic == "rejected":
             text = text or _NO_NODES
         elif topic == "queue-move":
-            self._remember_rejecters(pod, line)
+            self._remember_unschedulable_plugins(pod, line)
         elif topic == "bound-after-flush":
             plugin = _plugins(line.values.get("unschedulablePlugins"))
         elif topic == "hint-skipped":
-            plugin = self._rejecters.get(pod, "")
+            plugin = self._unschedulable_plugins.get(pod, "")
             if _text(previous, "pod") == pod and not _NOT_A_PLUGIN.search(previous.file):
                 text = previous.message
         namespace, _, name = pod.rpartition("/")
@@ -241,13 +251,13 @@ class NoteReader:
         )
         return Note(line.time or 0, None if line.time else line.wall, namespace, name, note)
 
-    def _remember_rejecters(self, pod: str, line: Line) -> None:
-        """Only the plugins that rejected a pod are asked for a hint, and the hint's own line does not name them."""
+    def _remember_unschedulable_plugins(self, pod: str, line: Line) -> None:
+        """Remember the plugins that rejected a pod. Only they are asked for a hint, whose line does not name them."""
         plugins = line.values.get("unschedulable plugins")
         if plugins is not None:
-            if len(self._rejecters) >= _PODS_REMEMBERED:
-                del self._rejecters[next(iter(self._rejecters))]
-            self._rejecters[pod] = _plugins(plugins)
+            if len(self._unschedulable_plugins) >= _PODS_REMEMBERED:
+                del self._unschedulable_plugins[next(iter(self._unschedulable_plugins))]
+            self._unschedulable_plugins[pod] = _plugins(plugins)
 
 
 def _plugins(value: object) -> str:
@@ -269,7 +279,7 @@ _POD_STAMP = re.compile(rb'"(?:creationTimestamp|lastTransitionTime)": ?"([^"]+)
 
 
 def nearest(wall: WallClock, zone: tzinfo, near: int) -> int | None:
-    """The moment closest to `near` that a clock in the zone shows so. None for a date that no year has."""
+    """Return the time closest to `near` at which a clock in the zone shows `wall`, or None if no year has that date."""
     year = to_datetime(near).year
     moments = (in_year(wall, zone, candidate) for candidate in (year, year - 1, year + 1))
     return min(filter(None, moments), key=lambda moment: abs(moment - near), default=None)
@@ -283,12 +293,12 @@ def in_year(wall: WallClock, zone: tzinfo, year: int) -> int | None:
 
 
 def last_half_year() -> int:
-    """The moment to be near, for a log that was written within the last twelve months."""
+    """Return the time to give to `nearest` for a log that was written within the last twelve months."""
     return time.time_ns() // 1000 - _HALF_YEAR + 2 * _WIDEST_ZONE
 
 
-def compare(notes: Iterable[Note], others: Iterable[Event]) -> tuple[int | None, tzinfo]:
-    """A moment that the other files show, and the zone in which the log's lines follow their pods' timestamps."""
+def infer_date_and_zone(notes: Iterable[Note], others: Iterable[Event]) -> tuple[int | None, tzinfo]:
+    """Return a time that the other files show, and the zone in which the log's lines follow their pods' timestamps."""
     first_notes: dict[str, WallClock] = {}
     for note in islice(notes, _SAMPLE):
         if note.wall and note.name:
@@ -323,6 +333,8 @@ _DECODER = msgspec.json.Decoder(list[Note])
 
 
 class SchedulerLog:
+    """The notes of one log file, sorted by time."""
+
     def __init__(self, file: Detected, records: Iterable[InputRecord], report: ReadReport, cleanup: ExitStack) -> None:
         self.file = file
         self._report = report
@@ -330,7 +342,7 @@ class SchedulerLog:
         self.end = 0  # the time of its last note, once it is dated
         self._dated = SortBuffer(_DECODER, cleanup)
         self._undated = SortBuffer(_DECODER, cleanup)
-        # Other components' logs look the same from their first lines, and their bad lines are not worth a word.
+        # Other components' logs look the same from their first lines, and their bad lines are not worth a warning.
         quiet = file.source.in_folder
         reader = NoteReader(file.source.name, may_be_foreign=quiet)
         for note in reader.read(records, BadLines(file.source, ReadReport(silent=True) if quiet else report)):
@@ -340,7 +352,10 @@ class SchedulerLog:
             report.warn(f"{file.source.name} shows no scheduling attempt; the scheduler logs them from -v=2")
 
     def date(self, options: ReadOptions, others: Callable[[], Iterable[Event]]) -> None:
-        """Call once, before `events`. `others` gives the events of the other files, of which it reads a part."""
+        """Give the notes their full times. Call it once, before `events`.
+
+        `others` returns the events of the other files, of which it reads a part.
+        """
         self._date_notes(options, others)
         times = LineTimes()
         for place, note in enumerate(self._dated):
@@ -362,7 +377,7 @@ class SchedulerLog:
         name = self.file.source.name
         near, zone = None, options.log_zone
         if options.log_year is None or zone is None:
-            near, inferred = compare(self._undated, others())
+            near, inferred = infer_date_and_zone(self._undated, others())
             if zone is None and inferred is not UTC:
                 self._report.warn(f"{name} has no zone; by the other files it is {inferred}. --log-zone sets it")
             zone = zone or inferred

@@ -27,7 +27,7 @@ _MAX_RUNS = 2_000  # with more, the file is shuffled, and a line's neighbours te
 
 @dataclass(slots=True)
 class Run:
-    """Neighbouring lines whose times are close."""
+    """Adjacent lines whose times are close."""
 
     line: int
     last_line: int
@@ -54,7 +54,7 @@ class Stray:
         return self.run.line <= line <= self.run.last_line
 
     def corrected(self, time: int) -> int:
-        """The run keeps its own pace, as far as there is room."""
+        """Return the time moved between the neighbours. The run keeps its own pace, as far as it fits."""
         return min(self.start + time - self.run.earliest, self.end)
 
     def warning(self, name: str) -> str:
@@ -133,7 +133,7 @@ class TimeOrder:
         self.strays: list[Stray] = []
 
     def scan(self, records: Iterable[InputRecord]) -> Iterator[tuple[int, InputRecord]]:
-        """Yields each readable line with its time. Exhaust it before `in_order`."""
+        """Yield each readable line with its time. Exhaust it before `in_order`."""
         bad_lines = 0
         for record in records:
             try:
@@ -161,7 +161,10 @@ class TimeOrder:
             yield time, record
 
     def in_order(self, records: Iterable[InputRecord], name: str, report: ReadReport) -> Iterator[InputRecord]:
-        """A record's `time` is set where its own is wrong. An unreadable line stays behind the one above it."""
+        """Yield the records sorted by time, with `time` set where a record's own is wrong.
+
+        An unreadable line stays behind the one above it.
+        """
         if self.is_in_order:
             yield from records
             return
@@ -194,7 +197,10 @@ class TimeOrder:
 
 
 def _is_misdated(stray: Stray, record: InputRecord, time: int) -> bool:
-    """A line that is only out of place has an object whose own timestamps suit the earlier of the two times."""
+    """Return whether the line's time is wrong, as opposed to the line being out of place.
+
+    A line that is only out of place has an object whose own timestamps suit the earlier of the two times.
+    """
     if stray.is_wild:
         return True
     changed = newest_time(bytes(msgspec.json.decode(record.data, type=_Change).object))

@@ -1,4 +1,4 @@
-"""What the API server does to an object for the requests whose responses do not show it."""
+"""Works out what the API server did to an object, for the requests whose responses do not show it."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ class Binding(msgspec.Struct):
 
 
 def is_gone(event: Event, after_delete: bool = False) -> bool:
-    """An object goes once it is marked for deletion with no grace and no finalizer left, by whichever request."""
+    """Return whether the object is removed: it is marked for deletion, with no grace period and no finalizer left."""
     if b'"deletionTimestamp"' not in bytes(event.object):
         return after_delete
     state = msgspec.json.decode(event.object, type=_Deletion)
@@ -62,7 +62,7 @@ def is_gone(event: Event, after_delete: bool = False) -> bool:
 
 
 def bound(pod: Event, write: Write, binding: Binding) -> Event | None:
-    """None where the pod is already known to be bound."""
+    """Return the pod's version after a binding, or None if it is already known to be bound."""
     fields = msgspec.json.decode(pod.object)
     if (fields.get("spec") or {}).get("nodeName"):
         return None
@@ -77,7 +77,7 @@ def bound(pod: Event, write: Write, binding: Binding) -> Event | None:
 
 
 def deleted(known: Event, write: Write) -> Event | None:
-    """A deletion or an eviction. None where it changes nothing."""
+    """Return the object's version after a deletion or an eviction, or None if that changes nothing."""
     options = msgspec.json.decode(write.request, type=_Options | None) or _Options()
     options = options.deleteOptions or options
     fields = msgspec.json.decode(known.object)
@@ -92,7 +92,7 @@ def deleted(known: Event, write: Write) -> Event | None:
 
 
 def gone(known: Event | None, write: Write) -> Event | None:
-    """The log may never have shown the object, and its deletion still tells that it is absent."""
+    """Return the DELETED event of an object. If the log never showed the object, the event holds only its name."""
     if known is None or (write.uid and known.uid != write.uid):
         names = {"name": write.name, "namespace": write.namespace, "uid": write.uid}
         stub = {"kind": write.kind, "metadata": {name: value for name, value in names.items() if value}}
@@ -103,7 +103,7 @@ def gone(known: Event | None, write: Write) -> Event | None:
 
 
 def changed(known: Event, write: Write) -> Event | None:
-    """An update or a patch, from its request alone. None where it changes nothing."""
+    """Return the object's version after an update or a patch, from the request alone, or None if nothing changes."""
     request = msgspec.json.decode(write.request)
     before = msgspec.json.decode(known.object)
     if write.verb == "patch":
@@ -176,7 +176,10 @@ _MISFITS = (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException)
 
 
 def patched(target: dict[str, Any], patch: Any) -> dict[str, Any]:
-    """Changes `target`. Raises ValueError where the patch does not fit it."""
+    """Apply a JSON, merge or strategic merge patch, and return the result. It changes `target`.
+
+    An audit event does not say which type of patch it holds. Raises ValueError where the patch does not fit.
+    """
     try:
         if isinstance(patch, list):
             for operation in patch:
@@ -229,7 +232,7 @@ def _merged_list(items: list[Any], changes: list[Any], key: str) -> list[Any]:
 
 
 def _operate(document: dict[str, Any], operation: dict[str, Any]) -> None:
-    """RFC 6902. The request succeeded, so its tests held, and what it names and we lack was redacted."""
+    """Apply one operation of RFC 6902. The request succeeded, so its tests held, and a missing field was redacted."""
     path = operation["path"]
     if operation["op"] == "test":
         return

@@ -1,4 +1,4 @@
-"""Turns an audit log's writes into versions of objects, and into marks that say what the log does not show."""
+"""Turns an audit log's writes into versions of objects, and into control events for what the log does not show."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from pipeline.sources.files.formats.audit_log import BEGIN, END, AuditLog, Write
-from pipeline.sources.files.formats.control_events import VISIBILITY_MARKS, Interruptions, time_passed
+from pipeline.sources.files.formats.control_events import WATCH_STATUS_TYPES, Interruptions, time_passed
 from pipeline.sources.files.formats.known_objects import Key, key_of
 from pipeline.sources.files.merge import audit_effects
 from pipeline.sources.files.merge.overlap import Overlap
@@ -53,16 +53,16 @@ class _Pod(msgspec.Struct):
 
 
 class AuditReplay:
-    """Reads objects from what `overlap` knows, so that another file can supply those that the log lacks."""
+    """Applies one audit log's writes to the objects that `overlap` knows, which other files may have supplied."""
 
     def __init__(self, overlap: Overlap, source: int, log: AuditLog) -> None:
         self._overlap = overlap
         self._known = overlap.known
         self._source = source
-        self._from_birth = log.from_birth
+        self._covers_creation = log.covers_creation
         self._interruptions = Interruptions()
         self._seqs: Counter[str] = Counter()
-        self._told = 0
+        self._last_event_time = 0
         self._followed = [kind for kind in WATCHED_KINDS if kind in log.kinds_shown or kind not in _VISIBLE_IF_SHOWN]
         self._written: set[str] = set()  # kinds that the log has any write to
         self._shows_bindings = False
@@ -72,11 +72,11 @@ class AuditReplay:
         self._without_body: Counter[str] = Counter()
 
     def take(self, write: Write) -> Iterator[Event]:
-        """The caller gives each event to `overlap` before it asks for the next."""
-        for event in self._marked(write):
+        """Yield the events of a write. The caller gives each to `overlap` before it asks for the next."""
+        for event in self._with_interruptions(write):
             self._seqs[write.epoch] += 1
             event.epoch, event.seq = write.epoch, self._seqs[write.epoch]
-            self._told = event.time
+            self._last_event_time = event.time
             yield event
 
     def summarize(self, report: ReadReport) -> None:
@@ -90,7 +90,7 @@ class AuditReplay:
             what = "pods' bindings" if kind == "Pod" else f"{kind} objects"
             report.warn(f"the audit policy leaves out {what}, so what rests on them cannot be judged")
 
-    def _marked(self, write: Write) -> Iterator[Event]:
+    def _with_interruptions(self, write: Write) -> Iterator[Event]:
         interruptions = self._interruptions
         if write.damage:
             yield from interruptions.end(write.time)
@@ -101,15 +101,15 @@ class AuditReplay:
             yield from interruptions.end(write.time)
         for event in self._events(write):
             yield event
-            if event.type in VISIBILITY_MARKS:
+            if event.type in WATCH_STATUS_TYPES:
                 yield from interruptions.after(event)
 
     def _events(self, write: Write) -> Iterator[Event]:
         if write.verb == BEGIN:
-            for mark in (LIST_BEGIN, LIST_END) if self._from_birth else (PARTIAL,):
-                yield from (Event(write.time, mark, kind) for kind in self._followed)
+            for type in (LIST_BEGIN, LIST_END) if self._covers_creation else (PARTIAL,):
+                yield from (Event(write.time, type, kind) for kind in self._followed)
         elif write.verb == END:
-            if write.time > self._told:
+            if write.time > self._last_event_time:
                 yield time_passed(write.time)
         elif write.verb == "deletecollection":
             for member in self._members(write):
@@ -119,7 +119,7 @@ class AuditReplay:
             try:
                 yield from self._changes(write)
             except _MISSHAPEN:
-                yield from self._lose(write)
+                yield from self._note_unknown_write(write)
 
     def _changes(self, write: Write) -> Iterator[Event]:
         held = self._known.get(write.key)
@@ -136,11 +136,11 @@ class AuditReplay:
             return
         elif write.verb == "create" or write.request == NO_OBJECT:
             # A creation's request is logged before admission, so it lacks the uid, the priority and much else.
-            yield from self._lose(write)
+            yield from self._note_unknown_write(write)
         elif known:
             yield from self._version(audit_effects.changed(known, write))
-        elif self._from_birth and not self._known.was_deleted(write.key, write.uid):
-            yield from self._lose(write)
+        elif self._covers_creation and not self._known.was_deleted(write.key, write.uid):
+            yield from self._note_unknown_write(write)
 
     def _result(self, write: Write, result: Event) -> Iterator[Event]:
         event = msgspec.structs.replace(result, object=result.object.copy())
@@ -164,9 +164,9 @@ class AuditReplay:
         if pod is None or (write.uid and pod.uid != write.uid):
             # A node whose creation is in the log is taken to hold only the pods that the log shows.
             if binding.target.name in self._new_nodes and not self._known.was_deleted(write.key, write.uid):
-                yield from self._lose(write)
+                yield from self._note_unknown_write(write)
             return
-        if self._from_birth:
+        if self._covers_creation:
             for kind in _kinds_needed(pod) - self._written:
                 yield from self._leave_out(kind, write.time)
         yield from self._version(audit_effects.bound(pod, write, binding))
@@ -178,12 +178,15 @@ class AuditReplay:
         # Without the request, a pod's grace period is not known.
         if known is None or (write.kind == "Pod" and write.verb != _MEMBER and write.request == NO_OBJECT):
             if (known or write.request == NO_OBJECT) and not self._known.was_deleted(write.key, write.uid):
-                yield from self._lose(write)
+                yield from self._note_unknown_write(write)
         else:
             yield from self._version(audit_effects.deleted(known, write))
 
     def _members(self, write: Write) -> Iterator[Write]:
-        """The response lists the objects as they were before. Without it, they are those known in the namespace."""
+        """Yield a write for each object of a deleted collection.
+
+        The response lists the objects as they were before. Without it, they are those known in the namespace.
+        """
         members = write.members
         if members is None:
             known = self._known.of_kind(write.kind)
@@ -204,7 +207,7 @@ class AuditReplay:
             if not stale and event.kind not in self._left_out:
                 yield Event(event.time, RESUMED, event.kind)
 
-    def _lose(self, write: Write) -> Iterator[Event]:
+    def _note_unknown_write(self, write: Write) -> Iterator[Event]:
         self._without_body[write.kind] += 1
         if write.kind in self._followed:
             if not self._stale[write.kind]:
@@ -218,7 +221,7 @@ class AuditReplay:
 
 
 def _kinds_needed(pod: Event) -> set[str]:
-    """A pod cannot have been bound unless objects of these kinds exist."""
+    """Return the kinds of which objects must exist for this pod to have been bound."""
     volumes = msgspec.json.decode(pod.object, type=_Pod).spec.volumes or ()
     has_claim = any(volume.persistentVolumeClaim or volume.ephemeral for volume in volumes)
     return {"Node", "PersistentVolumeClaim", "PersistentVolume"} if has_claim else {"Node"}

@@ -1,4 +1,4 @@
-"""Merges sources by time."""
+"""Merges the events of several sources in order of time."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,10 @@ _PROGRESS_STEP = 1024
 
 
 def merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: ReadReport) -> Iterator[Event]:
-    """At equal times the earlier stream comes first. `epoch` is for the events that the merge itself makes."""
+    """Return the streams' events as one. At equal times the earlier stream comes first.
+
+    `epoch` is for the events that the merge itself makes.
+    """
     if len(streams) == 1 and not isinstance(streams[0], AuditLog):
         return iter(streams[0])
     return _merged(streams, epoch, report)
@@ -50,7 +53,7 @@ def _merged(streams: Sequence[Iterable[Event] | AuditLog], epoch: str, report: R
 def _tagged(
     items: Iterable[Event | Write], source: int, advance: Callable[[int], None] | None
 ) -> Iterator[tuple[int, int, Event | Write | None]]:
-    """None stands for the source's end."""
+    """Yield each item with its time and source, and then None for the source's end."""
     time = 0
     for count, item in enumerate(items, 1):
         time = item.time

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import msgspec
 
 from pipeline.errors import UserError
-from pipeline.sources.files.formats.control_events import VISIBILITY_MARKS
+from pipeline.sources.files.formats.control_events import WATCH_STATUS_TYPES
 from pipeline.sources.files.formats.detect import InputFormat
 from pipeline.sources.files.formats.known_objects import Key, Known, KnownObjects, is_newer, key_of
 from pipeline.sources.files.times import HANDOVER
@@ -35,7 +35,10 @@ _KUBE_SYSTEM = ("Namespace", "", "kube-system")
 
 
 class Overlap:
-    """Sources are numbers. Events come in order of time; those that are made here have the epoch given."""
+    """Decides which events of several sources are passed on.
+
+    Sources are numbers, and their events come in order of time. The events that are made here have the given epoch.
+    """
 
     def __init__(self, epoch: str) -> None:
         self.known = KnownObjects()
@@ -55,19 +58,22 @@ class Overlap:
         return any(other != source for other in self._seeing[kind])
 
     def take(self, event: Event, source: int, unordered: bool = False) -> list[Event]:
-        """`unordered` says that the source's own versions of an object may come in the wrong order."""
+        """Take a source's event, and return those to pass on.
+
+        `unordered` says that the source's own versions of an object may come in the wrong order.
+        """
         passed = self._gaps_after_endings(event.time) if self._orphaned else []
         if event.type in OBJECT_TYPES:
             if version := self._version(event, source, unordered):
                 passed.append(version)
-        elif event.kind == EVERY_KIND and event.type in VISIBILITY_MARKS:
+        elif event.kind == EVERY_KIND and event.type in WATCH_STATUS_TYPES:
             kinds = WATCHED_KINDS if event.type in (GAP, RESUMED) else REQUIRED_KINDS
             narrowed = (msgspec.structs.replace(event, kind=kind) for kind in kinds)
-            marks = [mark for one in narrowed for mark in self._mark(one, source)]
-            is_whole = [mark.type for mark in marks] == [event.type] * len(kinds)
-            passed += [event] if is_whole else map(self._made, marks)
-        elif event.kind in WATCHED_KINDS and (event.type in VISIBILITY_MARKS or event.type == LIST_BEGIN):
-            passed += self._mark(event, source)
+            controls = [control for part in narrowed for control in self._take_control(part, source)]
+            is_whole = [control.type for control in controls] == [event.type] * len(kinds)
+            passed += [event] if is_whole else map(self._numbered, controls)
+        elif event.kind in WATCHED_KINDS and (event.type in WATCH_STATUS_TYPES or event.type == LIST_BEGIN):
+            passed += self._take_control(event, source)
         elif self._is_new_note(event, source):
             passed.append(event)
         if passed:
@@ -88,7 +94,7 @@ class Overlap:
                 del self._orphaned[kind]
                 self._visible.discard(kind)
                 self._complete.discard(kind)
-                gaps.append(self._made(with_payload(max(ended, self._time), GAP, _ENDED, kind)))
+                gaps.append(self._numbered(with_payload(max(ended, self._time), GAP, _ENDED, kind)))
         return gaps
 
     def _version(self, event: Event, source: int, unordered: bool) -> Event | None:
@@ -121,45 +127,48 @@ class Overlap:
                 "audit them apart, each with its own --cluster"
             )
 
-    def _mark(self, mark: Event, source: int) -> list[Event]:
-        kind = mark.kind
+    def _take_control(self, control: Event, source: int) -> list[Event]:
+        kind = control.kind
         covered = self.is_seen_by_other(kind, source)
         listing = self._listing.get(kind)
-        if mark.type == LIST_BEGIN:
+        if control.type == LIST_BEGIN:
             if (covered and kind in self._complete) or (listing and listing[0] != source):
                 return []
             self._listing[kind] = source, set()
-            return [mark]
-        if mark.type == GAP:
-            lost = msgspec.json.decode(mark.object, type=Gap).lost
+            return [control]
+        if control.type == GAP:
+            lost = msgspec.json.decode(control.object, type=Gap).lost
             self._seeing[kind].discard(source)
             if lost:
-                self._lost_at[source, kind] = mark.time
+                self._lost_at[source, kind] = control.time
             if covered:
                 return []
             self._orphaned.pop(kind, None)
             self._visible.discard(kind)
             if lost:
                 self._complete.discard(kind)
-            return [mark]
+            return [control]
         self._seeing[kind].add(source)
         self._orphaned.pop(kind, None)
         was_visible = kind in self._visible
         self._visible.add(kind)
         if listing and listing[0] == source:
             del self._listing[kind]
-            if mark.type == LIST_END:
-                if not ends_partial_list(mark):
+            if control.type == LIST_END:
+                if not ends_partial_list(control):
                     self._complete.add(kind)
-                return [*self._unlisted(kind, source, listing[1], mark.time), mark]
+                return [*self._unlisted(kind, source, listing[1], control.time), control]
         if was_visible:
             return []
-        if mark.type == LIST_END:  # of a list that was left out; the one that is passed on will end by itself
-            return [] if listing else [self._made(Event(mark.time, RESUMED, kind))]
-        return [mark]
+        if control.type == LIST_END:  # of a list that was left out; the one that is passed on will end by itself
+            return [] if listing else [self._numbered(Event(control.time, RESUMED, kind))]
+        return [control]
 
     def _unlisted(self, kind: str, source: int, listed: set[Key], time: int) -> Iterator[Event]:
-        """A list may be older than what another source has seen, and must not make that vanish."""
+        """Yield the objects that a list lacks and that another source still follows, as listed.
+
+        A list may be older than what another source has seen, and must not make that vanish.
+        """
         for known in self.known.of_kind(kind):
             key = key_of(known.event)
             if key in listed:
@@ -171,14 +180,14 @@ class Overlap:
                 self.known.forget(key)
 
     def _listed_again(self, known: Known, time: int) -> Event:
-        return self._made(msgspec.structs.replace(known.event, time=time, type=LISTED))
+        return self._numbered(msgspec.structs.replace(known.event, time=time, type=LISTED))
 
     def _is_new_note(self, event: Event, source: int) -> bool:
         if event.time != self._notes_time:
             self._notes, self._notes_time = {}, event.time
         return self._notes.setdefault((event.type, event.namespace, event.name, bytes(event.object)), source) == source
 
-    def _made(self, event: Event) -> Event:
+    def _numbered(self, event: Event) -> Event:
         self._seq += 1
         event.epoch, event.seq = self._epoch, self._seq
         return event
