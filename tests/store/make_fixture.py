@@ -24,7 +24,8 @@ from tests.support.command import RECORDINGS
 from tests.support.history import Story, at, node, pod
 
 CASE = RECORDINGS / "miss-blocker-deleted"
-STORY = Story(node("n1"), pod("old", "n1", cpu="0")).miss("web").miss("db")
+# The released samples hold the start of this story, so its times must not change.
+STORY = Story(node("n1"), pod("old", "n1", cpu="0")).miss("web", blocked_for=30).miss("db", blocked_for=30)
 STORED = sum(event.time <= at(118) for event in STORY.events)  # the second miss is open
 
 

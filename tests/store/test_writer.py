@@ -10,7 +10,7 @@ from pipeline.errors import UserError
 from pipeline.store.format import outbox, segments, snapshots
 from pipeline.store.format.disk import Damaged
 from pipeline.store.format.manifest import FORMAT, StoredFile
-from pipeline.store.read.history import History
+from pipeline.store.read.history import History, open_history
 from pipeline.store.write import policy
 from pipeline.store.write.writer import ClusterWriter, StoreLocked
 from streams import events
@@ -214,7 +214,7 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, story, file):
     path = story.write(tmp_path) / file
     path.write_text(json.dumps({"format": FORMAT + 1, "segments": "of another kind"}))
     before = contents(tmp_path)
-    for use in (History, lambda store: ClusterWriter.open(store, "default")):
+    for use in (open_history, lambda store: ClusterWriter.open(store, "default")):
         with pytest.raises(UserError, match=f"a newer schedaudit wrote .* version {FORMAT + 1}"):
             use(tmp_path)
     assert contents(tmp_path) == before

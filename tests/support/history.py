@@ -120,12 +120,13 @@ class Story:
             self.at(self.now + 1).say(events.TICK, Tick(tuple(unhealthy)))
         return self
 
-    def miss(self, name):
+    def miss(self, name, blocked_for=None):
         """On a node n1 with 4 free cores: a pod is rejected, the room comes free, and 30 s later it is bound."""
         self.add(pod(f"{name}-blocker", "n1", cpu="4")).add(pod(name))
         self.tick_until(self.now + 1).modify(pod(name, rejected=NO_ROOM, since=self.now))
         # The last miss may have been one slow attempt, which excuses the scheduler for a minute.
-        self.tick_until(self.now + (60 if self._has_missed else 30)).delete(pod(f"{name}-blocker", "n1", cpu="4"))
+        blocked_for = blocked_for or (60 if self._has_missed else 30)
+        self.tick_until(self.now + blocked_for).delete(pod(f"{name}-blocker", "n1", cpu="4"))
         self.tick_until(self.now + 30).modify(pod(name, "n1", since=self.now))
         self._has_missed = True
         return self.tick_until(self.now + 1).delete(pod(name, "n1"))
