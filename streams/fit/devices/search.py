@@ -82,7 +82,7 @@ class _Search:
         self._behaviour = devices.behaviour
         self._requests = [options for claim, spec in enumerate(specs) for options in _options(claim, spec, devices)]
         self._picks: list[list[Pick]] = [[] for _ in specs]
-        self._takers: dict[Device, list[int]] = {}  # the claims that each device is picked for
+        self._takers: dict[Device, list[tuple[int, Offer]]] = {}  # the claims that each device is picked for
         self._capacity: dict[Device, Amounts] = {}
         self._counters: dict[Pool, dict[CounterId, Fraction]] = {}
         self._likenesses: dict[Device, Hashable] = {}
@@ -149,7 +149,9 @@ class _Search:
     def _admits(self, option: _Option, offer: Offer) -> bool:
         device, request = offer.device, option.request
         takers = self._takers.get(device, ())
-        if takers and not device.is_shareable and (option.claim in takers or not request.admin_access):
+        if not device.is_shareable and any(
+            claim == option.claim or not (request.admin_access or taken.takes_nothing) for claim, taken in takers
+        ):
             return False
         if offer.doubt:
             raise offer.doubt
@@ -172,7 +174,7 @@ class _Search:
     def _take(self, option: _Option, offer: Offer) -> None:
         self._spend_counters(offer, 1)
         self._spend_capacity(offer, 1)
-        self._takers.setdefault(offer.device, []).append(option.claim)
+        self._takers.setdefault(offer.device, []).append((option.claim, offer))
         self._picks[option.claim].append(Pick(option.request, offer))
 
     def _give_back(self, option: _Option, offer: Offer) -> None:
@@ -184,8 +186,11 @@ class _Search:
     def _takes_counters(self, offer: Offer) -> bool:
         """A shared device takes its counters once."""
         device = offer.device
-        is_paid_for = device.is_shareable and (self._takers.get(device) or self._usage.holds(device))
+        is_paid_for = device.is_shareable and (self._is_picked(device) or self._usage.holds(device))
         return bool(device.counters) and not (is_paid_for or offer.takes_nothing)
+
+    def _is_picked(self, device: Device) -> bool:
+        return any(not offer.takes_nothing for _, offer in self._takers.get(device, ()))
 
     def _spend_counters(self, offer: Offer, sign: int) -> None:
         if self._takes_counters(offer):
