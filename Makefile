@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Modules are compiled when they are first used, and hundreds of processes then share that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format broker differential soak bench lock
+.PHONY: demo test quick lint format broker differential soak bench lock
 
 demo: .venv/installed
 	@$(BIN)/schedaudit demo
@@ -14,6 +14,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	@tests/install-tools
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
+		-m 'not (control_plane or broker or browser or monitoring or slow)' $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

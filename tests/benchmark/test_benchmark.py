@@ -38,6 +38,7 @@ FOUND = Finding(
 )
 
 
+@pytest.mark.slow
 def test_it_runs_and_finds_exactly_what_was_planted(tmp_path):
     flags = [
         "--quick",

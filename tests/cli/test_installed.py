@@ -30,11 +30,13 @@ def installed(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_the_wheel_has_only_the_two_packages(installed):
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(installed.wheel).namelist()}
     assert {top for top in tops if not top.endswith(".dist-info")} == {"pipeline", "streams"}
 
 
+@pytest.mark.slow
 def test_the_demo_shows_both_findings_and_the_commands_that_it_suggests_work(installed):
     shown = installed("kubectl-schedaudit", "demo")
     assert re.findall(r"WARNING +(\S+)", shown) == ["requeue-miss", "stale-policy"]

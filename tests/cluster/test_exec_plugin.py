@@ -47,6 +47,7 @@ def test_a_prompt_shows_while_the_plugin_waits(tmp_path):
         ("Never", "interactive: False, read: ''"),
     ],
 )
+@pytest.mark.slow
 def test_a_terminal_is_passed_on_unless_the_kubeconfig_says_never(tmp_path, mode, said):
     keyboard, terminal = pty.openpty()
     try:
@@ -69,6 +70,7 @@ def test_a_terminal_is_passed_on_unless_the_kubeconfig_says_never(tmp_path, mode
         ("print('s3cret')", "Never", "printed no ExecCredential"),
     ],
 )
+@pytest.mark.slow
 def test_piped_input_is_not_the_plugins(tmp_path, plugin, mode, said):
     done = schedaudit(*run_arguments(tmp_path, plugin, interactiveMode=mode), input="piped\n", status=2)
     assert said in done.stderr

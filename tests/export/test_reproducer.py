@@ -153,11 +153,11 @@ def test_the_clusters_text_stays_text(tmp_path):
     assert "\x1b" not in report
     assert all(line.startswith("    ") for line in report.splitlines() if re.search(r"\(touch|```|<b>", line))
 
-    # These stand in for kubectl and sleep, and only note what they are given.
+    # These stand in for kubectl, which only notes what it is given, and for the passing of time.
     programs = tmp_path / "bin"
     programs.mkdir()
     notes = 'printf "%s\\n" "$@" >>arguments; case "$*" in *Unschedulable*) echo rejected;; esac'
-    for name, text in {"kubectl": notes, "sleep": ""}.items():
+    for name, text in {"kubectl": notes, "sleep": "", "date": "echo >>seconds; wc -l <seconds"}.items():
         (programs / name).write_text(f"#!/bin/sh\n{text}\n")
         (programs / name).chmod(0o755)
     command = [folder / "reproduce.sh", "--context", "x"]

@@ -73,6 +73,7 @@ def test_the_same_finding_comes_out_under_other_names(kind, recorded, tmp_path):
 
 
 @pytest.mark.parametrize("files", [("watch.jsonl.gz", "scheduler.log.gz"), ("audit.log.gz",)], ids=["watch", "audit"])
+@pytest.mark.slow
 def test_every_recorded_finding_survives_in_a_narrow_scope(files, recorded, monkeypatch):
     monkeypatch.setattr(scope, "SMALL_NODES", -1)
     exported = 0

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from streams.timestamps import SECOND, parse_time
+from tests.support.builders import pod
 from tests.support.files import (
     SMALL_CASES,
     at,
@@ -18,6 +19,7 @@ from tests.support.files import (
     obj,
     read,
     recorded_lines,
+    stored,
     story,
     warnings,
 )
@@ -54,8 +56,9 @@ def request(second, verb, path, sent=None, answer=None, code=200, query="", **fi
     }
 
 
-def pod(version=1, name="web", node="n1", **metadata):
-    return obj("Pod", name, version, metadata=metadata, spec={"nodeName": node} if node else {})
+def pod_version(version=1, name="web", node="n1", **metadata):
+    built = pod(name).spec(nodeName=node) if node else pod(name)
+    return stored(built.set("metadata", built["metadata"] | metadata), version)
 
 
 def binding(second, name="web", node="n1"):
@@ -64,7 +67,7 @@ def binding(second, name="web", node="n1"):
 
 BIRTH = request(0, "create", "namespaces/kube-system", answer=obj("Namespace", "kube-system"))
 NODE = request(0, "create", "nodes/n1", answer=obj("Node", "n1"))
-CREATED = request(1, "create", "pods", answer=pod())
+CREATED = request(1, "create", "pods", answer=pod_version())
 DELETING = {"deletionTimestamp": at(2), "deletionGracePeriodSeconds": 0}
 LABEL = {"metadata": {"labels": {"a": "b"}}}
 
@@ -72,15 +75,15 @@ WRITES = {
     "only the last stage counts": (
         [
             request(2, "patch", "pods/web", LABEL, stage="RequestReceived"),
-            request(3, "patch", "pods/web", LABEL, pod(2)),
+            request(3, "patch", "pods/web", LABEL, pod_version(2)),
         ],
         ["3 MODIFIED web"],
     ),
     "a failed request changes nothing": ([request(2, "delete", "pods/web", {}, {"kind": "Status"}, 403)], []),
     "nor does a dry run": (
         [
-            request(2, "patch", "pods/web", LABEL, pod(2), query="?dryRun=All"),
-            request(3, "delete", "pods/web", {"dryRun": ["All"]}, pod(3, **DELETING)),
+            request(2, "patch", "pods/web", LABEL, pod_version(2), query="?dryRun=All"),
+            request(3, "delete", "pods/web", {"dryRun": ["All"]}, pod_version(3, **DELETING)),
             request(4, "create", "pods/web/eviction", {"deleteOptions": {"dryRun": ["All"]}}, SUCCESS),
         ],
         [],
@@ -89,22 +92,22 @@ WRITES = {
         [
             request(2, "get", "pods/web"),
             request(3, "create", "pods/web/exec"),
-            request(4, "patch", "pods/web", {}, pod()),
+            request(4, "patch", "pods/web", {}, pod_version()),
         ],
         [],
     ),
-    "an apply may create": ([request(2, "patch", "pods/b", {}, pod(2, "b"), 201)], ["2 ADDED b"]),
+    "an apply may create": ([request(2, "patch", "pods/b", {}, pod_version(2, "b"), 201)], ["2 ADDED b"]),
     "a graceful deletion has two steps": (
         [
-            request(2, "delete", "pods/web", {}, pod(2, **DELETING | {"deletionGracePeriodSeconds": 30})),
-            request(9, "delete", "pods/web", {"gracePeriodSeconds": 0}, pod(3, **DELETING)),
+            request(2, "delete", "pods/web", {}, pod_version(2, **DELETING | {"deletionGracePeriodSeconds": 30})),
+            request(9, "delete", "pods/web", {"gracePeriodSeconds": 0}, pod_version(3, **DELETING)),
         ],
         ["2 MODIFIED web", "9 DELETED web"],
     ),
     "a finalizer holds an object until a patch removes it": (
         [
-            request(2, "delete", "pods/web", {}, pod(2, **DELETING, finalizers=["a/b"])),
-            request(9, "patch", "pods/web", {}, pod(2, **DELETING)),
+            request(2, "delete", "pods/web", {}, pod_version(2, **DELETING, finalizers=["a/b"])),
+            request(9, "patch", "pods/web", {}, pod_version(2, **DELETING)),
         ],
         ["2 MODIFIED web", "9 DELETED web"],
     ),
@@ -124,27 +127,27 @@ WRITES = {
         ["2 GAP Pod"],
     ),
     "an older version that is logged late is dropped": (
-        [request(2, "patch", "pods/web", {}, pod(5)), request(2.1, "patch", "pods/web", {}, pod(4))],
+        [request(2, "patch", "pods/web", {}, pod_version(5)), request(2.1, "patch", "pods/web", {}, pod_version(4))],
         ["2 MODIFIED web"],
     ),
     "a write that raced with a binding does not undo it": (
         [
-            request(2, "create", "pods", answer=pod(2, "b", None)),
+            request(2, "create", "pods", answer=pod_version(2, "b", None)),
             binding(3, "b"),
-            request(3.1, "patch", "pods/b", {}, pod(3, "b", None)),
+            request(3.1, "patch", "pods/b", {}, pod_version(3, "b", None)),
         ],
         ["2 ADDED b", "3 MODIFIED b"],
     ),
     "a binding that is answered before the creation still follows it": (
-        [binding(2.1, "b"), request(2, "create", "pods", answer=pod(2, "b", None), stageTimestamp=at(2.5))],
+        [binding(2.1, "b"), request(2, "create", "pods", answer=pod_version(2, "b", None), stageTimestamp=at(2.5))],
         ["2 ADDED b", "2.1 MODIFIED b"],
     ),
     "a slow request takes effect near its end": (
-        [request(2, "patch", "pods/web", {}, pod(2), stageTimestamp=at(30))],
+        [request(2, "patch", "pods/web", {}, pod_version(2), stageTimestamp=at(30))],
         ["29 MODIFIED web"],
     ),
     "a write with no body blinds its kind until the object is shown": (
-        [request(2, "patch", "pods/web"), request(9, "patch", "pods/web", {}, pod(3))],
+        [request(2, "patch", "pods/web"), request(9, "patch", "pods/web", {}, pod_version(3))],
         ["2 GAP Pod", "9 MODIFIED web", "9 RESUMED Pod"],
     ),
     "as does a patch that does not fit": (
@@ -167,7 +170,7 @@ def test_writes(save, requests, told):
 
 def test_a_log_that_starts_in_mid_life_is_partial(save, caplog):
     deletion = request(3, "delete", "taspolicies/p", answer=SUCCESS | {"details": {"uid": "u"}})
-    events = read(save([request(2, "patch", "pods/web", {}, pod(2)), binding(2.5, "unseen"), deletion]))
+    events = read(save([request(2, "patch", "pods/web", {}, pod_version(2)), binding(2.5, "unseen"), deletion]))
     assert story(events, "Pod", "Lease") == ["2 PARTIAL Pod", "2 MODIFIED web"]
     assert story(events, "TASPolicy") == ["2 PARTIAL TASPolicy", "3 DELETED p"]
     assert "starts after the cluster did" in caplog.text
@@ -178,7 +181,7 @@ def test_an_unseen_pod_that_is_bound_to_a_new_node_is_a_gap(save):
 
 
 def test_a_kind_that_the_policy_leaves_out_is_a_gap(save, caplog):
-    events = read(save([BIRTH, request(1, "create", "pods", answer=pod(node=None)), binding(2)]))
+    events = read(save([BIRTH, request(1, "create", "pods", answer=pod_version(node=None)), binding(2)]))
     assert story(events, "Node")[-1] == "2 GAP Node lost"
     assert "leaves out Node" in caplog.text
 
@@ -193,8 +196,13 @@ def test_a_kind_that_the_policy_leaves_out_is_a_gap(save, caplog):
     ],
 )
 def test_a_damaged_line_loses_only_what_it_may_have_held(save, old, new, told):
-    damaged = json_lines([request(2, "patch", "pods/web", {}, pod(2))]).replace(old, new)[:-20]
-    text = json_lines([BIRTH, CREATED]) + damaged + "\n" + json_lines([request(9, "patch", "pods/web", {}, pod(3))])
+    damaged = json_lines([request(2, "patch", "pods/web", {}, pod_version(2))]).replace(old, new)[:-20]
+    text = (
+        json_lines([BIRTH, CREATED])
+        + damaged
+        + "\n"
+        + json_lines([request(9, "patch", "pods/web", {}, pod_version(3))])
+    )
     assert story(read(save(text)), "Pod")[3:] == [*told, "9 MODIFIED web"]
 
 

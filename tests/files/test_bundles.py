@@ -7,8 +7,9 @@ import yaml
 
 from pipeline.errors import UserError
 from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
+from tests.support.builders import pod
 from tests.support.command import schedaudit, schedaudit_json
-from tests.support.files import START, at, folded, obj, read
+from tests.support.files import START, at, folded, obj, read, stored
 
 BUILT_IN = ("default", "kube-system", "kube-public", "kube-node-lease")
 NODE = obj(
@@ -20,14 +21,12 @@ NAMESPACES = [
 ]
 
 
-def pod(name, namespace, cpu, **spec):
-    containers = [{"name": "c", "resources": {"requests": {"cpu": cpu}}}]
-    return obj(
-        "Pod", name, created=0, namespace=namespace, spec={"containers": containers, **spec}, status={"phase": ""}
-    )
+def dumped(built):
+    return stored(built.in_phase(""), created=0)
 
 
-SEARCH, DNS = pod("search", "shop", "1"), pod("dns", "kube-system", "100m", nodeName="w1")
+SEARCH = dumped(pod("search", "shop").requests(cpu="1"))
+DNS = dumped(pod("dns", "kube-system").requests(cpu="100m").spec(nodeName="w1"))
 
 
 def kindless(value):
@@ -103,7 +102,8 @@ def test_only_a_whole_dump_gives_a_certain_fit(save, caplog, files, expected):
 
 
 def test_a_partial_dump_still_proves_a_lack_of_room(save):
-    assert verdict(save(listing(NODE, SEARCH, pod("big", "shop", "1500m", nodeName="w1")))) == "no-fit"
+    big = dumped(pod("big", "shop").requests(cpu="1500m").spec(nodeName="w1"))
+    assert verdict(save(listing(NODE, SEARCH, big))) == "no-fit"
 
 
 def test_a_partial_dump_stays_partial_in_an_incident_file(save, tmp_path):

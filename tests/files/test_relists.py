@@ -14,7 +14,8 @@ from pipeline.store.read.history import History
 from pipeline.store.write.imports import import_files
 from streams.events import DELETED, GAP, LISTED, NO_OBJECT, OBJECT_TYPES, has_changes_only
 from streams.settings import Config
-from tests.support.files import at, folded, obj, read
+from tests.support.builders import pod
+from tests.support.files import at, folded, obj, read, stored
 from tests.support.history import rows
 
 WHOLE, SHORT = 10**9, 1
@@ -28,10 +29,9 @@ QUERIES = (
 )
 
 
-def pod(second, name, version=1, node="n1", uid=None, spec=None):
-    spec = spec or {"containers": [{"name": "main"}], "nodeName": node}
-    metadata = {"uid": uid} if uid else None
-    return {"time": at(second), "type": "ADDED", "object": obj("Pod", name, version, metadata=metadata, spec=spec)}
+def listed_pod(second, name, version=1, uid=None, spec=None):
+    built = pod(name).spec(**spec or {"nodeName": "n1"}).set("metadata.uid", uid or f"uid-{name}")
+    return {"time": at(second), "type": "ADDED", "object": stored(built, version)}
 
 
 def expiry(second):
@@ -39,8 +39,13 @@ def expiry(second):
 
 
 NODE = {"time": at(0), "type": "ADDED", "object": obj("Node", "n1")}
-BEFORE = [NODE, *(pod(0, name) for name in ("same", "edited", "gone", "replaced")), expiry(30)]
-AFTER = [pod(40, "same"), pod(40, "edited", 2), pod(40, "replaced", 3, uid="another"), pod(40, "new", 4)]
+BEFORE = [NODE, *(listed_pod(0, name) for name in ("same", "edited", "gone", "replaced")), expiry(30)]
+AFTER = [
+    listed_pod(40, "same"),
+    listed_pod(40, "edited", 2),
+    listed_pod(40, "replaced", 3, uid="another"),
+    listed_pod(40, "new", 4),
+]
 
 
 @pytest.fixture
@@ -79,13 +84,13 @@ def test_a_loss_that_the_source_does_not_know_of_is_not_mended(save, shortened):
 
 def test_nor_is_an_object_that_could_not_be_read(save, shortened):
     broken = {"containers": 7}
-    events = read(save([pod(0, "broken", spec=broken), *BEFORE, *AFTER, pod(40, "broken", spec=broken)]))
+    events = read(save([listed_pod(0, "broken", spec=broken), *BEFORE, *AFTER, listed_pod(40, "broken", spec=broken)]))
     assert any(map(has_changes_only, events))
     assert "Pod" in folded(events).context.visibility.lossy
 
 
 def test_a_list_that_breaks_off_deletes_nothing(save, shortened):
-    events = read(save([*BEFORE, pod(40, "same"), expiry(41)]))
+    events = read(save([*BEFORE, listed_pod(40, "same"), expiry(41)]))
     assert len(folded(events).state.pods) == 4
 
 
@@ -111,6 +116,7 @@ def test_sql_tells_the_same_of_pods_that_went_unseen(save, tmp_path):
     assert deleted == [("gone", "n1"), ("replaced", "n1")]
 
 
+@pytest.mark.slow
 def test_a_busy_cluster_has_the_same_findings_views_and_exports(save, tmp_path):
     truth = record(Workload(50, UPSETS_SECONDS, "upsets"), output := io.BytesIO())
     path = save(output.getvalue())

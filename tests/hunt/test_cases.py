@@ -21,6 +21,7 @@ def sample():
     return first(130)
 
 
+@pytest.mark.slow
 def test_every_plugin_gets_its_turn_before_any_pattern_has_many(sample):
     assert {case.pattern.plugin for case in sample} == {each.name for each in FILTERS} - NOT_HUNTED
     assert len({case.pattern for case in sample}) >= 80

@@ -4,6 +4,8 @@ import gzip
 import json
 from itertools import cycle
 
+import pytest
+
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import json_lines, obj, recorded_lines
 from tests.support.fleet import batch_of, stored_events
@@ -51,6 +53,7 @@ def planted_log(time):
     return "".join(f"{time} stderr F {json.dumps(line | {'err': text})}\n" for text in IN_MESSAGES)
 
 
+@pytest.mark.broker
 def test_no_secret_reaches_the_topic_the_store_the_webhook_the_export_or_the_page(fleet, tmp_path):
     lines = planted_recording()
     files = [tmp_path / "watch.jsonl", tmp_path / "scheduler.log"]

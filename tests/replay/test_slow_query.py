@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from pipeline.web import pages
@@ -11,6 +12,7 @@ from pipeline.web.queries import QueryAnswer
 from pipeline.web.server import Site
 
 
+@pytest.mark.slow
 def test_the_waits_are_shown_while_queries_run(history, monkeypatch):
     started, may_end = threading.Event(), threading.Event()
 

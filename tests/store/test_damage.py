@@ -86,6 +86,7 @@ def right(sound):
 
 @every_harm
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_damage_is_named_and_repaired_and_recording_goes_on(store, right, kind, harm):
     path = newest(store, kind)
     harm(path)

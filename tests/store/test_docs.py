@@ -46,6 +46,7 @@ def test_a_query_runs(store, query):
 
 
 @pytest.mark.parametrize("arguments", list(commands()), ids=lambda arguments: " ".join(arguments)[:40])
+@pytest.mark.slow
 def test_a_command_runs(store, arguments):
     assert schedaudit("sql", *arguments, cwd=store.parent, input="SELECT 1").stdout
 

@@ -64,6 +64,9 @@ class Pod(Built):
         condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
         return self.set("status.conditions", [condition])
 
+    def in_phase(self, phase):
+        return self.set("status.phase", phase)
+
     def nominated(self, node):
         return self.set("status.nominatedNodeName", node)
 

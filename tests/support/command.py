@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fork_server import run_forked
+
 ROOT = Path(__file__).resolve().parents[2]
 RECORDINGS = ROOT / "tests" / "recordings"
 COMMAND = [sys.executable, "-m", "pipeline"]
@@ -24,10 +26,14 @@ def environment(**extra):
     return {**inherited, "KUBECONFIG": str(ROOT / "no-kubeconfig"), "PYTHONPATH": str(ROOT), "COLUMNS": "200", **extra}
 
 
-def schedaudit(*arguments, status=0, env=None, **options):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment(**env or {}), **options
-    )
+def schedaudit(*arguments, status=0, env=None, cwd=None, **options):
+    """Run the command, and check its exit status. With `env` or options for subprocess, it gets a new interpreter."""
+    arguments = [*map(str, arguments)]
+    if env or options:
+        command, env = [*COMMAND, *arguments], environment(**env or {})
+        done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=cwd, **options)
+    else:
+        done = run_forked(arguments, environment(), cwd or os.getcwd())
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -33,6 +33,12 @@ def obj(kind, name, version=1, *, created=-3600, namespace=None, metadata=None, 
     return {"kind": kind, "apiVersion": api_version, "metadata": identity | stamp | (metadata or {}), **fields}
 
 
+def stored(built, version=1, created=-3600):
+    """Return an object of `builders` with the fields that the API server adds."""
+    metadata, fields = built["metadata"], {name: built[name] for name in built if name not in ("kind", "metadata")}
+    return obj(built["kind"], metadata["name"], version, created=created, metadata=metadata, **fields)
+
+
 def recorded(case, name):
     return gzip.decompress((RECORDINGS / case / f"{name}.gz").read_bytes())
 

@@ -12,6 +12,7 @@ from streams.events import Event, Gap, Tick, with_payload
 from streams.kinds.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, parse_time
+from tests.support import builders
 
 START = parse_time("2026-03-01T12:00:00Z")
 NO_ROOM = "0/1 nodes are available: 1 Insufficient cpu."
@@ -44,14 +45,13 @@ def node(name, ready="True", labels=None, **spec):
 
 
 def pod(name, node=None, cpu="1", rejected=None, since=0, namespace="default", uid=None, metadata=None, **spec):
-    spec = {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}], **spec}
-    spec |= {"schedulerName": "default-scheduler"} | ({"nodeName": node} if node else {})
-    condition = {"type": "PodScheduled", "lastTransitionTime": stamp(since)}
-    conditions = [condition | {"status": "True"}] if node else []
-    if rejected:
-        conditions = [condition | {"status": "False", "reason": "Unschedulable", "message": rejected}]
-    status = {"phase": "Running" if node else "Pending", "conditions": conditions}
-    return api_object("Pod", name, namespace, uid, metadata, spec=spec, status=status)
+    """Return a pod of `builders` as a story shows it: with a uid, a phase and the time of its condition."""
+    built = builders.pod(name).requests(cpu=cpu).spec(**spec | {"schedulerName": "default-scheduler"})
+    built = built.on(node).in_phase("Running") if node else built.in_phase("Pending")
+    built = built.with_message(rejected) if rejected else built
+    conditions = [condition | {"lastTransitionTime": stamp(since)} for condition in built.at("status.conditions", [])]
+    status = built["status"] | {"conditions": conditions}
+    return api_object("Pod", name, namespace, uid, metadata, spec=built["spec"], status=status)
 
 
 def policy(name, generation, target=60):

@@ -5,6 +5,7 @@ import random
 from itertools import count
 
 from streams.timestamps import SECOND, format_time, parse_time
+from tests.support import builders
 
 START = parse_time("2026-03-01T12:00:00Z")
 NO_ROOM = "0/1 nodes are available: 1 Insufficient cpu."
@@ -38,10 +39,10 @@ class Recording:
         self.add(seconds, type, "Node", name, labels=labels, spec=spec, status=status)
 
     def pod(self, seconds, name, type="ADDED", cpu="1", rejected=None, labels=None, uid=None, owner=None, **spec):
-        spec["containers"] = [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]
-        condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": rejected}
-        status = {"phase": "Running" if "nodeName" in spec else "Pending", "conditions": [condition] * bool(rejected)}
-        self.add(seconds, type, "Pod", name, "default", labels, uid, owner, spec=spec, status=status)
+        built = builders.pod(name).requests(cpu=cpu).spec(**spec)
+        built = built.in_phase("Running" if "nodeName" in spec else "Pending")
+        built = built.with_message(rejected) if rejected else built
+        self.add(seconds, type, "Pod", name, "default", labels, uid, owner, spec=built["spec"], status=built["status"])
 
     def waiting_pod(self, seconds, name, message=NO_ROOM, **options):
         self.pod(seconds, name, **options)
