@@ -16,7 +16,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder \
 		-m 'not (control_plane or broker or browser or monitoring or slow)' $(ARGS)
 
 lint: .venv/installed-dev

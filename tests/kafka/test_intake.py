@@ -4,7 +4,7 @@ import random
 import msgspec
 
 from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
-from pipeline.kafka.watcher.intake import Intake
+from pipeline.kafka.watcher.watch import Intake
 from pipeline.kafka.wire.records import TARGET_BYTES, decode
 from streams.events import GAP, MODIFIED, Event
 

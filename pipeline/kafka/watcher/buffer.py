@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Literal
 
+from pipeline.kafka.client.producer import Outgoing, Producer
 from pipeline.kafka.wire.records import TARGET_BYTES, VERSION, EventRecord, Origin, encode
 from streams.events import Event
 
@@ -17,6 +18,9 @@ _ENVELOPE_BYTES = 200
 
 def new_origin(command: Literal["watch", "publish"], cluster_uid: str | None, alert: bool = False) -> Origin:
     return Origin(command, uuid.uuid4().hex, socket.gethostname(), cluster_uid, alert)
+
+
+_CHECK_TOPIC_SECONDS = 5
 
 
 class RecordBuffer:
@@ -86,3 +90,20 @@ class RecordBuffer:
         except TimeoutError:
             return False
         return True
+
+
+async def send_buffer(buffer: RecordBuffer, producer: Producer, linger_seconds: float = 0) -> None:
+    """Send the buffer's records to the events topic, in order and one at a time, until it is cancelled."""
+    checked = time.monotonic()
+    try:
+        while True:
+            value = await buffer.oldest()
+            if time.monotonic() - checked > _CHECK_TOPIC_SECONDS:
+                await producer.check_topic()
+                checked = time.monotonic()
+            await producer.send([Outgoing(buffer.cluster.encode(), value)], buffer.cluster)
+            buffer.acknowledge()
+            if not buffer.backlog:
+                await asyncio.sleep(linger_seconds)
+    finally:
+        await producer.close()

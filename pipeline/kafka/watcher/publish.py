@@ -10,9 +10,8 @@ from pipeline.kafka.client.producer import Producer
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.tasks import background
 from pipeline.kafka.client.topics import ensure_events_topic
-from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
+from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin, send_buffer
 from pipeline.kafka.watcher.preflight import read_preflight
-from pipeline.kafka.watcher.sender import send_buffer
 from pipeline.kafka.wire.records import pinned_uid
 from streams.events import Event
 

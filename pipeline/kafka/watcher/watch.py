@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +11,11 @@ from pipeline.kafka.client.producer import Producer
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.tasks import background
 from pipeline.kafka.client.topics import ensure_events_topic
-from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin
-from pipeline.kafka.watcher.intake import Intake
-from pipeline.kafka.watcher.sender import send_buffer
+from pipeline.kafka.watcher.buffer import RecordBuffer, new_origin, send_buffer
 from pipeline.runtime.services import Services
 from pipeline.sources.cluster import ClusterSource
 from pipeline.stopping import Stop
+from streams.events import EVERY_KIND, GAP, Event, Gap, with_payload
 from streams.settings import Config
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,35 @@ log = logging.getLogger(__name__)
 _LINGER_SECONDS = 0.2
 _FLUSH_SECONDS = 5
 _STALLED_SECONDS = 10
+_OVERFLOW = Gap("overflow", "the watcher's buffer filled while Kafka was away", lost=True)
+
+
+class Intake:
+    """Keeps the buffer within its bound. What does not fit is dropped, recorded as a gap, and listed again."""
+
+    def __init__(
+        self, buffer: RecordBuffer, limit_bytes: int, relist: Callable[[str, str], None], patience_seconds: float = 3
+    ) -> None:
+        self.dropping = False
+        self._buffer = buffer
+        self._limit = limit_bytes
+        self._relist = relist
+        self._patience = patience_seconds
+
+    async def accept(self, events: list[Event]) -> None:
+        if self.dropping:
+            if self._buffer.size <= self._limit // 2:
+                self.dropping = False
+                self._relist(_OVERFLOW.reason, _OVERFLOW.message)
+            return
+        # A broker that is only slower than a list holds the watches back. Nothing is dropped for that.
+        while events and self._buffer.size >= self._limit:
+            if not await self._buffer.progress(self._patience):
+                log.warning("The buffer is full. Events are dropped until Kafka is back, and then listed again")
+                self.dropping = True
+                events = [with_payload(events[0].time, GAP, _OVERFLOW, EVERY_KIND)]
+                break
+        self._buffer.add(events)
 
 
 @dataclass(frozen=True)
