@@ -34,7 +34,9 @@ async def _send(sink: SinkSettings, changes: list[Finding]) -> str | None:
     try:
         for run in merge(changes):
             for message in firing.messages(run, client.wants):
-                if await asyncio.wait_for(client.deliver(message), PATIENCE_SECONDS):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    is_delivered = await client.deliver(message)
+                if is_delivered:
                     firing.record(message)
                 else:
                     failure = f"{sink.name}: {client.error}"

@@ -140,7 +140,8 @@ class CredentialSource:
             loader = kube_config.KubeConfigLoader(
                 file.for_loader(), config_base_path=None, config_persister=file.save_user
             )
-            await asyncio.wait_for(loader.load_and_set(configuration), seconds)
+            async with asyncio.timeout(seconds):
+                await loader.load_and_set(configuration)
             headers = [("Impersonate-User", str(user["as"]))] if user.get("as") else []
             headers += [("Impersonate-Group", str(group)) for group in user.get("as-groups") or ()]
         except TimeoutError:

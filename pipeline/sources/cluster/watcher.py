@@ -108,7 +108,8 @@ class Watcher:
             for _ in range(self._cache_check.rounds_apart):
                 self._round_began.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._round_began.wait(), self._pace.patience)
+                    async with asyncio.timeout(self._pace.patience):
+                        await self._round_began.wait()
             await asyncio.sleep(max(self._pace.round - _READ_BEFORE_END, 0))
             if self.api_version and self._version is not None and not self.listing:
                 await self._cache_check.run_once(self.api_version)
