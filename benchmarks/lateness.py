@@ -38,7 +38,7 @@ def committed_findings(recording: str, store: Path) -> list[tuple[Finding, float
                 continue
             writer.append(arrived)
             arrived, wait = [event], event.time / SECOND - clock()
-            skipped += max(wait, 0.0) if "Pod" in writer.processor.context.visibility.listed_at else wait
+            skipped += max(wait, 0.0) if "Pod" in writer.processor.cluster.watches.listed_at else wait
             if clock() - last_commit >= (_COMMIT_FINDINGS_EVERY if writer.has_new_findings else _COMMIT_EVERY):
                 changes = writer.commit()
                 last_commit = clock()

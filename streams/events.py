@@ -7,6 +7,8 @@ from typing import Final, Literal
 
 import msgspec
 
+from streams.timestamps import SECOND
+
 # A version of an object. `object` is the redacted object.
 ADDED: Final = "ADDED"
 MODIFIED: Final = "MODIFIED"
@@ -30,6 +32,9 @@ LOG: Final = "LOG"  # a scheduler log line about the pod `namespace`/`name`, if 
 EVERY_KIND: Final = "*"
 STARTING: Final = "starting"  # the reason of the gap with which every run of a watcher begins
 METRIC: Final = "Metric"  # as the kind of a GAP: the poll of the metric `name` failed; its next sample ends the gap
+
+# A live source ticks every second. After a longer silence it was stopped, and what it says next may be old news.
+LONGEST_SILENCE: Final = 5 * SECOND
 
 NO_OBJECT: Final = msgspec.Raw(b"null")
 # As the `object` of a LIST_END: the list probably left objects out, as a dump of some namespaces does.
@@ -59,6 +64,9 @@ class Gap(msgspec.Struct, frozen=True):
     # Changes may be gone for good. After RESUMED, findings that rest on the kind are only `info` until its next list.
     lost: bool = False
     at_source: bool = False  # the source knows what it has shown, so a list of the changes alone makes up for the loss
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}" if self.message else self.reason
 
 
 class Tick(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -91,18 +99,33 @@ def with_payload(
     return Event(time, type, kind, namespace, name, object=msgspec.Raw(msgspec.json.encode(payload)))
 
 
+class _Flags(msgspec.Struct):
+    partial: bool = False
+    changes_only: bool = False
+    vanished: bool = False
+
+
+def _flags(event: Event) -> _Flags:
+    return msgspec.json.decode(event.object, type=_Flags | None) or _Flags()
+
+
 def ends_partial_list(list_end: Event) -> bool:
-    return b'"partial"' in bytes(list_end.object)
+    return _flags(list_end).partial
 
 
 def has_changes_only(mark: Event) -> bool:
-    return mark.type in (LIST_BEGIN, RESUMED) and b'"changes_only"' in bytes(mark.object)
+    return mark.type in (LIST_BEGIN, RESUMED) and _flags(mark).changes_only
 
 
 def has_vanished(event: Event) -> bool:
-    """Whether it is the deletion of an object that a list of changes found to be gone."""
-    return event.type == DELETED and not event.resource_version and bytes(event.object).endswith(b'"vanished":true}')
+    """Return whether it is the deletion of an object that a list of changes found to be gone."""
+    return event.type == DELETED and not event.resource_version and _flags(event).vanished
 
 
 def object_key(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def metric_kind(name: str) -> str:
+    """Return the name under which one metric is watched, as if it were a kind."""
+    return f"{METRIC}/{name}"

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 
 class Gate(NamedTuple):
-    """Minor releases of Kubernetes 1."""
+    """A feature gate's history, in minor releases of Kubernetes 1."""
 
     added: int
     on_by_default: int | None = None
@@ -38,7 +38,10 @@ GATES: Final = {
 
 
 def enabled_gates(minor: int, given: Mapping[str, bool]) -> frozenset[str]:
-    """`given` is as kube-scheduler's --feature-gates. It may name other gates, and AllAlpha or AllBeta."""
+    """Return the gates that are on.
+
+    `given` is as kube-scheduler's --feature-gates, and may name AllAlpha, AllBeta or other gates.
+    """
 
     def is_enabled(name: str, gate: Gate) -> bool:
         if minor < gate.added:

@@ -62,7 +62,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def namespace(self) -> str:
-        """The pod's, else the workload's or the policy's. A finding about the whole cluster has none."""
+        """The namespace of the pod, else of the workload or the policy. A finding about the whole cluster has none."""
         return (self.pod or (self.workload or "").partition("/")[2] or self.policy or "").rpartition("/")[0]
 
 
@@ -71,5 +71,12 @@ def at_least(severity: str, threshold: str) -> bool:
 
 
 def finding_id(cluster: str, kind: str, subject: str, trigger: str) -> str:
-    """`subject` is a uid and `trigger` an object version, so the id does not depend on when events arrived."""
+    """Return a finding's id.
+
+    `subject` is a uid and `trigger` an object version, so the id does not depend on when events arrived.
+    """
     return hashlib.sha256("\0".join((cluster, kind, subject, trigger)).encode()).hexdigest()[:16]
+
+
+STUCK_PREEMPTION: Final = "stuck-preemption"
+STALE_NOMINATION: Final = "stale-nomination"  # one of its reasons

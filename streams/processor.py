@@ -1,40 +1,38 @@
 """The fold: one cluster's ordered events in, its state and findings out. The same events give the same findings."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import IntEnum
-from sys import intern
-from typing import Any
 
 import msgspec
 
-from streams import events, queries, snapshot
-from streams.changes import Changes
-from streams.detection.context import Context
-from streams.detection.detector import Detector
-from streams.detector_set import DetectorSet
-from streams.detectors.waits import Waits
-from streams.diagnosis.explanation import explain
-from streams.events import Event, Gap, LogNote, MetricSample, Tick, object_key
+from streams import events, snapshot
+from streams.api.record import UNREADABLE
+from streams.cache.changes import Change
+from streams.cache.cluster import Fork
+from streams.events import Event, Gap, LogNote, metric_kind, object_key
+from streams.explain.coverage import coverage, pending_verdicts
+from streams.explain.diagnoser import Diagnoser
+from streams.explain.dumps import with_dump_check
+from streams.explain.explanation import explain, verdict_of
+from streams.explain.what_if.experiment import Experiment
+from streams.explain.workloads import Workloads
 from streams.findings import Finding
-from streams.kinds.policy import Metric, check_values
-from streams.kinds.record import UNREADABLE
-from streams.kinds.registry import READERS
-from streams.missing_input import with_dump_check
-from streams.policy.history import SAMPLE_LIFE
-from streams.rows import DESCRIBERS
-from streams.rows.row import Row
+from streams.projections.attempts import Attempts
+from streams.projections.context import Context
+from streams.projections.control_events import METRIC_TIMERS, ControlEvents, Progress
+from streams.projections.notifications import Listener
+from streams.projections.object_events import ObjectEvents
+from streams.projections.object_rows import DESCRIBERS
+from streams.projections.waits.causes import CauseName
+from streams.registry import READERS
+from streams.rows import Row
 from streams.settings import Config
-from streams.state import Change
-from streams.state.visibility import expand, metric_kind
-from streams.timestamps import SECOND
+from streams.subscribers import SAVED_TYPES, subscribe_all
+from streams.tas.history import Revision
 from streams.verdicts import Coverage, Explanation, Reason, Verdict
-from streams.waits.causes import CauseName
 
 _log = logging.getLogger(__name__)
-# A live source ticks every second. After a longer silence it was stopped, and what it says next may be old news.
-_LONGEST_SILENCE = 5 * SECOND
-_METRIC_WATCH = "metric-watch"
 _WARNINGS_LOGGED = 5
 
 
@@ -45,44 +43,56 @@ class Effect(IntEnum):
 
 
 class Processor:
+    """The fold of one cluster: it applies events, and answers questions about the cluster as it then is."""
+
     def __init__(self, cluster: str, restored: snapshot.Restored | None = None) -> None:
-        context, memories, self._progress = restored or (Context.empty(cluster), {}, snapshot.Progress())
-        self.cluster = cluster
+        context, saved, self._progress = restored or (Context(cluster), {}, Progress())
+        self.name = cluster
         self.context = context
-        self.state = context.state
-        self._detectors = DetectorSet(context, memories)
-        self._changes = Changes(context, self._detectors, self._progress.attempts)
+        self.cluster = context.cluster
+        self.projections, self.subscribers = subscribe_all(context, saved)
+        self._is_detecting = True
+        self._attempts = Attempts(context, self.projections.queue, self._progress.attempts)
+        self._objects = ObjectEvents(context, self.projections.queue, self._attempts)
+        self._control = control = ControlEvents(context, self._objects, self._progress)
         self._handlers: Mapping[str, Callable[[Event], None]] = {
-            events.LIST_BEGIN: self._begin_list,
-            events.LIST_END: self._end_list,
-            events.GAP: self._begin_gap,
-            events.RESUMED: self._resume,
-            events.PARTIAL: self._begin_partial,
-            events.TICK: self._tick,
-            events.CONFIG: lambda event: self._changes.configure(msgspec.json.decode(event.object, type=Config)),
-            events.METRICS: self._sample,
+            events.LIST_BEGIN: control.begin_list,
+            events.LIST_END: control.end_list,
+            events.GAP: control.begin_gap,
+            events.RESUMED: control.resume,
+            events.PARTIAL: control.begin_partial,
+            events.TICK: control.tick,
+            events.METRICS: control.sample,
+            events.CONFIG: lambda event: self._objects.configure(msgspec.json.decode(event.object, type=Config)),
             events.LOG: self._log_note,
         }
 
     @classmethod
     def restore(cls, data: bytes, reread: snapshot.Reread | None = None) -> "Processor":
-        """Raises ValueError for data that is damaged, or that `snapshot.load` refuses."""
+        """Return the processor that a snapshot holds.
+
+        Raises ValueError for data that is damaged, or that `snapshot.load` refuses.
+        """
         restored = snapshot.load(data, reread)
         return cls(restored[0].findings.cluster, restored)
 
     def stop_detecting(self) -> None:
-        """From here on only the state is kept up, which is all that `explain` and `verdict` need, and is quicker."""
-        self._detectors.dismiss()
+        """Keep up only the cluster from here on, which is quicker and is all that `explain` and `verdict` need."""
+        self._is_detecting = False
+        self.context.notifier.unsubscribe_all()
 
     def add_listener(self, listener: Callable[[Change], None]) -> None:
-        """It hears of each change as a detector does, once the state has it. `stop_detecting` removes it."""
-        self._detectors.add_listener(listener)
+        """Have a listener hear of each change as a detector does, once the cluster has it.
+
+        `stop_detecting` removes it.
+        """
+        self.context.notifier.subscribe_to_changes(listener, self.cluster.tables)
 
     def snapshot(self) -> bytes:
-        if self._detectors.is_dismissed:
+        if not self._is_detecting:
             raise RuntimeError("a processor that has stopped detecting cannot be resumed")
-        memories = {name: detector.memory for name, detector in self._detectors.by_name.items()}
-        return snapshot.dump(self.context, memories, self._progress)
+        saved = {name: self.subscribers[name].state for name in SAVED_TYPES}
+        return snapshot.dump(self.context, saved, self._progress)
 
     @property
     def time(self) -> int:
@@ -90,12 +100,12 @@ class Processor:
 
     @property
     def last_tick(self) -> int:
-        """Zero if no live source has fed this cluster."""
+        """The time of the last heartbeat, or zero if no live source has fed this cluster."""
         return self._progress.last_tick
 
     @property
     def is_listing_pods(self) -> bool:
-        return "Pod" in self.context.visibility.listing
+        return "Pod" in self.context.watches.listing
 
     @property
     def config(self) -> Config:
@@ -103,29 +113,29 @@ class Processor:
 
     @property
     def cluster_uid(self) -> str | None:
-        namespace = self.state.namespaces.get("kube-system")
+        namespace = self.cluster.namespaces.get("kube-system")
         return (namespace.uid or None) if namespace else None
 
     def apply(self, event: Event) -> Effect:
-        """Never raises for a malformed event: that is counted, and leaves a blind spot."""
+        """Fold one event. A malformed one raises nothing: it is counted, and leaves a blind spot."""
         context, kind = self.context, event.kind
         if context.rows:
             context.rows.clear()
-        if event.epoch and context.repeats.is_replayed(event):
+        if event.epoch and context.deduplicator.is_replayed(event):
             return Effect.REPEAT
         is_object = event.type in events.OBJECT_TYPES
         key = object_key(event.namespace, event.name)
         if is_object:
-            held = self.state.tables[kind].get(key) if kind in READERS else None
-            if context.repeats.is_known(event, key, held.uid if held else None):
-                if kind not in context.visibility.listing or key in context.visibility.listing[kind] or not held:
+            held = self.cluster.tables[kind].get(key) if kind in READERS else None
+            if context.deduplicator.is_known(event, key, held.uid if held else None):
+                if kind not in context.watches.listing or key in context.watches.listing[kind] or not held:
                     return Effect.REPEAT
-                context.visibility.listing[kind].add(key)  # it is stored, or a refold would take the object for gone
+                context.watches.listing[kind].add(key)  # it is stored, or a refold would take the object for gone
                 return Effect.CHANGED
         self._advance(event)
         self._progress.last_seen[kind] = context.now
         if event.type == events.LISTED and held and self._is_listed_again(event, key, held.uid):
-            context.visibility.listing[kind].add(key)
+            context.watches.listing[kind].add(key)
             return Effect.CHANGED  # or a refold would take the object for gone
         try:
             if not is_object:
@@ -134,196 +144,119 @@ class Processor:
                 return Effect.CHANGED
             if kind in READERS:
                 # A list's unchanged objects count too: they are what keeps them from being taken for gone.
-                changed = self._changes.fold_object(event, key) or kind in context.visibility.listing
+                changed = self._objects.fold_object(event, key) or kind in context.watches.listing
             else:
-                context.repeats.note_passing(
+                context.deduplicator.note_passing(
                     event.uid, None if event.type == events.DELETED else event.resource_version, context.now
                 )
-                changed = kind == "Event" and self._changes.fold_scheduler_event(event)
+                changed = kind == "Event" and self._objects.fold_scheduler_event(event)
         except UNREADABLE as error:
             self._note_unreadable(event, key, error)
             return Effect.CHANGED
         return Effect.CHANGED if changed else Effect.INERT
 
     def _is_listed_again(self, event: Event, key: str, held_uid: str) -> bool:
-        """Whether a later list shows the very version that is held, which need not be read again."""
-        visibility, kind, version = self.context.visibility, event.kind, event.resource_version
-        is_held = held_uid == event.uid and version != "" and version == self.context.repeats.version_of(kind, key)
-        return is_held and kind in visibility.listing and kind in visibility.listed_at
+        """Return whether a later list shows the very version that is held, which need not be read again."""
+        watches, kind, version = self.context.watches, event.kind, event.resource_version
+        is_held = held_uid == event.uid and version != "" and version == self.context.deduplicator.version_of(kind, key)
+        return is_held and kind in watches.listing and kind in watches.listed_at
 
     def rows(self, event: Event) -> list[Row]:
-        """What the event that was just applied adds to SQL's tables: its object's rows, then the detectors'."""
+        """Return what the event that was just applied adds to SQL's tables: its object's rows, then the detectors'."""
         return self.describe(event) + self.context.rows if event.kind in DESCRIBERS else [*self.context.rows]
 
     def describe(self, event: Event) -> list[Row]:
-        """The rows of the event's object, if its kind has any and it can be read."""
+        """Return the rows of the event's object, if its kind has any and it can be read."""
         kind, key = event.kind, object_key(event.namespace, event.name)
         if kind not in DESCRIBERS or event.type not in events.OBJECT_TYPES:
             return []
-        record = self.state.tables[kind].get(key)
+        record = self.cluster.tables[kind].get(key)
         is_held = record and record.uid == event.uid
         try:
-            if not is_held or self.context.repeats.version_of(kind, key) != event.resource_version:
+            if not is_held or self.context.deduplicator.version_of(kind, key) != event.resource_version:
                 record = READERS[kind](key, event.uid, event.object)
-            return DESCRIBERS[kind](event, record, self.state)
+            return DESCRIBERS[kind](event, record, self.cluster)
         except UNREADABLE:
             return []
 
     def take_findings(self) -> list[Finding]:
-        """Those opened or resolved since the last call, in order."""
+        """Return the findings that were opened or resolved since the last call, in order."""
         findings = self.context.findings
         changes, findings.changes = findings.changes, []
         return changes
 
     def take_pending_seconds(self) -> dict[tuple[str, CauseName], float]:
-        """What pods have waited since the last call, by namespace and cause."""
-        waits = self._detectors.by_name[Waits.name]
-        assert isinstance(waits, Waits)
-        return waits.recorder.take_seconds()
+        """Return what pods have waited since the last call, by namespace and cause."""
+        return self.projections.waits.recorder.take_seconds()
 
     def open_findings(self) -> list[Finding]:
         return list(self.context.findings.open.values())
 
-    def detector(self, name: str) -> Detector[Any]:
-        return self._detectors.by_name[name]
+    def replace_open_finding(self, finding: Finding, reported: Finding) -> None:
+        """Go on with the form in which an open finding was reported, which an earlier release may have written."""
+        open_findings = self.context.findings.open
+        open_findings[next(slot for slot, known in open_findings.items() if known is finding)] = reported
+
+    @property
+    def errors(self) -> int:
+        """The number of objects that could not be read, and of exceptions that detectors have raised."""
+        return self.context.errors
+
+    def diagnoser(self, open_findings: Iterable[Finding] = ()) -> Diagnoser:
+        """Return a diagnoser for the cluster as it is now."""
+        return Diagnoser(self.context, open_findings)
+
+    def workloads(self) -> Workloads:
+        return Workloads(self.context)
+
+    def experiment(self, fork: Fork, unready: Collection[str]) -> Experiment:
+        """Return a `what-if` in a fork of the cluster. `unready` are the running pods that no budget counts."""
+        return Experiment(self.context, fork, unready)
+
+    def policy_revisions(self) -> dict[tuple[str, str], list[Revision]]:
+        """Return the latest revisions of each policy that was ever seen, by its kind and key."""
+        by_kind = self.context.history.by_kind.items()
+        return {(kind, key): past for kind, revisions in by_kind for key, past in revisions.by_key.items()}
 
     def unbound_pods(self) -> list[str]:
-        return sorted(self.state.pending)
+        return sorted(self.cluster.pending)
 
     def explain(self, pod: str, nodes: Iterable[str] | None = None) -> Explanation | None:
         explanation = explain(self.context, pod, nodes)
         return explanation and with_dump_check(self.context, explanation)
 
     def verdict(self, pod: str) -> Verdict | None:
-        return queries.verdict(self.context, pod)
+        return verdict_of(self.context, self.cluster.pods[pod])[0] if pod in self.cluster.pods else None
 
     def unjudged_pods(self) -> dict[str, Reason]:
-        """The pending pods that `coverage` counts as unknown, each with why."""
-        return {key: reason for key, _, reason in queries.standings(self.context, self._detectors) if reason}
+        """Return the pending pods that `coverage` counts as unknown, each with why."""
+        return {key: reason for key, _, reason in pending_verdicts(self.context, self.projections) if reason}
 
     def coverage(self) -> Coverage:
-        return queries.coverage(self.context, self._detectors, self._progress.last_seen)
+        return coverage(self.context, self.projections, self._progress.last_seen)
 
     def _advance(self, event: Event) -> None:
-        context, progress = self.context, self._progress
+        """Move the clock to the event's time, and fire the timers that come before it."""
+        context = self.context
         time = max(event.time, context.now)
-        if progress.live_epoch is not None:
-            restarted = event.epoch not in ("", progress.live_epoch)
-            if restarted or time - progress.last_tick > _LONGEST_SILENCE:
-                progress.live_epoch = None
-                # Until the next tick.
-                context.visibility.set_unhealthy(set(context.visibility.affected(events.EVERY_KIND)), context.now)
-                self._tell_blind()
-        while context.deadlines.next <= time and (timer := context.deadlines.pop_due(time)):
+        if self._progress.live_epoch is not None:
+            self._control.check_silence(event)
+        while context.timers.next <= time and (timer := context.timers.pop_due(time)):
             context.now, owner, key = timer
-            if owner == _METRIC_WATCH:
-                context.visibility.lose(metric_kind(key), Gap("stale", "its samples have stopped"))
-                self._tell_blind()
-            else:
-                self._detectors.wake(owner, key)
+            if owner == METRIC_TIMERS:
+                self._control.lose(metric_kind(key), Gap("stale", "its samples have stopped"))
+            elif self._is_detecting:
+                context.notifier.deliver([self.subscribers[owner].on_timer], (key,))
         context.now = time
-
-    def _seeing(self, kinds: Iterable[str], action: Callable[[], object]) -> None:
-        """Runs the action, and tells the detectors which of the kinds it brought into view."""
-        visibility = self.context.visibility
-        blind = [kind for kind in kinds if visibility.why_blind(kind)]
-        action()
-        if regained := [kind for kind in blind if not visibility.why_blind(kind)]:
-            self._detectors.tell("on_visible", "", regained)
-
-    def _begin_list(self, event: Event) -> None:
-        self._detectors.tell("before_discontinuity", "")
-        for kind in expand(event.kind):
-            self.context.visibility.begin_list(kind)
-
-    def _end_list(self, event: Event) -> None:
-        visibility = self.context.visibility
-        kinds = [kind for kind in expand(event.kind) if kind in visibility.listing]
-        for kind in kinds:
-            if kind in READERS and kind not in visibility.broken_lists:
-                for key in sorted(self.state.tables[kind].keys() - visibility.listing[kind]):
-                    self._changes.remove(kind, key, listed=True)
-        self._close_lists(kinds, is_partial=events.ends_partial_list(event))
-
-    def _close_lists(self, kinds: list[str], *, is_partial: bool) -> None:
-        visibility = self.context.visibility
-        doubted = [
-            kind
-            for kind in kinds
-            if visibility.why_blind(kind) or kind in visibility.partial or kind in visibility.lossy
-        ]
-        for kind in kinds:
-            visibility.end_list(kind, self.time)
-            if is_partial:
-                visibility.partial.add(kind)
-            if kind in visibility.partial:
-                self._tell_blind()
-        if doubted:
-            self._detectors.tell("on_visible", "", doubted)
-
-    def _begin_gap(self, event: Event) -> None:
-        gap = msgspec.json.decode(event.object, type=Gap | None) or Gap("gap")
-        self._detectors.tell("before_discontinuity", "")
-        if event.kind == events.METRIC:
-            self.context.visibility.lose(metric_kind(event.name), Gap(gap.reason, gap.message))
-            if gap.reason == "retired":  # no policy names it any longer, so it is no blind spot
-                self.context.visibility.forget(metric_kind(event.name))
-                self.context.deadlines.cancel(_METRIC_WATCH, event.name)
-        else:
-            self.context.visibility.lose(event.kind, gap)
-        self._tell_blind()
-
-    def _resume(self, event: Event) -> None:
-        visibility = self.context.visibility
-        if events.has_changes_only(event):
-            if visibility.is_mended_by_changes(event.kind):
-                self._close_lists([event.kind], is_partial=False)
-                return
-            visibility.listing.pop(event.kind, None)
-        self._seeing(visibility.affected(event.kind), lambda: visibility.resume(event.kind, self.time))
-
-    def _begin_partial(self, event: Event) -> None:
-        self._seeing(expand(event.kind), lambda: self.context.visibility.begin_partial(event.kind, self.time))
-        self._tell_blind()
-
-    def _tick(self, event: Event) -> None:
-        visibility = self.context.visibility
-        self._progress.live_epoch, self._progress.last_tick = event.epoch, self.time
-        visibility.is_live = True
-        tick = msgspec.json.decode(event.object, type=Tick | None) or Tick()
-        unhealthy = {kind for named in tick.unhealthy for kind in visibility.affected(named)}
-        if unhealthy != visibility.unhealthy:
-            self._seeing(sorted(visibility.unhealthy), lambda: visibility.set_unhealthy(unhealthy, self.time))
-            if unhealthy:
-                self._tell_blind()
-        visibility.note_proofs(tick.behind, self.time)
-        self.context.release_held()
-
-    def _tell_blind(self) -> None:
-        self.context.release_held()
-        self._detectors.tell("on_blind", "")
-
-    def _sample(self, event: Event) -> None:
-        context, name = self.context, event.name
-        written = msgspec.json.decode(event.object, type=MetricSample).values
-        check_values(written.values())
-        values = dict(zip(map(intern, written), written.values(), strict=True))  # dozens of samples are kept
-        old, new = self.state.metrics.get(name), Metric(name, "", values, context.now)
-        # A decision can be much older than the binding that shows it.
-        context.history.note_sample(new, 3 * context.setup.grace)
-        context.deadlines.set(_METRIC_WATCH, name, context.now + SAMPLE_LIFE)
-        if old is None or old.values != values:
-            self._changes.apply(Change(context.now, events.METRIC, name, old, new))
-        self._seeing([metric_kind(name)], lambda: context.visibility.regain(metric_kind(name), context.now))
 
     def _log_note(self, event: Event) -> None:
         note = msgspec.json.decode(event.object, type=LogNote)
         key = object_key(event.namespace, event.name)
         if key or note.topic == "extender-skipped":
-            self.context.journal.add(self.time, key, note, self.state.pending)
-        if note.topic == "rejected" and key in self.state.pending:
-            self._changes.note_attempt(self.state.pending[key], note.text, self.time)
-        self._detectors.tell("on_log", key, key, note)
+            self.context.scheduler_log.add(self.time, key, note, self.cluster.pending)
+        if note.topic == "rejected":
+            self._attempts.note_log_line(key, note.text)
+        self.context.notify(Listener.on_log, key, note)
 
     def _note_unreadable(self, event: Event, key: str, error: Exception) -> None:
         context = self.context
@@ -331,7 +264,6 @@ class Processor:
         if context.errors <= _WARNINGS_LOGGED:
             _log.warning("%s %s %r cannot be read, and counts as a gap: %r", event.type, event.kind, key, str(error))
         if event.kind == events.METRIC:
-            context.visibility.lose(metric_kind(event.name), Gap("unreadable"))
-            self._tell_blind()
+            self._control.lose(metric_kind(event.name), Gap("unreadable"))
         elif event.kind in READERS:
-            context.visibility.note_unreadable(event.kind)
+            context.watches.note_unreadable(event.kind)

@@ -1,4 +1,4 @@
-"""The version of everything that the fold derives from events: records, memories, `inert` marks and rows."""
+"""The version of everything that the fold derives from events: records, states, `inert` marks and rows."""
 
 from typing import Final
 

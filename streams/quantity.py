@@ -30,7 +30,7 @@ def is_extended(resource: str) -> bool:
 
 
 def to_amount(resource: str, value: Fraction) -> int:
-    """The scheduler counts cpu in thousandths and all else in whole units, rounding up."""
+    """Return a quantity as the scheduler counts it: cpu in thousandths and all else in whole units, rounding up."""
     return math.ceil(value * 1000 if resource == "cpu" else value)
 
 

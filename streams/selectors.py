@@ -65,7 +65,7 @@ def describe(selector: Selector | None) -> str:
 
 
 def parse_selector(text: str) -> Selector:
-    """As `kubectl -l` takes it, such as "zone in (a,b),!spot". Raises ValueError."""
+    """Parse a selector as `kubectl -l` takes it, such as "zone in (a,b),!spot", or raise ValueError."""
     return tuple(map(_parse_requirement, re.split(r",(?![^(]*\))", text)))
 
 
@@ -86,7 +86,7 @@ def from_labels(labels: Labels | None) -> Selector:
 
 
 class LabelSelector(Struct, rename="camel"):
-    """As the API writes it."""
+    """A label selector as the API writes it."""
 
     match_labels: dict[str, str] | None = None
     match_expressions: Selector | None = None
@@ -101,7 +101,10 @@ class NodeSelectorTerm(Struct, frozen=True, rename="camel"):
     match_fields: Selector | None = None
 
     def unmet(self, name: str | None, labels: Labels) -> list[Requirement]:
-        """With no name the fields are not checked, which is how a volume's node affinity is read."""
+        """Return what the node does not meet.
+
+        With no name the fields are not checked, which is how a volume's node affinity is read.
+        """
         unmet = [requirement for requirement in self.match_expressions or () if not requirement.matches(labels)]
         if self.match_fields and name is not None:
             unmet += [field for field in self.match_fields if not field.matches({"metadata.name": name})]
@@ -113,7 +116,7 @@ class NodeSelectorTerm(Struct, frozen=True, rename="camel"):
 
 
 class NodeSelector(Struct, frozen=True, rename={"terms": "nodeSelectorTerms"}):
-    """Any one term is enough. An empty term matches nothing."""
+    """A node selector. Any one term is enough, and an empty term matches nothing."""
 
     terms: tuple[NodeSelectorTerm, ...] | None = None
 
@@ -129,7 +132,7 @@ class NodeSelector(Struct, frozen=True, rename={"terms": "nodeSelectorTerms"}):
         return [requirement for term in self.terms or () for requirement in term.match_expressions or ()]
 
     def named_nodes(self) -> frozenset[str] | None:
-        """The only nodes that can match, where every term names them, as a DaemonSet's pod does."""
+        """Return the only nodes that can match, where every term names them, as a DaemonSet's pod does."""
         names: set[str] = set()
         for term in self.terms or ():
             named = [field.values or () for field in term.match_fields or () if field.operator == "In"]

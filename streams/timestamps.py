@@ -1,4 +1,4 @@
-"""Time is whole microseconds since the Unix epoch inside the program, and RFC 3339 in UTC outside it."""
+"""Converts times: whole microseconds since the Unix epoch inside the program, and RFC 3339 in UTC outside it."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +10,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 def from_datetime(moment: datetime) -> int:
-    """A moment with no zone counts as UTC."""
+    """Return a datetime as a timestamp. A moment with no zone counts as UTC."""
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
 
 
@@ -19,7 +19,7 @@ def to_datetime(time: int) -> datetime:
 
 
 def parse_time(text: str) -> int:
-    """Raises ValueError for text that is not ISO 8601."""
+    """Parse an ISO 8601 time, or raise ValueError."""
     return from_datetime(datetime.fromisoformat(text))
 
 
@@ -39,3 +39,11 @@ def format_duration(duration: int) -> str:
     if minutes:
         return f"{minutes} min {seconds} s" if seconds else f"{minutes} min"
     return f"{seconds} s"
+
+
+def time_or(text: str, default: int) -> int:
+    """Return the time that an object states, or the default if that is missing or malformed."""
+    try:
+        return parse_time(text)
+    except ValueError:
+        return default

@@ -1,5 +1,6 @@
-"""The engine's answers about a pod, in the form that `why` prints."""
+"""The model's answers about a pod, in the form that `why` prints."""
 
+from collections.abc import Sequence
 from typing import Final, Literal
 
 import msgspec
@@ -21,6 +22,7 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
     shortfall: float = 0.0  # for a resource, the share of the request for which there is no room
     doubt: Doubt | None = None  # set where this is a reason for not knowing, rather than for not fitting
     holders: tuple[str, ...] = ()  # the pods that hold the port, volume, device or domain
+    summary: str = ""  # the message without what is particular to the node, where it has any such part
 
 
 class NodeVerdict(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -54,6 +56,13 @@ class Explanation(msgspec.Struct, frozen=True):
     workload: str | None = None
     diagnosis: str = ""
     remedies: tuple[Remedy, ...] = ()  # best first
+    same_as: str | None = None  # an earlier pod of the same workload in this answer, which has the same diagnosis
+
+    @property
+    def doubt(self) -> str:
+        """Why the verdict is unknown. What holds for every node comes after the filters' own reasons."""
+        doubts = (node.reasons[-1].message for node in self.nodes if node.verdict == UNKNOWN)
+        return next(doubts, "not every node can be seen")
 
 
 class Coverage(msgspec.Struct, frozen=True):
@@ -67,3 +76,8 @@ class Coverage(msgspec.Struct, frozen=True):
     errors: int  # exceptions in detectors, and objects that could not be read
     kubernetes_version: str
     unwatched: dict[str, str] = {}  # as `blind`, for the optional kinds that the source has not shown at all
+
+
+def distance(reasons: Sequence[Reason]) -> tuple[int, float]:
+    """Return how far a node is from fitting, to sort by: the count of reasons, and then how much room is lacking."""
+    return len(reasons), sum([reason.shortfall or 1 for reason in reasons])

@@ -22,7 +22,7 @@ _NAMESPACE_SELECTOR_BUG: dict[Version, tuple[int, int | None]] = {(1, 34): (4, N
 
 
 def parse_version(text: str) -> Version | None:
-    """Reads "1.32", "v1.32.3" and "v1.32.3-eks-1a2b3c" alike."""
+    """Parse "1.32", "v1.32.3" and "v1.32.3-eks-1a2b3c" alike."""
     match = re.match(r"v?(\d{1,3})\.(\d{1,3})(?!\d)", text)
     return (int(match[1]), int(match[2])) if match else None
 
@@ -105,7 +105,7 @@ class Behaviour:
 
 
 def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | None = None) -> Behaviour:
-    """A release that cannot be read is taken for the newest."""
+    """Return how a release behaves. A release that cannot be read is taken for the newest."""
     version = parse_version(release) or NEWEST
     patch = _parse_patch(release)
     enabled = enabled_gates((parse_version(emulated) or version)[1], gates or {})

@@ -1,13 +1,21 @@
 """Phrases that findings and every kind of output share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def abridged(names: Sequence[str], shown: int = 3) -> str:
-    """Such as "a, b, c and 498 more"."""
+    """Return the first few items and a count of the rest, such as "a, b, c and 498 more"."""
     listed = ", ".join(names[:shown])
     return f"{listed} and {len(names) - shown:,} more" if len(names) > shown else listed
 
 
 def truncated(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def name_some(keys: Iterable[str], limit: int = 3) -> str:
+    return abridged(sorted(keys), limit)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,7 +10,7 @@ from pipeline.replay.recheck import Difference, Recheck
 from pipeline.replay.terminal import print_timeline
 from pipeline.replay.timeline import Timeline
 from pipeline.terminal import printable
-from pipeline.wording import counted
+from streams.wording import counted
 
 logger = logging.getLogger(__name__)
 

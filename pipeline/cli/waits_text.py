@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from pipeline.explaining.savings import Saving
+from pipeline.explaining.recommendations import Recommendation
 from pipeline.explaining.wait_profile import Grouping, WaitGroup, WaitProfile
 from pipeline.output.formats import Format, print_rows
 from pipeline.output.tables import print_paragraph, print_table
-from pipeline.wording import counted
 from streams.timestamps import SECOND, format_duration, to_datetime
+from streams.wording import counted
 
 _HOUR = 3600
 _BAR_WIDTH = 20
@@ -17,7 +17,7 @@ _WORST_SHOWN = 5
 _CAUSES_NAMED = 3
 
 
-def print_waits(profile: WaitProfile, by: Grouping, savings: Mapping[str, Saving], output: Format) -> None:
+def print_waits(profile: WaitProfile, by: Grouping, savings: Mapping[str, Recommendation], output: Format) -> None:
     groups = profile.groups(by)
     if output != Format.TABLE:
         columns = [by, "seconds", "pod_hours", "share", "pods", "scale_up_seconds"]
@@ -29,14 +29,14 @@ def print_waits(profile: WaitProfile, by: Grouping, savings: Mapping[str, Saving
         _print_table_form(profile, by, groups, savings)
 
 
-def _row(group: WaitGroup, saving: Saving | None) -> tuple[object, ...]:
+def _row(group: WaitGroup, saving: Recommendation | None) -> tuple[object, ...]:
     sums = (group.seconds, round(group.seconds / _HOUR, 4), group.share, group.pods, group.scale_up_seconds)
     more = (group.workloads, saving.text, round(saving.seconds, 3)) if saving else (group.causes,)
     return group.name, *sums, *more
 
 
 def _print_table_form(
-    profile: WaitProfile, by: Grouping, groups: Sequence[WaitGroup], savings: Mapping[str, Saving]
+    profile: WaitProfile, by: Grouping, groups: Sequence[WaitGroup], savings: Mapping[str, Recommendation]
 ) -> None:
     pods = counted(len({pod for total in profile.totals for pod in total.pods}), "pod")
     hours = sum(group.seconds for group in groups) / _HOUR

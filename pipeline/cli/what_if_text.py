@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from pipeline.output.formats import Format, print_json, print_rows
 from pipeline.output.tables import print_paragraph, print_table
-from pipeline.wording import counted
-from streams.what_if.outcome import Outcome, Unplaced
-from streams.wording import abridged
+from streams.model import Outcome, Unplaced
+from streams.wording import abridged, counted
 
 _CSV_COLUMNS = ("pod", "outcome", "node", "budget", "diagnosis", "was_pending")
 
@@ -53,7 +52,7 @@ def _print_table_form(outcome: Outcome) -> None:
 def _print_diagnoses(title: str, pods: Sequence[Unplaced]) -> None:
     alike: dict[str, list[Unplaced]] = {}
     for each in pods:
-        alike.setdefault(each.diagnosis.removeprefix(each.pod), []).append(each)
+        alike.setdefault(each.same_as or each.pod, []).append(each)
     if alike:
         print(f"\n{title}")
     for first, *others in alike.values():

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pipeline.output.formats import Format, print_json_array, print_rows
 from pipeline.output.tables import print_paragraph, print_table
-from pipeline.wording import counted
-from streams.fit.filter import name_some
 from streams.timestamps import parse_time, to_datetime
 from streams.verdicts import FITS, NO_FIT, Explanation, NodeVerdict, Reason
+from streams.wording import counted, name_some
 
 _CSV_COLUMNS = ("pod", "at", "verdict", "node", "node_verdict", "plugin", "message", "fix", "workload", "diagnosis")
 
@@ -35,20 +34,20 @@ def _csv_rows(explanation: Explanation) -> Iterator[tuple[str | None, ...]]:
 
 
 def _print_table_forms(explanations: Iterable[Explanation]) -> None:
-    """Replicas with one diagnosis are explained once."""
-    alike: dict[tuple[str | None, str], list[str]] = {}
+    """Print each explanation, but only name the replicas that have the same diagnosis as an earlier one."""
+    alike: dict[str, list[str]] = {}
+    is_first = True
     for explanation in explanations:
-        gist = explanation.diagnosis.removeprefix(explanation.pod) if explanation.workload else explanation.pod
-        pods = alike.setdefault((explanation.workload, gist), [])
-        pods.append(explanation.pod)
-        if len(pods) == 1:
-            print(end="\n" if len(alike) > 1 else "")
+        if explanation.same_as:
+            alike.setdefault(explanation.same_as, []).append(explanation.pod)
+        else:
+            print(end="" if is_first else "\n")
             _print_table_form(explanation)
-    repeated = [pods for pods in alike.values() if len(pods) > 1]
-    print(end="\n" if repeated else "")
-    for first, *others in repeated:
+            is_first = False
+    print(end="\n" if alike else "")
+    for first, others in sorted(alike.items()):
         print_paragraph(f"Pending for the same reason as {first}: {name_some(others)}.")
-    if not alike:
+    if is_first:
         print("No pod is unbound.")
 
 
@@ -90,11 +89,11 @@ def _rows(nodes: Sequence[NodeVerdict]) -> list[TableRow]:
 
 
 def _by_reason(nodes: Iterable[NodeVerdict]) -> list[TableRow]:
-    """What follows a message's first comma is particular to the node, such as how much is free."""
+    """Return a row for each reason, with the nodes that have it."""
     groups: dict[tuple[str, str, bool], dict[str, str]] = {}
     for node in nodes:
         for reason in node.reasons:
-            group = (reason.plugin, reason.message.partition(", ")[0], reason.doubt is not None)
+            group = (reason.plugin, reason.summary or reason.message, reason.doubt is not None)
             groups.setdefault(group, {})[node.node] = reason.message
     rows = []
     for (plugin, common, is_doubt), messages in groups.items():

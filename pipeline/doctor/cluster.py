@@ -14,9 +14,7 @@ from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, ApiFailur
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.resources import Resource, scheduler_lease, watched_resources
 from streams.events import object_key
-from streams.kinds.registry import WATCHED_KINDS
-from streams.policy import ENGINES
-from streams.policy.engine import PolicyEngine
+from streams.objects import ENGINES, WATCHED_KINDS, PolicyEngine
 from streams.settings import Config
 from streams.versions import NEWEST, OLDEST, parse_version
 

@@ -8,9 +8,7 @@ from pipeline.sources.cluster import probe
 from pipeline.sources.cluster.api import Api
 from pipeline.sources.cluster.failures import ApiFailure
 from pipeline.sources.cluster.resources import resource_of
-from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE
-from streams.kinds.kueue.lease import KUEUE_LEASE
-from streams.kinds.record import UNREADABLE
+from streams.objects import CLUSTER_QUEUE, KUEUE_LEASE, UNREADABLE
 from streams.wording import abridged
 
 

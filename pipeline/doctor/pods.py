@@ -8,13 +8,12 @@ from pipeline.doctor.check import Check
 from pipeline.errors import UserError
 from pipeline.sources.cluster import ClusterSource
 from pipeline.store.read.history import open_history
-from pipeline.wording import counted
 from streams.events import METRIC
-from streams.processor import Processor
+from streams.model import Processor
 from streams.settings import Config
 from streams.timestamps import format_time
 from streams.verdicts import Doubt, Reason
-from streams.wording import abridged
+from streams.wording import abridged, counted
 
 NAME = "pending-pods"
 LISTING_SECONDS = 120.0
@@ -71,9 +70,9 @@ def check_stored_pods(store: Path, cluster: str) -> list[Check]:
 
 
 def check_pods(processor: Processor, where: str = "") -> list[Check]:
-    if why := processor.context.visibility.why_blind("Pod"):
+    if why := processor.cluster.watches.why_blind("Pod"):
         return [Check(NAME, "skipped", f"pods cannot be seen{where}: {why}")]
-    unjudged, pending = processor.unjudged_pods(), counted(len(processor.state.pending), "pending pod")
+    unjudged, pending = processor.unjudged_pods(), counted(len(processor.cluster.pending), "pending pod")
     if not unjudged:
         return [Check(NAME, "ok", f"{pending}{where}, and none that cannot be judged")]
     classes: dict[Doubt, dict[Reason, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -93,6 +92,6 @@ def check_pods(processor: Processor, where: str = "") -> list[Check]:
 
 
 def _cure(processor: Processor, doubt: Doubt, reason: Reason) -> str:
-    profiles = processor.context.setup.scheduler.profiles
+    profiles = processor.cluster.setup.scheduler.profiles
     foreign = {"Extender", *(name for profile in profiles for name in profile.unknown_filters)}
     return _NO_CURE if reason.plugin in foreign else _CURES[doubt]

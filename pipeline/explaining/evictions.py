@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from pipeline.store.read.history import History
 from streams import events
-from streams.kinds.event import Notice, read_notice
-from streams.kinds.pod import Pod
-from streams.kinds.record import UNREADABLE
+from streams.objects import UNREADABLE, Notice, Pod, read_notice
 from streams.timestamps import MINUTE, SECOND
 from streams.wording import truncated
 

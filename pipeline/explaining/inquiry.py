@@ -1,6 +1,6 @@
 """Answers `why` from the history: finds the moment to judge, restores the state then, and asks it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import chain
 
@@ -8,18 +8,14 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.explaining.from_log import explain_from_log
-from pipeline.explaining.pod_life import PodLife, read_life, read_ousting
+from pipeline.explaining.pod_life import PodLife, read_disruption, read_life
 from pipeline.sources.logged_pods import LoggedPod, logged_pods
 from pipeline.store.read.history import History
 from streams import events
-from streams.diagnosis.admission import kueue_workloads_of
-from streams.diagnosis.diagnoser import Diagnoser
-from streams.diagnosis.workloads import diagnose_workload, find_workload, pods_of
 from streams.findings import Finding
-from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
-from streams.processor import Processor
+from streams.model import Diagnoser, Processor, kueue_workloads_of, pods_of, workload_of
+from streams.objects import KUEUE_WORKLOAD, KueueWorkload
 from streams.settings import Config
-from streams.state.workloads import workload_of
 from streams.timestamps import format_time, parse_time
 from streams.verdicts import UNKNOWN, Explanation
 
@@ -32,6 +28,7 @@ class Inquiry:
         self.cluster = cluster
         self._time = time
         self._config = config
+        self._first_diagnosed: dict[Hashable, str] = {}  # by workload and diagnosis
         self._start, self._end = history.span(cluster)
         if time is not None and time < self._start:
             begins = format_time(self._start)
@@ -50,13 +47,13 @@ class Inquiry:
 
     @cached_property
     def diagnoser(self) -> Diagnoser:
-        return Diagnoser(self.processor.context, self.open_findings)
+        return self.processor.diagnoser(self.open_findings)
 
     def unbound_pods(self, namespace: str | None) -> Iterator[Explanation]:
         for key in self.processor.unbound_pods():
             if namespace in (None, key.partition("/")[0]):
                 yield self._pending(key)
-        if "Pod" not in self.processor.context.visibility.first_seen:
+        if "Pod" not in self.processor.cluster.watches.first_seen:
             for key, pod in sorted(self._logged_pods(namespace).items()):
                 if not pod.node:
                     yield explain_from_log(key, pod, self.moment)
@@ -67,10 +64,10 @@ class Inquiry:
         if len(rest) == 2:
             return self.workload(first, rest[0], rest[1])
         key = name if rest else f"{namespace or 'default'}/{name}"
-        if self._time is not None and key in self.processor.state.pending:  # which saves a search of the whole log
+        if self._time is not None and key in self.processor.cluster.pending:  # which saves a search of the whole log
             return iter([self._pending(key)])
         life = read_life(self.history, self.cluster, key, self._time)
-        if rest and not life and find_workload(self.processor.context, first, namespace or "default", rest[0]):
+        if rest and not life and self.processor.workloads().find(first, namespace or "default", rest[0]):
             return self.workload(first, namespace or "default", rest[0])
         return iter([self._with_life(key, life)])
 
@@ -80,7 +77,7 @@ class Inquiry:
     def _with_life(self, key: str, life: PodLife | None) -> Explanation:
         time = self._time_to_judge(life) if life else self._time
         processor = self.processor if time == self._time else self._processor_at(time)
-        if time == self._time and key in processor.state.pending:
+        if time == self._time and key in processor.cluster.pending:
             return self._pending(key)
         explanation = processor.explain(key)
         if life is None and (logged := self._logged_pods(*key.split("/", 1)).get(key)):
@@ -91,22 +88,22 @@ class Inquiry:
         return replace(
             explanation,
             at=format_time(self.moment if time is None else min(time, self._end)),
-            workload=workload_of(processor.state, processor.state.pods[key]),
+            workload=workload_of(processor.cluster, processor.cluster.pods[key]),
             diagnosis=life.fate(
                 self.history.findings(self.cluster, pod=key, until=self.moment),
-                read_ousting(self.history, self.cluster, life),
+                read_disruption(self.history, self.cluster, life),
             ),
         )
 
     def workload(self, kind: str, namespace: str, name: str) -> Iterator[Explanation]:
         """An answer for each pending pod. One without a pod leads where pods are missing, or none is pending."""
-        context = self.processor.context
-        workload = find_workload(context, kind, namespace, name)
+        state, workloads = self.processor.cluster, self.processor.workloads()
+        workload = workloads.find(kind, namespace, name)
         if workload is None:
             raise UserError(f"{self.cluster} has no workload {kind}/{namespace}/{name} at {format_time(self.moment)}")
-        pods = pods_of(context.state, workload)
-        about_workload = list(map(self._admission, kueue_workloads_of(context.state, workload)))
-        if not about_workload and (text := diagnose_workload(context, workload, pods)):
+        pods = pods_of(state, workload)
+        about_workload = list(map(self._admission, kueue_workloads_of(state, workload)))
+        if not about_workload and (text := workloads.diagnose(workload, pods)):
             about_workload = [Explanation("", format_time(self.moment), UNKNOWN, (), workload=workload, diagnosis=text)]
         return chain(about_workload, (self._pending(pod.key) for pod in pods if pod.is_pending))
 
@@ -118,13 +115,15 @@ class Inquiry:
         )
 
     def _pending(self, key: str) -> Explanation:
-        explanation, state = self.processor.explain(key), self.processor.state
+        explanation, state = self.processor.explain(key), self.processor.cluster
         assert explanation
-        diagnosis = self.diagnoser.diagnose(explanation)
+        diagnosis, workload = self.diagnoser.diagnose(explanation), workload_of(state, state.pods[key])
+        first = self._first_diagnosed.setdefault((workload, diagnosis.group), key) if workload else key
         return replace(
             explanation,
             at=format_time(self.moment),
-            workload=workload_of(state, state.pods[key]),
+            workload=workload,
+            same_as=None if first == key else first,
             diagnosis=diagnosis.text,
             remedies=diagnosis.remedies,
             nodes=tuple(replace(node, other_pool=node.node in diagnosis.other_pools) for node in explanation.nodes),

@@ -6,11 +6,8 @@ import msgspec
 
 from pipeline.store.read.history import History
 from streams import events
-from streams.kinds.pod import Pod
-from streams.kinds.record import UNREADABLE
-from streams.kinds.registry import READERS
-from streams.state import Change
-from streams.what_if.templates import WORKLOAD_KINDS, Manifest, replica_count, template_of
+from streams.model import WORKLOAD_KINDS, Change, Manifest, replica_count, template_of
+from streams.objects import READERS, UNREADABLE, Pod
 
 
 class LastChange(NamedTuple):
@@ -49,7 +46,7 @@ def _read(kind: str, key: str, event: events.Event) -> tuple[Any, Manifest | Non
 def _gist(record: Any, manifest: Manifest | None) -> Any:
     if manifest:
         return replica_count(manifest), template_of(manifest)
-    return (record.node, record.identity, record.rules, record.footprint) if isinstance(record, Pod) else record
+    return (record.node, record.namespaced_labels, record.spec, record.resources) if isinstance(record, Pod) else record
 
 
 def _is_alike(new: Any, old: Any) -> bool:

@@ -11,8 +11,7 @@ from pipeline.store.read.history import History
 from pipeline.store.read.query import preemptions_of
 from streams import events
 from streams.findings import Finding
-from streams.kinds.pod import Pod, read_pod
-from streams.kinds.record import UNREADABLE
+from streams.objects import UNREADABLE, Pod, read_pod
 from streams.timestamps import SECOND, format_clock, format_duration
 
 
@@ -50,12 +49,12 @@ class PodLife:
     def is_pending(self) -> bool:
         return self.pod.is_pending and self.deleted is None
 
-    def fate(self, findings: Iterable[Finding], ousting: str = "") -> str:
-        """For a pod that is not pending. `findings` are those about it, and `ousting` is from `read_ousting`."""
+    def fate(self, findings: Iterable[Finding], disruption: str = "") -> str:
+        """For a pod that is not pending. `findings` are those about it, and `disruption` is from `read_disruption`."""
         warnings = {each.kind: each for each in findings if each.severity != "info" and each.pod_uid == self.pod.uid}
         if refusal := warnings.get("kubelet-rejection"):
             return refusal.summary
-        *steps, last = filter(None, (self._binding(), ousting or self._ending(), self._deletion()))
+        *steps, last = filter(None, (self._binding(), disruption or self._ending(), self._deletion()))
         text = f"{self.pod.key} {', '.join(steps)}, and {last}." if steps else f"{self.pod.key} {last}."
         return " ".join([text, *(each.summary for each in warnings.values())][:2])
 
@@ -96,7 +95,7 @@ def read_life(history: History, cluster: str, key: str, until: int | None) -> Po
     return life
 
 
-def read_ousting(history: History, cluster: str, life: PodLife) -> str:
+def read_disruption(history: History, cluster: str, life: PodLife) -> str:
     """A clause that says who preempted or evicted the pod. Empty if nobody is known to have."""
     pod, disruption = life.pod, life.disruption
     left = life.left or (life.finished if disruption else None)

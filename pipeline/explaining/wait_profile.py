@@ -31,6 +31,14 @@ class WaitTotal(NamedTuple):
     began: int
     ended: int
 
+    @property
+    def length(self) -> int:
+        return self.ended - self.began
+
+    @property
+    def middle(self) -> int:
+        return (self.began + self.ended) // 2
+
 
 class WaitGroup(Struct, frozen=True):
     name: str
@@ -84,8 +92,8 @@ class WaitProfile:
             return session.run(f"WITH in_window AS ({_statement('window')}) FROM ({sql})").rows
 
 
-def seconds_by(field: str, totals: Iterable[WaitTotal]) -> dict[str, float]:
-    """Most first."""
+def seconds_by(field: str, totals: Iterable[Any]) -> dict[str, float]:
+    """Return the `seconds` of waits or totals, summed by one of their fields, most first."""
     sums: dict[str, float] = defaultdict(float)
     for total in totals:
         sums[getattr(total, field)] += total.seconds

@@ -10,19 +10,10 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.last_change import last_change
-from pipeline.wording import counted
-from streams.detection.causes import cause_of
-from streams.kinds.node import Node
-from streams.kinds.registry import READERS, WATCHED_KINDS
-from streams.selectors import matches, parse_selector
-from streams.simulation import Simulation
-from streams.simulation.nodes import pods_on
+from streams.model import WORKLOAD_KINDS, Experiment, ManifestError, Outcome, affects_scheduling, cause_of, pods_on
+from streams.objects import READERS, WATCHED_KINDS, Node, matches, parse_selector
 from streams.timestamps import format_clock, format_time
-from streams.what_if.applying import ManifestError, bears_on_scheduling
-from streams.what_if.experiment import Experiment
-from streams.what_if.outcome import Outcome
-from streams.what_if.templates import WORKLOAD_KINDS
-from streams.wording import abridged
+from streams.wording import abridged, counted
 
 _MOST_ADDED = 5000
 
@@ -56,15 +47,15 @@ class WhatIf:
     def __init__(self, inquiry: Inquiry, proposal: Proposal) -> None:
         self._inquiry = inquiry
         self._proposal = proposal
-        self._state = inquiry.processor.state
+        self._state = inquiry.processor.cluster
 
     def outcome(self) -> Outcome:
-        context, proposal = self._inquiry.processor.context, self._proposal
+        proposal = self._proposal
         drained = [self._node(name) for name in proposal.drain]
         lost = {selector: self._selected(selector) for selector in proposal.lose}
         unready = self._unready([*drained, *(node for nodes in lost.values() for node in nodes)])
-        with Simulation(self._state, context.setup) as simulation:
-            experiment = Experiment(context, simulation, unready)
+        with self._state.fork() as fork:
+            experiment = self._inquiry.processor.experiment(fork, unready)
             notes = [self._undo(experiment, name) for name in proposal.undo]
             notes += [self._add(experiment, text) for text in proposal.add]
             for nodes in lost.values():
@@ -117,7 +108,7 @@ class WhatIf:
         from pipeline.sources.files.formats.manifest import read_manifests  # it brings in every reader of files
 
         manifests = read_manifests(path)
-        if not any(map(bears_on_scheduling, manifests)):
+        if not any(map(affects_scheduling, manifests)):
             raise UserError(f"{path} holds no pod, workload or other object that bears on scheduling")
         try:
             experiment.apply(manifests, self._proposal.namespace)

@@ -15,9 +15,7 @@ from pipeline.sources.relists import with_whole_lists
 from pipeline.store.read.history import History
 from streams import events
 from streams.events import Event, Gap, MetricSample, object_key, with_payload
-from streams.kinds.event import pods_named
-from streams.kinds.pod import read_pod
-from streams.kinds.record import UNREADABLE
+from streams.objects import UNREADABLE, pods_named, read_pod
 from streams.settings import Config
 
 OMITTED = Gap("omitted", "the export leaves this stretch out")
@@ -39,23 +37,23 @@ class Excerpt:
     def _stretches(self) -> Iterator[Event]:
         starts = self._survey.starts
         for start in starts:
-            stretch = start.stretch
+            interval = start.interval
             yield from opening(start, self._latest(start), is_first=start is starts[0])
-            yield from self._kept(self._history.events(self._cluster, since=stretch.start + 1, until=stretch.end))
+            yield from self._kept(self._history.events(self._cluster, since=interval.start + 1, until=interval.end))
             if start is not starts[-1]:
-                yield with_payload(stretch.end, events.GAP, OMITTED, events.EVERY_KIND)
+                yield with_payload(interval.end, events.GAP, OMITTED, events.EVERY_KIND)
         # The end of a file fires no deadline, so the time needs an event. This one changes nothing.
-        yield with_payload(starts[-1].stretch.end, events.CONFIG, Config())
+        yield with_payload(starts[-1].interval.end, events.CONFIG, Config())
 
     def _latest(self, start: InitialState) -> list[Event]:
         wanted = (
             (kind, *key.rpartition("/")[::2])
             for kind, held in start.held.items()
             for key in self._scope.keys.get(kind, ())
-            if key in held or kind in start.visibility.partial
+            if key in held or kind in start.watches.partial
         )
         objects = ((kind, namespace, name) for kind, namespace, name in wanted)
-        return list(self._kept(self._history.latest(self._cluster, objects, start.stretch.start)))
+        return list(self._kept(self._history.latest(self._cluster, objects, start.interval.start)))
 
     def _kept(self, stored: Iterable[Event]) -> Iterator[Event]:
         for event in stored:

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.export.excerpt import Excerpt
+from pipeline.export.intervals import stretches_of
 from pipeline.export.judge import findings_of, substance
 from pipeline.export.scope import Scope, scopes
-from pipeline.export.stretches import stretches_of
 from pipeline.export.survey import Survey
 from pipeline.store.read.history import History
 from streams.events import Event
@@ -75,4 +75,4 @@ def _earlier_misses(finding: Finding, stored: list[Finding]) -> list[Finding]:
 
 
 def _grace(history: History, finding: Finding) -> int:
-    return history.processor_at(finding.cluster, parse_time(finding.detected_at), detect=False).context.setup.grace
+    return history.processor_at(finding.cluster, parse_time(finding.detected_at), detect=False).cluster.setup.grace

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from streams.events import Event
 from streams.findings import Finding
-from streams.processor import Processor
+from streams.model import Processor
 
 
 def findings_of(cluster: str, events: Iterable[Event]) -> list[Finding]:

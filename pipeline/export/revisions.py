@@ -9,18 +9,17 @@ from msgspec.structs import replace
 from pipeline.export.survey import Survey
 from pipeline.store.read.history import History
 from streams.events import DELETED, LISTED, Event
-from streams.kinds.registry import WATCHED_KINDS
-from streams.policy import ENGINE_BY_KIND
-from streams.policy.history import Revision
+from streams.model import Revision
+from streams.objects import ENGINE_BY_KIND, WATCHED_KINDS
 from streams.versions import NEWEST
 
 
 def omitted_revisions(history: History, survey: Survey, keys: Mapping[str, set[str]]) -> Iterator[Event]:
-    cluster, stretches = survey.finding.cluster, [start.stretch for start in survey.starts]
+    cluster, intervals = survey.finding.cluster, [start.interval for start in survey.starts]
     for kind, key in sorted(each for each in survey.revisions if each[1] in keys[each[0]]):
         namespace, _, name = key.rpartition("/")
         for revision in survey.revisions[kind, key]:
-            if any(stretch.start < revision.since <= stretch.end for stretch in stretches):
+            if any(interval.start < revision.since <= interval.end for interval in intervals):
                 continue
             event = _rebuilt(kind, namespace, name, revision)
             at = revision.since

@@ -3,29 +3,20 @@
 A node always comes with every pod on it, so that what an export says of a node is true.
 """
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Final
 
 from pipeline.export.survey import Survey
-from streams.detection.policy_labels import marks_on
-from streams.fit.node_affinity import pod_accepts
-from streams.kinds.kind import Reference
-from streams.kinds.node import Node
-from streams.kinds.pod import Pod
-from streams.kinds.registry import WATCHED_KINDS
-from streams.kinds.selection import Selection
-from streams.policy import POLICY_KINDS, named_policy
-from streams.selectors import matches
-from streams.state.cluster import ASSUMPTION
+from streams.findings import STALE_NOMINATION
+from streams.model import ASSUMED_POD, affects_from_any_node, pod_accepts, pod_signature, policy_labels_on
+from streams.objects import POLICY_KINDS, WATCHED_KINDS, Node, Pod, Reference, Selection, named_policy
 
 # A cluster up to this size goes in whole.
 SMALL_NODES: Final = 10
 SMALL_PODS: Final = 200
 _RELATED_NODES = (10, 100, 1000)
-_POD_KEY = re.compile(r"[\w-]+/[\w.-]*\w")
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,8 @@ def scopes(survey: Survey) -> Iterator[Scope]:
         named, related = chooser.named_nodes(), chooser.related_nodes()
         for count in _RELATED_NODES:
             backlog = survey.backlog()[:count] if count > _RELATED_NODES[0] else []
-            yield _around(survey, named.union(related[:count]), {*chooser.named_pods, *backlog}, set())
+            followed = {*chooser.named_pods, *backlog, *chooser.kept_off()[:count]}
+            yield _around(survey, named.union(related[:count]), followed, set())
     yield _around(survey, nodes, pods, set(survey.revisions))
 
 
@@ -67,7 +59,8 @@ class _Chooser:
         if finding.kind in ("kubelet-rejection", "volume-overcommit"):
             return {pod.key for pod in pods if pod.node == finding.node}
         if finding.kind == "stuck-preemption":
-            return {key for entry in finding.evidence for key in _POD_KEY.findall(entry.text)}
+            nodes = {finding.node, *(pod.nominated for pod in self._versions)} - {None, ""}
+            return {pod.key for pod in pods if pod.node in nodes}
         if finding.kind != "rollout-skew":
             return set()
         kind, namespace, name = (finding.workload or "//").split("/", 2)
@@ -80,16 +73,26 @@ class _Chooser:
         self._versions = replicas[-1:]  # its spread constraints say which other nodes matter
         return {pod.key for pod in replicas}
 
+    def kept_off(self) -> list[str]:
+        """Return pods that a stale nomination may keep off its node: one rejected pod of each signature."""
+        if self._survey.finding.reason != STALE_NOMINATION:
+            return []
+        by_signature: dict[Hashable, str] = {}
+        for pod in sorted(self._survey.records["Pod"], key=lambda pod: pod.key):
+            if pod.rejection is not None:
+                by_signature.setdefault(pod_signature(pod), pod.key)
+        return list(by_signature.values())
+
     def named_nodes(self) -> set[str]:
         survey = self._survey
         names = {*(each.node or "" for each in survey.episodes), *survey.objectors.values()}
         names |= self._causes("Node") | self._causes("CSINode")
         names |= {pod.node or pod.nominated for pod in survey.records["Pod"] if pod.key in self.named_pods}
-        names |= {each.node for each in survey.records[ASSUMPTION] if each.key in self.named_pods}
+        names |= {each.node for each in survey.records[ASSUMED_POD] if each.key in self.named_pods}
         names &= self._nodes.keys()
         # The fold asks whether any node at all has a resource, and takes its version from the newest kubelet.
         everyone = [*(self._nodes[name] for name in sorted(names)), *self._nodes.values()]
-        for resource in sorted({resource for pod in self._versions for resource in pod.footprint.requests}):
+        for resource in sorted({resource for pod in self._versions for resource in pod.resources.requests}):
             names.update(_first(node for node in everyone if resource in node.allocatable))
         return names.union(_first(node for node in everyone if node.kubelet_version == survey.version_text))
 
@@ -98,10 +101,10 @@ class _Chooser:
         finding, records = self._survey.finding, self._survey.records
         names: set[str] = set()
         if finding.policy or finding.kind == "orphaned-label":
-            names |= {node.key for node in records["Node"] if marks_on(node, {}, 0)}
+            names |= {node.key for node in records["Node"] if policy_labels_on(node, {}, 0)}
         if self._versions and finding.kind != "label-keys":
             pod = self._versions[-1]
-            names |= {other.node for other in records["Pod"] if other.node and _is_related(pod, other)}
+            names |= {other.node for other in records["Pod"] if other.node and affects_from_any_node(other, pod)}
         home = self._nodes.get(finding.node or "")
         nearby = home.labels.items() if home else set()
         ordered = sorted(names & self._nodes.keys(), key=lambda n: (-len(self._nodes[n].labels.items() & nearby), n))
@@ -113,14 +116,14 @@ class _Chooser:
     def _empty_domains(self, occupied: list[str]) -> Iterator[str]:
         """Spread is measured from the emptiest domain, and needs minDomains of them."""
         for pod in self._versions[-1:]:
-            for spread in pod.rules.spread:
+            for spread in pod.spec.spread:
                 key = spread.topology_key
                 taken = {self._nodes[name].labels.get(key) for name in occupied} | {None}
                 empty = {
                     node.labels[key]: node.key
                     for node in self._nodes.values()
                     if node.labels.get(key) not in taken
-                    and (pod_accepts(pod.rules, node) or not spread.honours_affinity)
+                    and (pod_accepts(pod.spec, node) or not spread.honours_affinity)
                 }
                 yield from sorted(empty.values())[: spread.min_domains + 1]
 
@@ -129,26 +132,15 @@ def _first(nodes: Iterable[Node]) -> list[str]:
     return next(([node.key] for node in nodes), [])
 
 
-def _is_related(pod: Pod, other: Pod) -> bool:
-    """Errs toward yes: it does not look at namespaces' labels or at label keys."""
-    rules = pod.rules
-    terms = chain(
-        ((term, other) for term in rules.affinity + rules.anti_affinity), ((t, pod) for t in other.rules.anti_affinity)
-    )
-    return any(
-        (term.namespace_selector is not None or target.namespace in term.namespaces)
-        and matches(term.selector, target.labels)
-        for term, target in terms
-    ) or any(other.namespace == pod.namespace and matches(spread.selector, other.labels) for spread in rules.spread)
-
-
 def _around(survey: Survey, nodes: set[str], followed: set[str], policies: set[Reference]) -> Scope:
     records, finding = survey.records, survey.finding
     followed = followed | {pod.key for pod in records["Pod"] if pod.nominated in nodes}
-    followed |= {each.key for each in records[ASSUMPTION] if each.node in nodes}
+    followed |= {each.key for each in records[ASSUMED_POD] if each.node in nodes}
     selection = Selection(records, nodes, followed)
 
-    marked = {(mark.kind, mark.policy_name) for node in selection.nodes for mark in marks_on(node, {}, 0).values()}
+    marked = {
+        (mark.kind, mark.policy_name) for node in selection.nodes for mark in policy_labels_on(node, {}, 0).values()
+    }
     policies = policies | {(kind, key) for kind, key in survey.revisions if (kind, key.rpartition("/")[2]) in marked}
     policies |= {(named[0].kind, named[1]) for pod in selection.followed if (named := named_policy(pod))}
     policies |= {(kind, finding.policy or "") for kind in POLICY_KINDS}
@@ -171,7 +163,7 @@ def _add_related(selection: Selection) -> None:
     count = -1
     while count != (count := sum(map(len, keys.values()))):
         for name, kind in WATCHED_KINDS.items():
-            keys[name].update([record.key for record in records[name] if kind.bears_on(record, selection)])
+            keys[name].update([record.key for record in records[name] if kind.is_needed_for(record, selection)])
             kept = selection.followed if name == "Pod" else [each for each in records[name] if each.key in keys[name]]
             for other_kind, key in chain.from_iterable(map(kind.refers_to, kept)):
                 keys[other_kind].add(key)

@@ -14,10 +14,7 @@ from pipeline.hunt.cluster_builder import ClusterBuilder
 from pipeline.hunt.edits import edits_of
 from pipeline.lab.generators.rng import Rng
 from pipeline.lab.manifests import Json, key_of
-from streams.detection.causes import Cause, cause_of
-from streams.detection.known_bugs import AFFINITY_RULES, Pattern
-from streams.fit import Subject, filters_for
-from streams.fit.inter_pod_affinity import InterPodAffinity
+from streams.model import AFFINITY_RULES, Cause, InterPodAffinity, Pattern, SchedulingCycle, cause_of
 from streams.settings import Config
 from streams.verdicts import FITS, NO_FIT
 
@@ -91,7 +88,7 @@ def cases(seed: int, version: str, config: Config) -> Iterator[Case | None]:
 
 def _cases_of_a_cluster(rng: Rng, version: str, config: Config) -> Iterator[Case]:
     empty = Scenario(Key("Pod", ""), "", "", version, {}, [], config)
-    builder = _builder(ClusterBuilder(rng, DryRun(empty).processor.context.setup.behaviour))
+    builder = _builder(ClusterBuilder(rng, DryRun(empty).processor.cluster.setup.behaviour))
     if any(each["kind"] not in KINDS for each in (*builder.objects, *builder.spares)):
         return
     profiles = config.scheduler.profiles if config.scheduler else ()
@@ -151,14 +148,14 @@ def _rejecters(dry_run: DryRun, pod: str) -> Rejecters:
     processor = dry_run.processor
     if processor.verdict(pod) != NO_FIT:
         return {}
-    filters = filters_for(Subject(processor.state.pods[pod], processor.state, processor.context.setup))
+    filters = SchedulingCycle(processor.cluster.pods[pod], processor.cluster).filters
     return {
         name: {
             (each.name, AFFINITY_RULES[obstacle[0]][0] if isinstance(each, InterPodAffinity) else None)
             for each in filters
             for obstacle in each.obstacles(node)
         }
-        for name, node in processor.state.nodes.items()
+        for name, node in processor.cluster.nodes.items()
     }
 
 
@@ -167,7 +164,7 @@ def _case(dry_run: DryRun, scenario: Scenario, before: Rejecters) -> Case | None
     processor, pod = dry_run.processor, scenario.pod.name
     change = dry_run.take(scenario.steps[0])
     after = processor.explain(pod) if change.old is not change.new and processor.verdict(pod) == FITS else None
-    if after is None or any(processor.verdict(other) != NO_FIT for other in processor.state.pending if other != pod):
+    if after is None or any(processor.verdict(other) != NO_FIT for other in processor.cluster.pending if other != pod):
         return None
     nodes = tuple(each.node for each in after.nodes if each.verdict == FITS)
     freed = [before[name] for name in nodes if name in before] or before.values()  # a new node had no rejecter

@@ -14,7 +14,7 @@ from pipeline.export.reproducer.dry_run import DryRun
 from pipeline.export.reproducer.folder import ReportText, write_scenario
 from pipeline.export.reproducer.procedure import Procedure
 from pipeline.hunt.search import Catch, Confirmed
-from streams.detection.known_bugs import KnownBug, Pattern, known_bug
+from streams.model import KnownBug, Pattern, known_bug
 
 PATTERNS_FILE = "patterns.json"
 
@@ -72,7 +72,7 @@ def _slug(pattern: Pattern) -> str:
 def _known(confirmed: Confirmed) -> KnownBug | None:
     scenario, pattern = confirmed.case.scenario, confirmed.case.pattern
     processor = DryRun(replace(scenario, message=confirmed.result.rejection)).processor
-    pod, version = processor.state.pods[scenario.pod.name], processor.context.setup.behaviour.version
+    pod, version = processor.cluster.pods[scenario.pod.name], processor.cluster.setup.behaviour.version
     bug = known_bug(pod, [pattern.plugin], pattern.change, version)
     return bug if bug and bug.pattern == pattern else None
 

@@ -10,10 +10,10 @@ from pipeline.export.reproducer.reduction import reduced
 from pipeline.hunt.case_runner import CaseRunner
 from pipeline.hunt.cases import Case, case_of, cases
 from pipeline.hunt.trial import QUICK, THOROUGH, Outcome, Result, Trial
-from pipeline.wording import counted
-from streams.detection.known_bugs import Pattern
+from streams.model import Pattern
 from streams.settings import Config
 from streams.versions import NEWEST, parse_version
+from streams.wording import counted
 
 log = logging.getLogger(__name__)
 

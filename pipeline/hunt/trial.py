@@ -9,7 +9,7 @@ from pipeline.hunt.case_runner import ANSWER_SECONDS, CaseRunner, Unplayable
 from pipeline.hunt.cases import Case
 from pipeline.lab.client import ApiError
 from pipeline.lab.manifests import Json, key_of
-from streams.fit.messages import blame
+from streams.model import parse_message
 
 BACKOFF_SECONDS = 1  # the hunt's scheduler has the shortest there is
 _UNBINDING_SECONDS = 1.3  # the scheduler looks once a second whether a pod that waits for its volume is still there
@@ -65,8 +65,8 @@ class Trial:
             return Result(
                 Outcome.DISAGREED, f"The model has it fit nowhere, and the scheduler placed it ({rejection})."
             )
-        blamed = blame(rejection, knows_added_affinity=True)
-        if self._case.pattern.plugin not in blamed.filters:
+        blamed = parse_message(rejection, knows_added_affinity=True)
+        if self._case.pattern.plugin not in blamed.unschedulable_plugins:
             # The scheduler may have stopped at a plugin of its own, or at an earlier one.
             return Result(Outcome.VOID, f"it was not {self._case.pattern.plugin} that rejected the pod: {rejection}")
         self._await_idleness(self._pace.settle / 2)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from pipeline.output.tables import print_table, screen_width, styled, wrap
 from pipeline.terminal import printable
-from pipeline.wording import counted
 from streams.findings import SEVERITIES, Finding
 from streams.timestamps import format_duration, parse_time
 from streams.verdicts import Coverage
 from streams.versions import NEWEST, parse_version
+from streams.wording import counted
 
 _IN_FULL = 5  # a report shows up to this many warnings with their evidence
 _NOTES_LISTED = 10  # with more info findings than this, it only counts them

@@ -1,8 +1,7 @@
 """Which changes belong in the timeline of one of Kueue's Workloads."""
 
-from streams.admission.model import KINDS_READ, AdmissionModel
-from streams.kinds.kueue.workload import KUEUE_WORKLOAD, KueueWorkload
-from streams.state import Change, ClusterState
+from streams.model import KINDS_READ, AdmissionModel, Change, ClusterState
+from streams.objects import KUEUE_WORKLOAD, KueueWorkload
 
 
 def bears_on_workload(state: ClusterState, subject: str, change: Change) -> bool:

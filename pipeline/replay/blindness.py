@@ -4,8 +4,8 @@ from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.timeline import State
 from pipeline.replay.tracks import Track
 from streams.events import METRIC
-from streams.kinds.registry import REQUIRED_KINDS
-from streams.state.visibility import Visibility
+from streams.model import WatchStatus
+from streams.objects import REQUIRED_KINDS
 from streams.wording import abridged
 
 # Other kinds matter to few pods, and one that is forbidden for good must not hatch every timeline.
@@ -22,11 +22,11 @@ class BlindSpans:
         self.track = Track()
         self.ever = False
 
-    def see(self, time: int, visibility: Visibility, needed: set[str]) -> bool:
+    def see(self, time: int, watches: WatchStatus, needed: set[str]) -> bool:
         """`needed` are the further kinds and metrics that the timeline depends on. Returns whether that changed."""
-        troubled = {*visibility.gaps, *visibility.unhealthy}.difference(visibility.unwatched)
+        troubled = {*watches.gaps, *watches.unhealthy}.difference(watches.unwatched)
         kinds = sorted(kind for kind in troubled if kind in needed or not kind.startswith(METRIC))
-        return self._turn(time, {kind: visibility.why_blind(kind) or "" for kind in kinds}, needed)
+        return self._turn(time, {kind: watches.why_blind(kind) or "" for kind in kinds}, needed)
 
     def fall_silent(self, time: int) -> None:
         self._turn(time, dict.fromkeys(REQUIRED_KINDS, "the recorder was not running"), set())

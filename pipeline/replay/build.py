@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pipeline.replay.admission import bears_on_workload
 from pipeline.replay.blindness import BlindSpans
-from pipeline.replay.captions import cause_lane, change_sentence, finding_entries, title
+from pipeline.replay.captions import change_phrase, finding_entries, title
 from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.mentions import mentioned
 from pipeline.replay.omissions import summaries
@@ -18,35 +18,29 @@ from pipeline.replay.queue_verdicts import QueueVerdicts
 from pipeline.replay.scheduler import SchedulerActivity
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Lane, Timeline
-from pipeline.replay.tracks import end_of
+from pipeline.replay.tracks import Track, end_of
 from pipeline.replay.verdict_recorder import FEW_NODES, MAX_LANES, VerdictRecorder
 from pipeline.store.read.history import History
-from pipeline.wording import counted
 from streams.events import (
     LIST_BEGIN,
     LIST_END,
     LISTED,
     LOG,
+    LONGEST_SILENCE,
     METRIC,
     METRICS,
     OBJECT_TYPES,
     TICK,
     Event,
     has_vanished,
+    metric_kind,
     object_key,
 )
-from streams.kinds.lease import Lease
-from streams.kinds.pod import Pod
-from streams.kinds.policy import Metric
-from streams.kinds.registry import NO_BEARING_ON_FIT
-from streams.policy import POLICY_KINDS
-from streams.processor import Effect, Processor
-from streams.state import Change
-from streams.state.visibility import metric_kind
-from streams.state.workloads import workload_of
-from streams.timestamps import SECOND, format_duration, format_time, parse_time
+from streams.model import Change, Effect, Processor, workload_of
+from streams.objects import IRRELEVANT_TO_FIT, POLICY_KINDS, Lease, Metric, Pod
+from streams.timestamps import format_duration, format_time, parse_time
+from streams.wording import counted
 
-_SILENCE = 5 * SECOND  # a live source ticks every second
 _FEW_PODS = 50  # with more, nothing is judged in the middle of a list
 
 
@@ -69,12 +63,12 @@ class _TimelineBuilder:
         self._scope = scope
         self._stuck = stuck
         self._processor = processor
-        self._state = processor.state
+        self._state = processor.cluster
         self._log = EntryLog(scope)
         self._verdicts: VerdictRecorder = (PodVerdicts if scope.pod else QueueVerdicts)(scope, processor, self._log)
         self._pods = {scope.pod: scope.pod_uid} if scope.pod else {f.pod: f.pod_uid for f in scope.findings if f.pod}
         self._extras: set[str] = set()
-        self._scheduler = SchedulerActivity(self._log, self._pods, processor.state.pods)
+        self._scheduler = SchedulerActivity(self._log, self._pods)
         self._blindness = BlindSpans(self._log)
         policy = scope.policy or next(
             (each.policy for each in scope.findings if each.policy and each.reason != "admitted"), None
@@ -85,6 +79,8 @@ class _TimelineBuilder:
         foremost = [*scope.findings[:MAX_LANES], *filter(None, [scope.finding])]
         moments = {time for each in foremost for time in (each.since, each.detected_at, each.resolved_at) if time}
         self._moments = deque(sorted(map(parse_time, moments)))
+        cause = scope.finding.cause if scope.finding else None
+        self._own_tracks = {subject: Track() for subject in (scope.workload, cause) if subject}
         self._time = scope.since - 1  # what is noted now happened earlier
         self._is_listing = False
         self._names = {*self._state.pods, *self._state.nodes}
@@ -105,7 +101,7 @@ class _TimelineBuilder:
         for key in self._pods:
             if key in state.pods and self._scheduler.follows(key, state.pods[key].uid):
                 self._scheduler.note_earlier_rejection(scope.since, state.pods[key])
-        leases = [lease for key, lease in state.leases.items() if self._processor.context.setup.may_be_lease(key)]
+        leases = [lease for key, lease in state.leases.items() if self._state.setup.may_be_lease(key)]
         lease = max(leases, key=lambda lease: lease.renewed, default=None)
         self._scheduler.see_lease(scope.since, None, lease)
         self._see_policy()
@@ -115,7 +111,7 @@ class _TimelineBuilder:
     def _note(self, change: Change) -> None:
         if change.kind in ("Pod", "Node"):
             self._names.add(change.key)
-        if change.kind != "Lease" and change.kind not in NO_BEARING_ON_FIT:
+        if change.kind != "Lease" and change.kind not in IRRELEVANT_TO_FIT:
             self._verdicts.note(change)
 
     def _consider_node(self, name: str) -> None:
@@ -139,8 +135,9 @@ class _TimelineBuilder:
             self._pass_time(event.time)
         self._is_listing = event.type == LISTED or has_vanished(event)
         if event.type == LOG or (event.kind == "Event" and event.type in OBJECT_TYPES):
-            # Only detectors read these, so they need no folding.
-            self._log.left_out["log line" if event.type == LOG else "Event"] += not self._scheduler.see_report(event)
+            self._processor.apply(event)
+            is_shown = self._scheduler.see_report(event, self._processor.rows(event))
+            self._log.left_out["log line" if event.type == LOG else "Event"] += not is_shown
             return
         table = self._state.tables.get(event.kind, {}) if event.type in OBJECT_TYPES or event.type == METRICS else {}
         key = object_key(event.namespace, event.name)
@@ -148,8 +145,9 @@ class _TimelineBuilder:
         present = self._named_objects() if event.type == LIST_END else set()
         effect = self._processor.apply(event)
         for subject in sorted(present - self._named_objects()) if present else ():
-            text = f"{subject.replace('/', ' ', 1)} was deleted, at some time before this list"
-            self._log.write(event.time, "change", subject, text)
+            phrase = "was deleted, at some time before this list"
+            self._log.write(event.time, "change", subject, f"{subject.replace('/', ' ', 1)} {phrase}")
+            self._turn_lane(subject, event.time, phrase, exists=False)
         if event.type in OBJECT_TYPES or event.type == METRICS:
             new = table.get(key)
             if old and new and old.uid != new.uid:
@@ -178,7 +176,7 @@ class _TimelineBuilder:
             self._verdicts.catch_up(self._time, is_needed=is_needed)
         if self._stuck:
             self._stuck.diagnose_before(time, self._processor)
-        if self._processor.context.visibility.is_live and time - self._time > _SILENCE:
+        if self._state.watches.is_live and time - self._time > LONGEST_SILENCE:
             self._blindness.fall_silent(self._time)
         self._time = time
 
@@ -195,7 +193,7 @@ class _TimelineBuilder:
 
     def _see_blindness(self) -> bool:
         needed = {*POLICY_KINDS, *map(metric_kind, self._policy.metrics)} if self._policy else set()
-        return self._blindness.see(self._time, self._processor.context.visibility, needed)
+        return self._blindness.see(self._time, self._state.watches, needed)
 
     def _see_policy(self) -> None:
         if self._policy:
@@ -213,7 +211,7 @@ class _TimelineBuilder:
         self._log.left_out[change.kind] += not is_shown and not change.listed
 
     def _take_lease(self, change: Change) -> bool:
-        if not self._processor.context.setup.may_be_lease(change.key):
+        if not self._state.setup.may_be_lease(change.key):
             return False
         old, new = (each if isinstance(each, Lease) else None for each in (change.old, change.new))
         return self._scheduler.see_lease(change.time, old, new)
@@ -227,7 +225,8 @@ class _TimelineBuilder:
         self._see_policy()
         if crossings := self._policy.crossings(old, new, self._measured_nodes()):
             moves = ", ".join(f"to {each.after or 'nothing'} on {each.path}" for each in crossings)
-            self._log.write(change.time, "change", f"{METRIC}/{new.key}", f"Metric {new.key} went {moves}", crossings)
+            self._log.write(change.time, "change", change.watch, f"Metric {new.key} went {moves}", crossings)
+            self._turn_lane(change.watch, change.time, f"went {moves}", exists=True)
         return bool(crossings)
 
     def _take_object(self, event: Event, change: Change, subject: str) -> bool:
@@ -244,12 +243,12 @@ class _TimelineBuilder:
         if change.listed:
             is_relevant = change.kind == "Node" and change.old is not None and change.key in self._verdicts.nodes
         else:
-            is_relevant = change.kind not in NO_BEARING_ON_FIT and self._verdicts.see_change(change)
+            is_relevant = change.kind not in IRRELEVANT_TO_FIT and self._verdicts.see_change(change)
         if is_policy or change.kind == "Node":
             self._see_policy()
         old_pod = change.old if isinstance(change.old, Pod) else None
-        if old_pod and isinstance(change.new, Pod):
-            self._scheduler.decisions.see_pod(change.time, old_pod, change.new)
+        if change.is_binding:
+            self._scheduler.bindings.append((change.time, change.key))
         if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
         is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
@@ -260,7 +259,9 @@ class _TimelineBuilder:
             is_relevant or is_followed or is_policy or is_named or (is_marking and change.key in self._verdicts.nodes)
         ):
             return False
-        self._log.write_change(event, subject, change_sentence(change), is_new=change.old is None)
+        phrase = change_phrase(change)
+        self._log.write_change(event, subject, f"{change.kind} {change.key} {phrase}", is_new=change.old is None)
+        self._turn_lane(subject, change.time, phrase, exists=change.new is not None)
         return True
 
     def _is_replica(self, record: object) -> bool:
@@ -268,6 +269,11 @@ class _TimelineBuilder:
         finding = self._scope.finding
         workload = finding.workload if finding and not finding.pod else None
         return workload is not None and isinstance(record, Pod) and workload_of(self._state, record) == workload
+
+    def _turn_lane(self, subject: str, time: int, phrase: str, *, exists: bool) -> None:
+        """Note a change to the timeline's workload or to its finding's cause, each of which may get a lane."""
+        if subject in self._own_tracks:
+            self._own_tracks[subject].turn(time, "present" if exists else "absent", phrase)
 
     def finish(self, history: History) -> Timeline:
         scope, log, verdicts = self._scope, self._log, self._verdicts
@@ -280,7 +286,8 @@ class _TimelineBuilder:
         dropped = self._extras - self._causes if len(self._extras) > MAX_LANES else set()
         log.leave_out(dropped)
         if not scope.pod:
-            unlisted = self._scheduler.decisions.except_for({pod for pod in self._pods if f"Pod/{pod}" not in dropped})
+            listed = {pod for pod in self._pods if f"Pod/{pod}" not in dropped}
+            unlisted = self._scheduler.other_work(history, scope, listed)
             for entry in summaries(unlisted, scope, "scheduler", "The scheduler's other work"):
                 log.add(entry)
         verdicts.write_verdicts()
@@ -315,10 +322,10 @@ class _TimelineBuilder:
     def _lanes(self, entries: tuple[Entry, ...]) -> Iterator[Lane]:
         scope = self._scope
         lanes = [*self._verdicts.lanes(), *(self._policy.lanes(scope) if self._policy else ())]
-        cause = scope.finding.cause if scope.finding else None
-        for subject in filter(None, (scope.workload, cause)):
-            if not any(lane.subject == subject for lane in lanes):
-                lanes += cause_lane(subject, entries, scope)
+        for subject, track in self._own_tracks.items():
+            spans = track.spans(scope.since, scope.until)
+            if spans and not any(lane.subject == subject for lane in lanes):
+                lanes.append(Lane("cause", subject.partition("/")[2], subject, spans))
         yield from lanes
         subjects = {"scheduler", *(lane.subject for lane in lanes)}
         if any(entry.topic in ("change", "finding", "omitted") and entry.subject not in subjects for entry in entries):

@@ -1,34 +1,27 @@
-"""Puts changes and findings into a timeline's words."""
+"""Puts changes, findings, waits and verdicts into a timeline's words."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
 from pipeline.replay.scope import TimelineScope
-from pipeline.replay.timeline import Entry, Lane
-from pipeline.replay.tracks import Track
-from streams.detection.causes import cause_of
-from streams.kinds.pod import Pod
-from streams.state import Change
-from streams.timestamps import format_clock, format_time, parse_time
+from pipeline.replay.timeline import Entry
+from streams.model import Change, cause_of
+from streams.objects import Pod
+from streams.timestamps import SECOND, format_clock, format_duration, format_time, parse_time
+from streams.verdicts import FITS, UNKNOWN, Explanation
+from streams.wording import abridged, counted
 
 
-def change_sentence(change: Change) -> str:
-    if isinstance(change.old, Pod) and isinstance(change.new, Pod) and change.new.differs_only_in_ranking(change.old):
-        return f"Pod {change.key} changed its status"
-    text = cause_of(change).sentence.removesuffix(".")
-    if change.old is None:
-        place = f" on {change.new.node}" if isinstance(change.new, Pod) and change.new.node else ""
-        return (f"{change.kind} {change.key} is first seen" if change.listed else text) + place
-    return f"{text}, at some time before this list" if change.listed else text
-
-
-def cause_lane(cause: str, entries: tuple[Entry, ...], scope: TimelineScope) -> Iterator[Lane]:
-    key, track = cause.partition("/")[2], Track()
-    for entry in entries:
-        if entry.subject == cause and entry.topic == "change":
-            what = entry.text.partition(f" {key} ")[2]
-            track.turn(parse_time(entry.time), "absent" if what.startswith("was deleted") else "present", what)
-    if spans := track.spans(scope.since, scope.until):
-        yield Lane("cause", key, cause, spans)
+def change_phrase(change: Change) -> str:
+    """Return what happened to the object, as the words that follow its name."""
+    old, new = change.old, change.new
+    if isinstance(old, Pod) and isinstance(new, Pod) and new.differs_only_in_ranking(old):
+        return "changed its status"
+    what = cause_of(change).what
+    if old is None:
+        place = f" on {new.node}" if isinstance(new, Pod) and new.node else ""
+        return ("is first seen" if change.listed else what) + place
+    return f"{what}, at some time before this list" if change.listed else what
 
 
 def title(scope: TimelineScope) -> str:
@@ -61,3 +54,35 @@ def finding_entries(scope: TimelineScope) -> Iterator[Entry]:
                 f"The {finding.kind}{whose} ended. {ending}",
                 finding=finding.id,
             )
+
+
+NOTHING_LISTED = "Nothing is listed here: all that happened in this stretch was unrelated."
+
+
+def wait_text(seconds: float) -> str:
+    if 0 < seconds < 1:
+        return f"{max(1, round(seconds * 1000))} ms"
+    return f"{round(seconds, 1):g} s" if seconds < 10 else format_duration(round(seconds * SECOND))
+
+
+def causes_text(seconds: Mapping[str, float]) -> str:
+    return ", ".join(f"{cause} {wait_text(length)}" for cause, length in seconds.items())
+
+
+def left_out_sentence(left_out: Mapping[str, int]) -> str:
+    if not left_out:
+        return "Nothing was left out."
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in left_out.items())
+    return f"Left out: {counted(sum(left_out.values()), 'unrelated change')} ({kinds})."
+
+
+def headline(explanation: Explanation) -> str:
+    """The verdict in a few words, with the nodes that fit or each node's first objection."""
+    nodes = explanation.nodes
+    if explanation.verdict == FITS:
+        return f"Fits {abridged([each.node for each in nodes if each.verdict == FITS])}"
+    if explanation.verdict == UNKNOWN:
+        return f"Cannot be judged: {explanation.doubt}"
+    plugins = Counter(each.reasons[0].plugin for each in nodes).most_common()
+    tally = [f"{plugin} ({count:,})" if len(plugins) > 1 else plugin for plugin, count in plugins]
+    return f"Fits no node: {abridged(tally) or 'there is none'}"

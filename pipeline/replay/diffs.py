@@ -7,9 +7,7 @@ from itertools import islice
 from typing import Any
 
 from pipeline.replay.timeline import FieldChange
-from streams.kinds.fields import project
-from streams.kinds.pod_fields import SPEC_FIELDS
-from streams.kinds.registry import WATCHED_KINDS
+from streams.objects import SPEC_FIELDS, WATCHED_KINDS, project
 from streams.wording import truncated
 
 MAX_CHANGES = 12

@@ -12,10 +12,10 @@ from pipeline.replay.omissions import summaries
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, FieldChange, Topic
 from pipeline.store.read.history import History
-from pipeline.wording import counted
 from streams.events import DELETED, Event
-from streams.kinds.record import UNREADABLE
+from streams.objects import UNREADABLE
 from streams.timestamps import format_time, parse_time
+from streams.wording import counted
 
 MAX_ENTRIES = 300
 _VERSIONS_KEPT = 20_000

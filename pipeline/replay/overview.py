@@ -10,8 +10,7 @@ from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import PodOverview, StuckWorkload, Wait
 from pipeline.store.read.history import History
-from streams.diagnosis.diagnoser import Diagnoser
-from streams.processor import Processor
+from streams.model import Processor
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time
 
@@ -37,23 +36,21 @@ class StuckWorkloads:
         for total in WaitProfile(history, scope.cluster, None, scope.since, scope.until).totals:
             totals.setdefault(total.workload, []).append(total)
         least = min(_STUCK, (scope.until - scope.since) // 2)
-        stuck = [each for each in totals.values() if max(map(_length, each)) >= least]
+        stuck = [each for each in totals.values() if max(total.length for total in each) >= least]
         stuck.sort(key=lambda each: (not _is_fault(max(each, key=_rank)), -sum(total.seconds for total in each)))
         shown = _of_every_cause(stuck)
         self.left_off = len(stuck) - len(shown)
         self._workloads = {each[0].workload: _stuck_workload(each) for each in shown}
         worst = (max(each, key=_rank) for each in shown)
-        self._due = deque(sorted((_middle(total), total.workload) for total in worst))
+        self._due = deque(sorted((total.middle, total.workload) for total in worst))
 
     def diagnose_before(self, time: int, processor: Processor) -> None:
         """The processor has every event before `time`, and no other."""
         while self._due and self._due[0][0] < time:
             moment, name = self._due.popleft()
             workload = self._workloads[name]
-            if workload.pod in processor.state.pending:
-                diagnoser = Diagnoser(
-                    processor.context, (each for each in self._scope.findings if is_open(each, moment))
-                )
+            if workload.pod in processor.cluster.pending:
+                diagnoser = processor.diagnoser(each for each in self._scope.findings if is_open(each, moment))
                 self._workloads[name] = replace(workload, diagnosis=diagnoser.diagnose_pod(workload.pod).text)
 
     def __iter__(self) -> Iterator[StuckWorkload]:
@@ -77,14 +74,6 @@ def _of_every_cause(workloads: list[list[WaitTotal]]) -> list[list[WaitTotal]]:
     return [workloads[index] for index in sorted(index for _, index in sorted(turns)[:MAX_WORKLOADS])]
 
 
-def _length(total: WaitTotal) -> int:
-    return total.ended - total.began
-
-
-def _middle(total: WaitTotal) -> int:
-    return (total.began + total.ended) // 2
-
-
 def _is_fault(total: WaitTotal) -> bool:
     return total.cause == _FAULT
 
@@ -95,4 +84,4 @@ def _rank(total: WaitTotal) -> tuple[bool, float]:
 
 def _stuck_workload(totals: list[WaitTotal]) -> StuckWorkload:
     worst, pods = max(totals, key=_rank), {pod for total in totals for pod in total.pods}
-    return StuckWorkload(worst.workload, len(pods), seconds_by("cause", totals), worst.pod, format_time(_middle(worst)))
+    return StuckWorkload(worst.workload, len(pods), seconds_by("cause", totals), worst.pod, format_time(worst.middle))

@@ -3,18 +3,19 @@
 import base64
 import hashlib
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import jinja2
 import msgspec
 from markupsafe import Markup
 
+from pipeline.explaining.wait_profile import seconds_by
+from pipeline.replay.captions import NOTHING_LISTED, left_out_sentence, wait_text
 from pipeline.replay.timeline import Timeline
-from pipeline.replay.wording import NOTHING_LISTED, left_out_sentence, wait_text, waits_by_cause
 from pipeline.terminal import printable
-from pipeline.wording import counted
 from streams.timestamps import SECOND, format_duration, format_time, parse_time
+from streams.wording import counted
 
 ASSETS = Path(__file__).parent / "assets"
 
@@ -78,7 +79,7 @@ def render_page(timeline: Timeline, site: Mapping[str, object] | None = None) ->
     return template.render(
         site or {"link": None, "fields": {}},
         timeline=timeline,
-        by_cause=waits_by_cause,
+        by_cause=partial(seconds_by, "cause"),
         nothing_listed=NOTHING_LISTED,
         left_out=left_out_sentence(timeline.left_out),
         data=data,

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from pipeline.replay.captions import headline
 from pipeline.replay.frames import Evaluation, Judgement
-from pipeline.replay.reach import nodes_touched, reaches_afar
 from pipeline.replay.timeline import Lane, State
 from pipeline.replay.tracks import Track, end_of
 from pipeline.replay.verdict_recorder import (
@@ -21,13 +21,11 @@ from pipeline.replay.verdict_recorder import (
     cover_misses,
     is_only_an_attempt,
 )
-from pipeline.replay.wording import headline
 from streams.findings import Finding
-from streams.fit.tracker import FitTracker
-from streams.kinds.pod import Pod
-from streams.state import Change
+from streams.model import Change, SchedulingCycle
+from streams.objects import Pod
 from streams.timestamps import parse_time
-from streams.verdicts import FITS, NO_FIT, UNKNOWN, Explanation, NodeVerdict, Verdict
+from streams.verdicts import FITS, NO_FIT, UNKNOWN, Explanation, NodeVerdict, Verdict, distance
 
 _NEW_FITS_WITH_LANES = 3
 _NODES_PER_VERDICT = 50  # summing up this many costs as much as a verdict
@@ -54,11 +52,6 @@ def _describe(judgement: Judgement) -> str:
     return "; ".join(reason.message for reason in judgement[1]) or "fits"
 
 
-def _distance(judgement: Judgement) -> tuple[int, float]:
-    """How far a node is from fitting. Too little room is nearer than any other obstacle."""
-    return len(judgement[1]), sum(reason.shortfall or 2 for reason in judgement[1])
-
-
 def _keeps_waiting(finding: Finding) -> bool:
     return finding.kind == "stale-policy" and finding.reason in ("kept-pending", "rejected")
 
@@ -67,7 +60,7 @@ class PodVerdicts(VerdictRecorder):
     judged = "nodes"
     _bound: tuple[int, str] | None = None
     _stale: set[str] | None = None  # the nodes whose verdicts may have changed. None stands for all.
-    _tracker: FitTracker | None = None  # only to tell which pods matter to this one from other nodes
+    _cycle: SchedulingCycle | None = None  # of the last evaluation of all nodes, for its queueing hints
     _summary: Evaluation | None = None
 
     @cached_property
@@ -87,17 +80,13 @@ class PodVerdicts(VerdictRecorder):
         pod, is_own = self._pod(), (change.kind, change.key) == ("Pod", self._key)
         if is_own and (pod is None or not (self._bound or is_only_an_attempt(change))):
             self.is_behind, self._stale = True, None
-        elif pod is None or self._bound or self._stale is None:
-            return
-        elif not is_own and self._reaches_afar(change):
-            self.start_afresh()
-        elif is_own or nodes_touched(change):
-            self.is_behind = True
-            self._stale |= nodes_touched(change)
-
-    def _reaches_afar(self, change: Change) -> bool:
-        tracker = self._tracker
-        return tracker is None or reaches_afar(change, tracker.shape_of[self._key], tracker, self.state)
+        elif pod and not self._bound and self._stale is not None:
+            affected = set(change.nodes) if is_own else self._cycle.affected_nodes(change) if self._cycle else None
+            if affected is None:
+                self.start_afresh()
+            elif is_own or affected:
+                self.is_behind = True
+                self._stale.update(affected)
 
     def evaluate(self, time: int) -> bool:
         """Returns whether the verdicts differ in a way that matters."""
@@ -123,8 +112,7 @@ class PodVerdicts(VerdictRecorder):
             self._record_binding(time, pod.node, changed)
             return False
         if stale is None:
-            self._tracker = FitTracker(self.state, self.processor.context.setup, self.processor.context.fail)
-            self._tracker.track(pod)
+            self._cycle = SchedulingCycle(pod, self.state)
         if stale is None or any(_outline(before[name]) != _outline(it) for name, it in changed.items()):
             self._summary = self._summarised(time, explanation)
         assert self._summary
@@ -155,7 +143,7 @@ class PodVerdicts(VerdictRecorder):
         for name in fitting:
             self.add_lane(name)
         if current and not self.nodes:
-            self.add_lane(min(current, key=lambda name: _distance(current[name])))
+            self.add_lane(min(current, key=lambda name: distance(current[name][1])))
 
     def _differs(self, node: str, before: Judgement | None, after: Judgement | None) -> bool:
         if node in self.nodes:

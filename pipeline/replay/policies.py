@@ -7,12 +7,9 @@ from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import FieldChange, Lane, Series, ThresholdLine
 from pipeline.replay.tracks import Track, end_of
 from streams.events import METRIC
-from streams.kinds.node import Node
-from streams.kinds.policy import Metric, Policy
-from streams.kinds.policy import Threshold as PolicyThreshold
-from streams.policy import ENGINES
-from streams.quantity import parse_quantity
-from streams.state import ClusterState
+from streams.model import ClusterState
+from streams.objects import ENGINES, Metric, Node, Policy, parse_quantity
+from streams.objects import Threshold as PolicyThreshold
 from streams.timestamps import format_time, parse_time
 
 _MAX_POINTS = 400

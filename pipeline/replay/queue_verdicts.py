@@ -4,16 +4,14 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from pipeline.replay.frames import Evaluation, Judgement
-from pipeline.replay.pending_pods import PendingPods
-from pipeline.replay.reach import nodes_touched
+from pipeline.replay.pending_pods import PendingVerdicts
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track
 from pipeline.replay.verdict_recorder import MAX_LANES, VerdictRecorder, cover_misses, is_only_an_attempt
-from pipeline.wording import counted
-from streams.kinds.pod import Pod
-from streams.policy import POLICY_KINDS
-from streams.state import Change
+from streams.model import Change
+from streams.objects import POLICY_KINDS, Pod
 from streams.verdicts import FITS, NO_FIT, UNKNOWN
+from streams.wording import counted
 
 _WORDS = {FITS: "fits {}", NO_FIT: "does not fit {}", UNKNOWN: "cannot be judged for {}"}
 _NAMES_PER_VERDICT = 4  # putting this many names in a frame costs as much as a verdict
@@ -21,7 +19,7 @@ _NAMES_PER_VERDICT = 4  # putting this many names in a frame costs as much as a 
 
 class QueueVerdicts(VerdictRecorder):
     judged = "pods"
-    _pods: PendingPods | None = None
+    _pods: PendingVerdicts | None = None
 
     @cached_property
     def _named(self) -> list[str]:
@@ -46,7 +44,7 @@ class QueueVerdicts(VerdictRecorder):
         self.is_behind, pending, current = False, self.state.pending, self.frames.current
         found: dict[str, Judgement | None] = {}
         if self._pods is None:
-            self._pods = PendingPods(self.processor, self.scope.node, set(self._named), self.budget)
+            self._pods = PendingVerdicts(self.processor, self.scope.node, set(self._named), self.budget)
             found = dict.fromkeys(current)
         found |= self._pods.judge()
         self._rejected.update((key, None) for key, it in found.items() if it and pending[key].rejection is not None)
@@ -55,15 +53,15 @@ class QueueVerdicts(VerdictRecorder):
         fitting = [key for key, judgement in current.items() if judgement[0] == FITS]
         notes = [f"Only {len(current):,} of them are judged here."] if self._pods.unfollowed else []
         room = f"{'at least ' if notes else ''}{len(fitting):,} with room on {self.scope.node or 'some node'}"
-        if gated := sum(bool(pending[key].rules.gates) for key in fitting):
+        if gated := sum(bool(pending[key].spec.gates) for key in fitting):
             notes.append(f"A scheduling gate holds back {gated:,} of those with room.")
         text = f"{counted(len(pending), 'pending pod')}, {room}" if pending else "No pod is pending"
         self.frames.record(Evaluation(time, text, None, tuple(notes), changed))
 
     def see_change(self, change: Change) -> bool:
         if self.scope.node:
-            return self.scope.node in nodes_touched(change) and _changes_room(change) and not is_only_an_attempt(change)
-        return (change.kind == "Node" or change.kind in POLICY_KINDS) and not (change.listed and change.old is None)
+            return self.scope.node in change.nodes and _changes_room(change) and not is_only_an_attempt(change)
+        return (change.kind == "Node" or change.kind in POLICY_KINDS) and not change.is_first_sight
 
     def _followed(self) -> list[str]:
         """Those with a finding, and all other rejected ones where they are few."""

@@ -1,36 +1,35 @@
 """What the scheduler said and did, from the pod's status, its Events, its log and its Lease."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
 
 import msgspec
 
 from pipeline.replay.entry_log import EntryLog
-from pipeline.replay.omissions import DecisionTally
+from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Topic
 from pipeline.replay.tracks import Track
-from streams.events import DELETED, LISTED, LOG, Event, LogNote, object_key
-from streams.kinds.event import read_attempt
-from streams.kinds.lease import Lease
-from streams.kinds.pod import Pod
-from streams.kinds.record import UNREADABLE
+from pipeline.store.format.engine import literal
+from pipeline.store.read.history import History
+from pipeline.store.read.query import QuerySession
+from streams.events import LISTED, LOG, Event, LogNote, object_key
+from streams.objects import UNREADABLE, Lease, Pod
+from streams.rows import AttemptRow, Row
 from streams.timestamps import SECOND, format_clock, format_time
 
 # One attempt shows in up to three places, a moment apart.
 _SAME_ATTEMPT = SECOND // 2
 _SAME_CYCLE = SECOND // 10
-_LATE_REPORT = 5 * SECOND
 
 
 class SchedulerActivity:
-    def __init__(self, log: EntryLog, pods: dict[str, str | None], live_pods: Mapping[str, Pod]) -> None:
+    def __init__(self, log: EntryLog, pods: dict[str, str | None]) -> None:
         """`pods` gives the uid, if it is known, of each pod to follow."""
         self._log = log
         self._pods = pods
-        self._live_pods = live_pods
         self._last_rejection: dict[str, int] = {}
         self._attempts: list[int] = []
         self._unnamed_skips: list[tuple[int, str]] = []
-        self.decisions = DecisionTally()
+        self.bindings: list[tuple[int, str]] = []  # of all pods
         self.track = Track()
 
     def follows(self, pod: str, uid: str = "") -> bool:
@@ -52,7 +51,7 @@ class SchedulerActivity:
             self.note_earlier_rejection(event.time, new)
         elif new.node and not old.node:
             when = ", at some time before this list" if event.type == LISTED else ""
-            by = "" if new.rules.scheduler == "default-scheduler" else f" (by {new.rules.scheduler})"
+            by = "" if new.spec.scheduler == "default-scheduler" else f" (by {new.spec.scheduler})"
             self._write(event.time, "bound", new.key, f"Bound {new.key} to {new.node}{by}{when}")
             return True
         elif new.rejection is not None and new.rejection != old.rejection:
@@ -60,12 +59,24 @@ class SchedulerActivity:
             return new.nominated == old.nominated
         return False
 
-    def see_report(self, event: Event) -> bool:
-        """Takes an Event object or a log line, and returns whether it was about a pod that is followed."""
+    def see_report(self, event: Event, rows: Iterable[Row]) -> bool:
+        """Take an Event or a log line with the rows that the fold made of it. Return whether its pod is followed."""
+        for row in rows:
+            if isinstance(row, AttemptRow):
+                return self._see_attempt(event, row)
         try:
-            return self._see_log(event) if event.type == LOG else self._see_event(event)
+            return event.type == LOG and self._see_log(event)
         except UNREADABLE:
             return False
+
+    def other_work(self, history: History, scope: TimelineScope, listed: Collection[str]) -> list[tuple[int, Topic]]:
+        """Return the time of each binding and failed attempt of the pods that are not listed."""
+        window = f"time BETWEEN {literal(format_time(scope.since))} AND {literal(format_time(scope.until))}"
+        with QuerySession(history.store, cluster=scope.cluster) as session:
+            attempts = session.run(f"SELECT epoch_us(time), pod FROM attempts WHERE {window}").rows
+        found: list[tuple[int, Topic]] = [(time, "bound") for time, pod in self.bindings if pod not in listed]
+        found += ((time, "rejected") for time, pod in attempts if pod not in listed)
+        return sorted(found)
 
     def see_lease(self, time: int, old: Lease | None, new: Lease | None) -> bool:
         """Returns whether the leader changed."""
@@ -88,37 +99,24 @@ class SchedulerActivity:
             else:
                 self._log.left_out["log line"] += 1
 
-    def _see_event(self, event: Event) -> bool:
-        attempt = read_attempt(event.object) if event.type != DELETED else None
-        if attempt is None or attempt.is_bound or attempt.time is None:
+    def _see_attempt(self, event: Event, row: AttemptRow) -> bool:
+        pod = object_key(row.namespace, row.name)
+        if not self.follows(pod, row.pod_uid or ""):
             return False
-        pod = self._live_pods.get(attempt.pod.key)
-        if not attempt.is_from(pod.rules.scheduler if pod else "default-scheduler"):
-            return False
-        is_fresh = event.type != LISTED and event.time - attempt.time <= _LATE_REPORT
-        if is_fresh:
-            self.decisions.add_attempt(event.time, attempt.pod.key, attempt.message, "event")
-        if not self.follows(attempt.pod.key, attempt.pod.uid):
-            return False
-        if is_fresh:
-            self._rejected(event.time, attempt.pod.key, attempt.message)
-        else:
-            text = f"Reported that it had rejected {attempt.pod.key} at {format_clock(attempt.time)}"
-            self._write(event.time, "scheduler", attempt.pod.key, text)
+        if event.type == LISTED or row.attempted < event.time:
+            text = f"Reported that it had rejected {pod} at {format_clock(row.attempted)}"
+            self._write(event.time, "scheduler", pod, text)
+        # The log can run ahead of the watch, so the first attempt is left to the pod's status, if that is seen.
+        elif row.source != "log" or pod in self._last_rejection or self._pods[pod] is None:
+            self._rejected(event.time, pod, row.message)
         return True
 
     def _see_log(self, event: Event) -> bool:
         note, pod = msgspec.json.decode(event.object, type=LogNote), object_key(event.namespace, event.name)
-        if note.topic == "rejected":
-            self.decisions.add_attempt(event.time, pod, note.text, "log")
         if not self.follows(pod) and (pod or note.topic != "extender-skipped" or len(self._pods) != 1):
             return False
         after = f" after {note.trigger}" if note.trigger else ""
-        if note.topic == "rejected":
-            # The log can run ahead of the watch, so the first attempt is left to the pod's status, if that is seen.
-            if pod in self._last_rejection or self._pods[pod] is None:
-                self._rejected(event.time, pod, note.text)
-        elif note.topic == "hint-skipped":
+        if note.topic == "hint-skipped":
             why = f". {note.plugin or 'The plugin'} said: {note.text}" if note.text else ""
             self._write(event.time, "scheduler", pod, f"Logged that it would not requeue {pod}{after}{why}")
         elif note.topic == "queue-move":

@@ -7,11 +7,8 @@ from pipeline.store.read.history import History
 from pipeline.store.read.query import preemptions_of
 from streams.events import DELETED, OBJECT_TYPES, Event
 from streams.findings import Finding
-from streams.kinds.kueue.workload import KUEUE_WORKLOAD
-from streams.kinds.pod import Pod, read_pod
-from streams.kinds.record import UNREADABLE
-from streams.policy import named_policy
-from streams.rows.preemption import PreemptionRow
+from streams.objects import KUEUE_WORKLOAD, UNREADABLE, Pod, named_policy, read_pod
+from streams.rows import PreemptionRow
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time
 
 # A default window reaches this far to each side of its core, such as a finding's detection. Many events shrink it.

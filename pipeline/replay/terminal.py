@@ -4,12 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from pipeline.explaining.wait_profile import seconds_by
 from pipeline.output.tables import screen_width, styled, wrap
+from pipeline.replay.captions import NOTHING_LISTED, causes_text, left_out_sentence
 from pipeline.replay.timeline import Entry, FieldChange, Timeline
-from pipeline.replay.wording import NOTHING_LISTED, causes_text, left_out_sentence, waits_by_cause
 from pipeline.terminal import printable
-from pipeline.wording import counted
 from streams.timestamps import SECOND, format_duration, parse_time
+from streams.wording import counted
 
 _STYLES = {"rejected": "yellow", "scheduler": "dim", "verdict": "bold", "gap": "yellow", "finding": "red"}
 _MARGIN = len("00:00:00.000  scheduler  ")
@@ -64,7 +65,7 @@ def _print_lead(timeline: Timeline) -> None:
         if workload.diagnosis:
             _say(f"At {workload.at[11:19]}, {workload.diagnosis}", margin=_LEAD_MARGIN)
     if overview := timeline.overview:
-        waited = causes_text(waits_by_cause(overview.waits))
+        waited = causes_text(seconds_by("cause", overview.waits))
         for lead, text in (("outcome", overview.diagnosis), ("waited", waited), ("ranking", overview.ranking)):
             if text:
                 _say(text, lead=lead, margin=_LEAD_MARGIN)

@@ -15,15 +15,11 @@ from pipeline.replay.frames import NOT_JUDGED, Evaluation, Frames, Judgement, Ve
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track, end_of
-from pipeline.wording import counted
 from streams.findings import Finding
-from streams.kinds.node import Node
-from streams.kinds.pod import Pod
-from streams.policy import ENGINES
-from streams.processor import Processor
-from streams.state import Change
+from streams.model import Change, Processor
+from streams.objects import ENGINES, Node, Pod
 from streams.timestamps import format_duration, parse_time
-from streams.wording import abridged
+from streams.wording import abridged, counted
 
 MAX_LANES = 5
 FEW_NODES = 3  # in a cluster this small, every node matters
@@ -39,7 +35,7 @@ class VerdictRecorder(ABC):
     def __init__(self, scope: TimelineScope, processor: Processor, log: EntryLog) -> None:
         self.scope = scope
         self.processor = processor
-        self.state = processor.state
+        self.state = processor.cluster
         self.log = log
         self.frames = Frames()
         allowance = _COSTLY_ALLOWANCE if len(self.state.nodes) > _MANY_NODES else _ALLOWANCE

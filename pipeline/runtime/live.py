@@ -23,12 +23,12 @@ from pipeline.store.read.history import select_findings
 from pipeline.store.write.retention import Retention
 from pipeline.store.write.writer import ClusterWriter
 from pipeline.terminal import printable
-from pipeline.wording import counted
 from streams.findings import Finding, at_least
-from streams.kinds.registry import WATCHED_KINDS
+from streams.objects import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import format_clock
 from streams.verdicts import UNWATCHED
+from streams.wording import counted
 
 log = logging.getLogger(__name__)
 

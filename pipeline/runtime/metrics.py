@@ -13,13 +13,13 @@ from pipeline.alerts.client import OUTCOMES
 from pipeline.alerts.dispatcher import Dispatcher
 from streams.events import EVERY_KIND, METRIC
 from streams.findings import KINDS, SEVERITIES, Finding
-from streams.kinds.registry import WATCHED_KINDS
+from streams.objects import WATCHED_KINDS
 from streams.timestamps import SECOND, parse_time
 from streams.verdicts import UNWATCHED, Doubt, Verdict
 
 if TYPE_CHECKING:
     from pipeline.store.write.writer import ClusterWriter
-    from streams.processor import Processor
+    from streams.model import Processor
 
 Reading = tuple["PrometheusMetric", tuple[str, ...], float]
 _MAX_NAMESPACES = 500

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pipeline.errors import UserError
 from pipeline.values import duration_seconds
-from streams.feature_gates import GATES
+from streams.objects import GATES
 from streams.settings import Config
 from streams.versions import parse_version
 

@@ -6,10 +6,10 @@ from typing import Final
 
 import msgspec
 
-from pipeline.wording import counted
 from streams.events import Event, LogNote, object_key
-from streams.missing_input import DUMP_COMMAND
+from streams.model import DUMP_COMMAND
 from streams.timestamps import format_time
+from streams.wording import counted
 
 DUMP_NEEDED: Final = f"to judge a pod a dump is needed: {DUMP_COMMAND}"
 

@@ -10,8 +10,7 @@ from msgspec import Raw
 
 from pipeline.sources.redact import redact_object
 from streams.events import Event
-from streams.kinds.event import is_kept
-from streams.kinds.registry import WATCHED_KINDS, watched_as
+from streams.objects import WATCHED_KINDS, is_kept, watched_as
 
 MAX_OBJECT_BYTES: Final = 16 << 20  # etcd takes 1.5 MiB
 MAX_DEPTH: Final = 200

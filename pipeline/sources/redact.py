@@ -15,8 +15,7 @@ import msgspec
 from msgspec import Raw
 
 from pipeline.sources.redact_text import without_credentials, without_secrets
-from streams.kinds.registry import WATCHED_KINDS
-from streams.kinds.token_volume import COMMON_NAME, with_common_name
+from streams.objects import COMMON_NAME, WATCHED_KINDS, with_common_name
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _POD_SPEC_PARTS = (*_CONTAINER_LISTS, "volumes", "securityContext")  # those that can hold a secret

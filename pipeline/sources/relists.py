@@ -26,7 +26,7 @@ from streams.events import (
     has_vanished,
     object_key,
 )
-from streams.kinds.registry import READERS
+from streams.objects import READERS
 
 MANY_OBJECTS = 2_000  # a list of fewer takes under a second, and a whole one also mends what a worker has lost
 

@@ -11,10 +11,8 @@ from pipeline.errors import UserError
 from pipeline.sources.files.containers.yaml_documents import yaml_records
 from pipeline.sources.files.formats.manifest import without_nulls
 from pipeline.values import decode_text
-from streams.fit import SCORERS
-from streams.kinds.pod_fields import PREFERRED, REQUIRED
-from streams.kinds.pod_rules import NodePreference, Rules
-from streams.selectors import NodeSelector
+from streams.model import SCORERS
+from streams.objects import PREFERRED, REQUIRED, NodePreference, NodeSelector, PodSpec
 from streams.settings import Curve, Extender, Preemption, Profile, SchedulerConfig, Scoring, Strategy
 
 _KIND = "KubeSchedulerConfiguration"
@@ -168,7 +166,7 @@ def _added_rules(written: _Profile) -> str:
         spec["affinity"] = {"nodeAffinity": {PREFERRED: preferred}}
     if constraints := written.arguments("PodTopologySpread").default_constraints:
         spec["topologySpreadConstraints"] = constraints
-    return Rules.of(msgspec.json.encode(spec)).source.decode() if spec else ""
+    return PodSpec.of(msgspec.json.encode(spec)).source.decode() if spec else ""
 
 
 def _scoring(written: _Profile, whole: _Configuration) -> Scoring:

@@ -14,8 +14,8 @@ from pipeline.web.pending import WORKLOADS_PER_PAGE, PendingFilter, read_pending
 from pipeline.web.queries import answer, is_signed, signature
 from pipeline.web.waits import WaitsFilter, read_waits
 from streams.findings import KINDS, SEVERITIES, Finding
+from streams.model import CauseName
 from streams.timestamps import format_time, parse_time
-from streams.waits.causes import CauseName
 
 FINDINGS_PER_PAGE = 100
 

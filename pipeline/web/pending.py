@@ -1,21 +1,16 @@
 """The pending pods at one time, by workload and with diagnoses. Those with a warning come first, then the oldest."""
 
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.output.finding_text import describe_coverage
 from pipeline.store.read.history import History
-from streams.diagnosis.diagnoser import Diagnoser
-from streams.diagnosis.workloads import refusal_of
 from streams.findings import Finding
-from streams.fit.shape import shape_key
-from streams.kinds.pod import Pod
-from streams.processor import Processor
+from streams.model import Processor, pod_signature, workload_of
+from streams.objects import Pod
 from streams.settings import Config
-from streams.state.workloads import chain_from, workload_of
-from streams.timestamps import SECOND, format_time, parse_time
+from streams.timestamps import SECOND, format_time, time_or
 from streams.verdicts import UNKNOWN, Remedy
 
 WORKLOADS_PER_PAGE = 25
@@ -47,6 +42,7 @@ class DiagnosedPods:
     doubt: str = ""
     remedies: tuple[Remedy, ...] = ()
     scheduler_message: str | None = None
+    group: Hashable = None  # equal where the same is to be said
 
 
 @dataclass
@@ -82,16 +78,15 @@ def read_pending(history: History, cluster: str, at: int | None, wanted: Pending
 
 
 def _workloads(processor: Processor, now: int, wanted: PendingFilter, findings: list[Finding]) -> list[PendingWorkload]:
-    state, context = processor.state, processor.context
+    state, workloads = processor.cluster, processor.workloads()
     found: dict[str, PendingWorkload] = {}
     for pod in sorted(state.pending.values(), key=lambda pod: (pod.created, pod.key)):
         name = workload_of(state, pod) or f"Pod/{pod.key}"
         if wanted.admits(name, pod.key):
             found.setdefault(name, PendingWorkload(name, longest=_age(pod, now))).pods.append(pod)
-    for refusal in context.refusals.current(state, now):
-        name = chain_from(state, refusal.controller)[-1]
-        if wanted.admits(name) and (text := refusal_of(context, name)):
-            found.setdefault(name, PendingWorkload(name, longest=(now - refusal.first) / SECOND)).refusal = text
+    for name, since in workloads.refused_since().items():
+        if wanted.admits(name) and (text := workloads.refusal_of(name)):
+            found.setdefault(name, PendingWorkload(name, longest=(now - since) / SECOND)).refusal = text
     for finding in findings:
         is_about_pending = finding.pod is None or finding.pod in state.pending
         if is_about_pending and (workload := found.get(finding.workload or f"Pod/{finding.pod}")):
@@ -100,9 +95,7 @@ def _workloads(processor: Processor, now: int, wanted: PendingFilter, findings: 
 
 
 def _age(pod: Pod, now: int) -> float:
-    with suppress(ValueError):
-        return max(0, now - parse_time(pod.created)) / SECOND
-    return 0
+    return max(0, now - time_or(pod.created, now)) / SECOND
 
 
 def _warnings(findings: Iterable[Finding]) -> dict[str | None, Finding]:
@@ -111,11 +104,11 @@ def _warnings(findings: Iterable[Finding]) -> dict[str | None, Finding]:
 
 class _Diagnoses:
     def __init__(self, processor: Processor, findings: list[Finding]) -> None:
-        self._state = processor.state
+        self._state = processor.cluster
         self._doubts = processor.unjudged_pods()
         self._warnings = _warnings(findings)
         self._with_findings = {finding.pod for finding in findings}
-        self._diagnoser = Diagnoser(processor.context, findings)
+        self._diagnoser = processor.diagnoser(findings)
 
     def add_to(self, workloads: list[PendingWorkload]) -> None:
         """Each workload's first sort of pod is diagnosed before any workload's second."""
@@ -126,7 +119,7 @@ class _Diagnoses:
                 workload.undiagnosed += pods
                 continue
             new = self._diagnose(pods)
-            if same := next((old for old in workload.diagnosed if _gist(old) == _gist(new)), None):
+            if same := next((old for old in workload.diagnosed if old.group == new.group), None):
                 same.pods.extend(pods)
             else:
                 workload.diagnosed.append(new)
@@ -135,8 +128,8 @@ class _Diagnoses:
         """The pods that are sure to share a diagnosis."""
         sorts: dict[Hashable, list[str]] = {}
         for pod in sorted(pods, key=lambda pod: pod.key not in self._warnings):
-            is_special = pod.key in self._with_findings or pod.key in self._state.assumptions
-            alike = shape_key(pod), pod.terminating, pod.rejection is None, self._doubts.get(pod.key)
+            is_special = pod.key in self._with_findings or pod.key in self._state.assumed_pods
+            alike = pod_signature(pod), pod.terminating, pod.rejection is None, self._doubts.get(pod.key)
             sorts.setdefault(pod.key if is_special else alike, []).append(pod.key)
         return list(sorts.values())
 
@@ -146,11 +139,8 @@ class _Diagnoses:
         label = tone = str(UNKNOWN if doubt else explanation.verdict)
         if warning := self._warnings.get(pod.key):
             label, tone = warning.kind, warning.severity
-        elif not doubt and (pod.rules.gates or pod.terminating):
-            label, tone = "gated" if pod.rules.gates else "terminating", ""
-        untold = doubt.message if doubt and doubt.message not in diagnosis.text else ""
-        return DiagnosedPods(pods, label, tone, diagnosis.text, untold, diagnosis.remedies[1:], pod.rejection)
-
-
-def _gist(diagnosed: DiagnosedPods) -> tuple[str, ...]:
-    return diagnosed.label, diagnosed.doubt, diagnosed.diagnosis.replace(diagnosed.pods[0], "")
+        elif not doubt and (pod.spec.gates or pod.terminating):
+            label, tone = "gated" if pod.spec.gates else "terminating", ""
+        untold = doubt.message if doubt and explanation.verdict != UNKNOWN else ""
+        group = (label, untold, diagnosis.group)
+        return DiagnosedPods(pods, label, tone, diagnosis.text, untold, diagnosis.remedies[1:], pod.rejection, group)

@@ -68,9 +68,9 @@ def test_a_queue_holds_exactly_the_misses_that_it_names(name, tmp_path):
     processor, most_pending = Processor("default"), 0
     for event in read_files([str(tmp_path / "watch.jsonl")]):
         processor.apply(event)
-        most_pending = max(most_pending, len(processor.state.pending))
+        most_pending = max(most_pending, len(processor.cluster.pending))
     assert differences({each.id: each for each in processor.take_findings()}.values(), misses) == []
-    assert (most_pending, len(processor.state.pending), len(misses)) == (30, 0, 30 if name == "burst" else 0)
+    assert (most_pending, len(processor.cluster.pending), len(misses)) == (30, 0, 30 if name == "burst" else 0)
 
 
 def test_a_seed_gives_the_same_bytes_and_pods_are_full_size():

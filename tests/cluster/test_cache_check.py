@@ -7,7 +7,7 @@ from pipeline.sources.cluster import cache_check, liveness
 from pipeline.sources.cluster.failures import FORBIDDEN, THROTTLED, ApiFailure
 from pipeline.sources.cluster.resources import Resource
 from streams.events import MODIFIED, Event
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 
 WATCH_VERSION = 100
 

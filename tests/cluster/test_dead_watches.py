@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from streams.events import ADDED, GAP, LIST_END, LISTED, MODIFIED, RESUMED, TICK
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import SECOND
 from tests.support import manifests

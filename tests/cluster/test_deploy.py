@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pipeline.sources.cluster.resources import watched_resources
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from tests.support import manifests
 from tests.support.broker import Broker

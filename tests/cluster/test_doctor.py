@@ -9,7 +9,7 @@ from pipeline.doctor.cluster import check_cluster, check_version
 from pipeline.doctor.store import check_store
 from pipeline.store.write.writer import ClusterWriter
 from streams.events import LIST_END, Event
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig
 from tests.support import manifests
 from tests.support.command import free_port, schedaudit, schedaudit_json

@@ -82,5 +82,5 @@ async def test_a_restore_of_etcd_is_noticed_though_its_versions_have_passed_the_
                 plane.patch(unbound, {"metadata": {"labels": {"write": str(writes := writes + 1)}}})
             relay.is_down = False
             await seen.sees_all()
-    state = fold(seen.events).state
+    state = fold(seen.events).cluster
     assert (sorted(state.nodes), sorted(state.pending)) == (["kept"], ["default/unbound"])

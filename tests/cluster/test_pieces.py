@@ -15,9 +15,9 @@ from pipeline.sources.cluster.failures import ApiFailure, refusal
 from pipeline.sources.cluster.kubeconfig import Kubeconfig
 from pipeline.sources.cluster.liveness import Pace
 from pipeline.sources.cluster.resources import watched_resources
-from streams.kinds.registry import WATCHED_KINDS
-from streams.policy.tas import TelemetryAwareScheduling
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
+from streams.tas.engine import TelemetryAwareScheduling
 
 SECRET = "s3cr3t-t0ken"
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pipeline.store.format.disk import encode_checked
 from pipeline.store.format.manifest import read_manifest
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from tests.support import manifests
 from tests.support.command import free_port, schedaudit, schedaudit_json
 from tests.support.running import SEES_ALL, Running, http_get

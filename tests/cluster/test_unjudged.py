@@ -7,7 +7,7 @@ import pytest
 from pipeline.doctor.cluster import check_cluster
 from pipeline.doctor.pods import check_live_pods, check_pods
 from pipeline.sources.cluster import ClusterSource
-from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
+from streams.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.settings import Config, Extender, SchedulerConfig
 from tests.support import manifests
 from tests.support.builders import claim, node, pod, volume

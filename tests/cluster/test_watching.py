@@ -29,9 +29,9 @@ from streams.events import (
     RESUMED,
     TICK,
 )
-from streams.kinds.kueue.cluster_queue import CLUSTER_QUEUE
-from streams.kinds.kueue.lease import KUEUE_LEASE
-from streams.kinds.registry import WATCHED_KINDS
+from streams.kueue.api.cluster_queue import CLUSTER_QUEUE
+from streams.kueue.api.common import KUEUE_LEASE
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig
 from tests.support import kueue_manifests, manifests
 from tests.support.command import ROOT, free_port
@@ -136,11 +136,11 @@ async def test_a_large_list_after_a_gap_has_only_the_changes_and_a_regular_one_i
         await seen.until(lambda: seen.find(RESUMED, "Pod"))
         assert [len(seen.find(LISTED, "Pod", name)) for name in ("stays", "comes")] == [1, 1]
         context = fold(seen.events).context
-        assert context.state.pods.keys() & {"default/stays", "default/goes", "default/comes"} == {
+        assert context.cluster.pods.keys() & {"default/stays", "default/goes", "default/comes"} == {
             "default/stays",
             "default/comes",
         }
-        assert "Pod" not in context.visibility.lossy
+        assert "Pod" not in context.watches.lossy
         await seen.until(lambda: len(seen.find(LIST_END, "Pod")) == 2)
         assert len(seen.find(LISTED, "Pod", "stays")) == 2
 
@@ -200,7 +200,7 @@ async def test_lists_are_complete_and_never_go_back_while_pods_change(plane, rel
     assert len(seen.find(CONFIG)) >= 2
     assert seen.find(MODIFIED, "Pod")[0].seq < seen.find(LIST_END, "Pod")[0].seq, "a long list is watched beside"
     whole, cut = fold(seen.events), fold(seen.events[seen.events.index(seen.find(CONFIG)[1]) :])
-    assert cut.state.pods.keys() == whole.state.pods.keys()
+    assert cut.cluster.pods.keys() == whole.cluster.pods.keys()
     assert "Pod" not in cut.coverage().blind
     versions, gone, since_begin = {}, set(), set()
     for event in (e for e in seen.events if e.kind == "Pod"):
@@ -291,6 +291,6 @@ async def test_kueue_costs_nothing_until_it_is_installed(plane, account):
         finally:
             plane.delete(definition)
     assert checks == {"kueue": "warning", "kueue/lease": "failed"}
-    state = fold(seen.events).state
+    state = fold(seen.events).cluster
     assert list(state.leases) == ["kube-system/kube-scheduler"]
     assert list(state.table(KUEUE_LEASE)) == [f"kube-public/{lease['name']}"]

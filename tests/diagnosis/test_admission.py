@@ -2,9 +2,8 @@
 
 import pytest
 
-from streams.diagnosis.admission import kueue_workloads_of
-from streams.diagnosis.diagnoser import Diagnoser
-from streams.diagnosis.workloads import find_workload
+from streams.explain.diagnoser import Diagnoser
+from streams.kueue.diagnosis import kueue_workloads_of
 from tests.support.builders import node, pod, thing
 from tests.support.kueue_manifests import limit_range
 from tests.support.kueue_scenario import (
@@ -36,7 +35,7 @@ def diagnoser(scenario):
 
 
 def diagnosis(scenario, name="Workload/default/train"):
-    (found,) = kueue_workloads_of(scenario.processor.state, name)
+    (found,) = kueue_workloads_of(scenario.processor.cluster, name)
     return diagnoser(scenario).diagnose_admission(found)
 
 
@@ -153,10 +152,7 @@ def test_owners_give_their_workloads_diagnosis():
     job = owned(thing("Job", "nightly-1", "default", spec={"suspend": True}), "CronJob", "nightly")
     scenario = cluster(HOLDER, job, owned(TRAIN, "Job", "nightly-1"))
     for kind, name in (("job", "nightly-1"), ("cj", "nightly"), ("workloads.kueue.x-k8s.io", "train")):
-        assert (
-            "default/holder"
-            in diagnosis(scenario, find_workload(scenario.processor.context, kind, "default", name)).text
-        )
+        assert "default/holder" in diagnosis(scenario, scenario.processor.workloads().find(kind, "default", name)).text
 
     gated = pod("p").spec(schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])
     scenario = cluster(node("n1"), HOLDER, gated, owned(TRAIN, "Pod", "p"))

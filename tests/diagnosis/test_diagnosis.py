@@ -1,8 +1,8 @@
 import pytest
 
-from streams.diagnosis.diagnoser import Diagnoser
-from streams.diagnosis.workloads import diagnose_workload, find_workload, pods_of
-from streams.state.workloads import workload_of
+from streams.cache.workloads import workload_of
+from streams.explain.diagnoser import Diagnoser
+from streams.explain.workloads import pods_of
 from streams.timestamps import format_time
 from tests.support.builders import HOST, claim, csi_node, node, pod, storage_class, thing, volume
 from tests.support.scenario import Scenario
@@ -117,9 +117,9 @@ CASES = {
 
 
 def diagnose(play, key="default/p"):
-    before = {kind: dict(table) for kind, table in play.processor.state.tables.items()}
+    before = {kind: dict(table) for kind, table in play.processor.cluster.tables.items()}
     found = Diagnoser(play.processor.context, play.processor.open_findings()).diagnose_pod(key)
-    assert play.processor.state.tables == before
+    assert play.processor.cluster.tables == before
     return found
 
 
@@ -191,7 +191,7 @@ JOB = controller("Job", "nightly-1", {"kind": "CronJob", "name": "nightly"})
     ],
 )
 def test_a_workload_is_the_top_owner(objects, workload):
-    state = Scenario(*objects).processor.state
+    state = Scenario(*objects).processor.cluster
     assert workload_of(state, state.pods["default/p"]) == workload
 
 
@@ -200,8 +200,8 @@ def test_a_workload_without_pods_gives_the_refusal_until_it_has_them():
     refusal = thing("Event", "e", "default", reason="FailedCreate", lastTimestamp=format_time(play.now))
     refusal["involvedObject"] = {"kind": "ReplicaSet", "namespace": "default", "name": "web-1"}
     refusal["message"] = 'Error creating: pods "web-1-x" is forbidden: exceeded quota: team, requested: cpu=2'
-    context = play.put(refusal).processor.context
-    workload = find_workload(context, "deploy", "default", "web")
-    assert "exceeded quota: team" in diagnose_workload(context, workload, [])
+    workloads = play.put(refusal).processor.workloads()
+    workload = workloads.find("deploy", "default", "web")
+    assert "exceeded quota: team" in workloads.diagnose(workload, [])
     play.bind(P.owned_by("ReplicaSet", "web-1"), "n1")
-    assert "1 bound, on n1" in diagnose_workload(context, workload, pods_of(context.state, workload))
+    assert "1 bound, on n1" in workloads.diagnose(workload, pods_of(play.processor.cluster, workload))

@@ -7,8 +7,8 @@ from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.what_if import Proposal, WhatIf
 from pipeline.store.read.history import History
+from streams.explain.what_if import experiment
 from streams.settings import Config
-from streams.what_if import experiment
 from tests.support.builders import claim, node, pod, storage_class, thing, volume
 from tests.support.command import schedaudit
 from tests.support.history import commit_all, contents
@@ -44,9 +44,9 @@ def what_if(tmp_path):
             (tmp_path / "new.yaml").write_text(yaml.safe_dump_all(json.loads(json.dumps(manifests))))
             changes["apply"] = [tmp_path / "new.yaml"]
         inquiry = Inquiry(History(tmp_path / "store"), "default", None, Config())
-        before = {kind: dict(table) for kind, table in inquiry.processor.state.tables.items()}
+        before = {kind: dict(table) for kind, table in inquiry.processor.cluster.tables.items()}
         outcome = WhatIf(inquiry, Proposal(**changes)).outcome()
-        assert inquiry.processor.state.tables == before
+        assert inquiry.processor.cluster.tables == before
         return outcome
 
     return ask

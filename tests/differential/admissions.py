@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from pipeline.lab.generators.rng import Rng
-from streams.admission.model import AdmissionModel
 from streams.events import DELETED, MODIFIED
-from streams.kinds.kueue.workload import KUEUE_WORKLOAD
+from streams.kueue.api.workload import KUEUE_WORKLOAD
+from streams.kueue.model.admission import AdmissionModel
 from streams.quantity import parse_amount
 from streams.verdicts import FITS, NO_FIT, UNKNOWN
 from tests.differential.compare import event_of, folded
@@ -130,7 +130,7 @@ def _difference(verdict, workload, answer):
 
 def compare(case, tally):
     processor = folded(case)
-    state, workloads = processor.state, processor.state.table(KUEUE_WORKLOAD)
+    state, workloads = processor.cluster, processor.cluster.table(KUEUE_WORKLOAD)
     for step in case["steps"]:
         result = event_of(DELETED if step.get("deleted") else MODIFIED, step["object"])
         if "asked" in step:
@@ -148,7 +148,7 @@ def compare(case, tally):
             tally.pods += 1
             tally.outcomes[_outcome(verdicts[0], model, asked, answer)] += 1
         processor.apply(result)
-    assert processor.context.errors == 0
+    assert processor.errors == 0
     return tally
 
 

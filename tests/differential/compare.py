@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from pipeline.sources.objects import object_event
 from streams.events import CONFIG, LIST_BEGIN, LIST_END, LISTED, Event, with_payload
-from streams.fit.messages import blame
-from streams.kinds.registry import WATCHED_KINDS
+from streams.framework.messages import parse_message
 from streams.processor import Processor
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.verdicts import FITS, NO_FIT, UNKNOWN
 from tests.differential.oracle import EXTENDER_REASON
@@ -48,11 +48,11 @@ def _differences(explanation, answer):
         if node.verdict != expected:
             reasons = "; ".join(f"{reason.plugin}: {reason.message}" for reason in node.reasons)
             yield f"{node.node} is {node.verdict} and should be {expected} ({reasons or 'no reason'})"
-    blamed = blame(answer["message"])
+    blamed = parse_message(answer["message"])
     yield from (f"no filter knows the clause {clause!r}" for clause in blamed.unknown if clause != EXTENDER_REASON)
     # The requeue-miss detector sets a pod aside if a blamed filter has no objection.
     objectors = {reason.plugin for node in explanation.nodes for reason in node.reasons}
-    yield from (f"{name} is blamed and objects to no node" for name in sorted(blamed.filters - objectors))
+    yield from (f"{name} is blamed and objects to no node" for name in sorted(blamed.unschedulable_plugins - objectors))
 
 
 def compare(case, tally):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pipeline.lab.generators.rng import Rng
 from pipeline.lab.manifests import key_of
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from tests.differential.extender import extender
 from tests.differential.random_cluster import RandomCluster
 from tests.differential.random_devices import RandomDevices

@@ -3,8 +3,8 @@
 from pipeline.lab.generators import pods as features
 from pipeline.lab.generators.rng import GPU, NAMESPACES
 from pipeline.lab.manifests import HOSTNAME, ZONE, manifest
-from streams.fit import SCORERS
-from streams.kinds.pod_fields import PREFERRED
+from streams.api.pod.fields import PREFERRED
+from streams.framework.registry import SCORERS
 from tests.differential.random_cluster import RandomCluster
 
 PROFILES = ("default-scheduler", "second", "third", "fourth")

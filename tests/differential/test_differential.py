@@ -1,6 +1,6 @@
 import pytest
 
-from streams.fit import FILTERS
+from streams.framework.registry import FILTERS
 from tests.differential import scores, victims
 from tests.differential.compare import Tally, compare
 from tests.differential.oracle import ask_scheduler

@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.lab.manifests import ZONE
-from streams.fit.messages import blame
+from streams.framework.messages import parse_message
 from tests.support.builders import claim, csi_node, expression, namespace, node, pod, storage_class, volume
 from tests.support.scenario import Scenario
 
@@ -78,10 +78,10 @@ def test_the_engine_does_as_the_scheduler_did(objects, expected):
     ],
 )
 def test_a_clause_is_known_only_if_all_its_plugins_are(clause, filters):
-    blamed = blame(f"0/2 nodes are available: 2 {clause}.")
-    assert (blamed.filters, blamed.unknown) == (filters, () if filters else (clause,))
+    blamed = parse_message(f"0/2 nodes are available: 2 {clause}.")
+    assert (blamed.unschedulable_plugins, blamed.unknown) == (filters, () if filters else (clause,))
 
 
 def test_the_error_for_a_pinned_node_that_is_gone_is_known():
-    blamed = blame('nodeinfo not found for node name "gone"')
-    assert (blamed.filters, blamed.unknown) == ({"NodeAffinity"}, ())
+    blamed = parse_message('nodeinfo not found for node name "gone"')
+    assert (blamed.unschedulable_plugins, blamed.unknown) == ({"NodeAffinity"}, ())

@@ -10,8 +10,7 @@ from pipeline.lab.generators import pods as features
 from pipeline.lab.generators.rng import NAMESPACES, Rng
 from pipeline.lab.manifests import key_of, manifest
 from streams.events import ADDED
-from streams.fit import Subject
-from streams.fit.default_preemption import DefaultPreemption, choose
+from streams.framework.preemption import DefaultPreemption, choose
 from streams.timestamps import MINUTE, format_time, parse_time
 from tests.differential.compare import event_of, folded
 from tests.differential.extender import extender
@@ -140,10 +139,10 @@ def _differences(processor, answer, tally):
             if victims.get(node) != answer["victims"].get(node):
                 yield f"{node} has the victims {victims.get(node)}, and should have {answer['victims'].get(node)}"
         return
-    state = processor.state
-    preemption = DefaultPreemption(Subject(state.pods[key], state, processor.context.setup))
+    state = processor.cluster
+    preemption = DefaultPreemption(state.pods[key], state)
     candidates = [preemption.candidate(state.nodes[node]) for node in victims]
-    if processor.context.setup.behaviour.version < (1, 24):  # these lose the count on the way to an extender
+    if processor.cluster.setup.behaviour.version < (1, 24):  # these lose the count on the way to an extender
         candidates = [each._replace(violations=0) for each in candidates]
     if (violations := {each.node: each.violations for each in candidates}) != answer["violations"]:
         yield f"the budgets that are broken count {violations}, and should count {answer['violations']}"

@@ -14,7 +14,7 @@ from pipeline.export.incident import extract
 from pipeline.sources.files import read_files
 from pipeline.store.read.history import History
 from streams import events
-from streams.fit.messages import blame
+from streams.framework.messages import parse_message
 from streams.processor import Processor
 from streams.settings import Config, Extender, Profile, SchedulerConfig
 from tests.support.command import ROOT
@@ -64,8 +64,13 @@ def test_real_messages_blame_the_same_filters_and_stay_apart():
     messages = sorted({each["message"].rstrip(". ") for pods in answers for each in pods.values()})
     changed = rewritten("message", *messages)
     assert len(set(changed)) == len(messages) > 1000
-    for old, new in zip(map(blame, messages), map(blame, changed), strict=True):
-        assert new._replace(unknown=len(new.unknown)) == old._replace(unknown=len(old.unknown))
+    for old, new in zip(map(parse_message, messages), map(parse_message, changed), strict=True):
+        assert (new.unschedulable_plugins, new.nodes, new.is_short) == (
+            old.unschedulable_plugins,
+            old.nodes,
+            old.is_short,
+        )
+        assert len(new.unknown) == len(old.unknown)
 
 
 @pytest.mark.parametrize(

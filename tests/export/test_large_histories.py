@@ -15,6 +15,8 @@ from streams.events import Gap, MetricSample
 from streams.timestamps import MINUTE
 from tests.support.history import Story, api_object, node, pod, policy, scheduler_lease, stamp
 
+pytestmark = pytest.mark.slow
+
 NODES = 60
 HOUR = 3600
 ZONE = "topology.kubernetes.io/zone"

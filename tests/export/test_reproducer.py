@@ -16,9 +16,9 @@ from pipeline.export.reproducer.manifests import manifest, priority_class
 from pipeline.export.reproducer.procedure import Procedure
 from pipeline.export.reproducer.scenario import KINDS, Key, Scenario, Step
 from pipeline.store.read.history import History
-from streams.kinds.fields import project
-from streams.kinds.pod import read_pod
-from streams.kinds.registry import WATCHED_KINDS
+from streams.api.fields import project
+from streams.api.pod import read_pod
+from streams.registry import WATCHED_KINDS
 from tests.support import devices, manifests
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 from tests.support.control_plane import ControlPlane, collection_path
@@ -177,7 +177,7 @@ def as_staged(stored):
 
 def scheduling_of(stored):
     read = read_pod(f"{stored['metadata']['namespace']}/pod", "", json.dumps(stored).encode())
-    return read.rules.affinity, read.rules.anti_affinity, read.rules.node_affinity, read.rules.priority, read.claims
+    return read.spec.affinity, read.spec.anti_affinity, read.spec.node_affinity, read.spec.priority, read.claims
 
 
 @pytest.mark.control_plane

@@ -97,7 +97,7 @@ DUMPS = {
 def test_only_a_whole_dump_gives_a_certain_fit(save, caplog, files, expected):
     processor = folded(read(folder(save, files)))
     assert processor.explain("shop/search").verdict == expected
-    assert list(processor.state.nodes) == ["w1"]
+    assert list(processor.cluster.nodes) == ["w1"]
     assert ["--all-namespaces" in text for text in caplog.messages] == [True] * (expected == "unknown")
 
 

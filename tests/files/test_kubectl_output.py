@@ -53,7 +53,7 @@ def test_files_of_different_objects_are_one_dump(save):
 def test_files_of_the_same_objects_are_two_moments(save):
     events = read(save(listing(NODE, POD)), save(listing(NODE, obj("Pod", "later", created=600, spec={}))))
     assert story(events, "Pod")[3:] == ["-9 GAP Pod lost", "600 LIST_BEGIN Pod", "600 LISTED later", "600 LIST_END Pod"]
-    assert list(folded(events).state.pods) == ["default/later"]
+    assert list(folded(events).cluster.pods) == ["default/later"]
 
 
 def test_a_folders_manifests_are_no_objects(save):
@@ -84,7 +84,7 @@ def test_a_dump_that_python_wrote_back_keeps_its_date(save):
 )
 def test_pods_that_cannot_be_read_leave_the_list_incomplete(save, caplog, damaged):
     events = read(save(f"{listing(NODE, POD, obj('Pod', 'db', namespace='shop'))}\n{damaged}\n"))
-    assert "Pod" in folded(events).context.visibility.lossy
+    assert "Pod" in folded(events).cluster.watches.lossy
     assert "1 bad line" in caplog.text
 
 
@@ -140,4 +140,4 @@ def test_watches_of_pods_and_nodes_give_no_false_alarm(save, case):
     ]
     events = read(*outputs)
     assert not warnings(events)
-    assert folded(events).state.pods.keys() == folded(read(save(lines))).state.pods.keys()
+    assert folded(events).cluster.pods.keys() == folded(read(save(lines))).cluster.pods.keys()

@@ -21,6 +21,8 @@ from tests.support.files import (
     warnings,
 )
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("watch.jsonl.gz", "audit.log.gz", "dump.yaml.gz", "scheduler.log.gz")
 MISS, QUIET = "miss-blocker-deleted", "quiet-node-joins-not-ready"
 THE_MISS = [("requeue-miss", "default/web")]
@@ -147,13 +149,13 @@ def test_a_dump_from_long_before_the_log_proves_nothing(save):
 def test_no_dump_misleads_a_log_that_starts_in_mid_life(save, case):
     lines = recorded_lines(case, "watch.jsonl")
     first, last = parse_time(lines[0]["time"]), parse_time(lines[-1]["time"])
-    pods = folded(read(save(lines))).state.pods.keys()
+    pods = folded(read(save(lines))).cluster.pods.keys()
     for start in (first + 3 * SECOND, first + 9 * SECOND):
         log = save(log_from(case, start))
         for taken in (start, (start + last) // 2, last):
             events = read(log, save(dump_at(case, taken)))
             assert set(warnings(events)) <= expected_warnings(case)[1], (start - first, taken - first)
-            assert folded(events).state.pods.keys() == pods
+            assert folded(events).cluster.pods.keys() == pods
 
 
 @pytest.mark.parametrize("case", [MISS, QUIET, "quiet-room-for-one", "quiet-room-held-for-nominee"])

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from streams.diagnosis.diagnoser import Diagnoser
 from tests.support.builders import claim, node, pod
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import folded, read
@@ -63,7 +62,7 @@ def test_the_schedulers_message_corrects_a_dump(save, objects, verdict, words):
     processor = folded(read(save(dump(*objects))))
     explanation = processor.explain("default/web")
     assert explanation.verdict == processor.verdict("default/web") == verdict
-    assert words in Diagnoser(processor.context, ()).diagnose(explanation).text
+    assert words in processor.diagnoser().diagnose(explanation).text
 
 
 def test_what_if_doubts_the_dump_and_not_its_own_changes(save, tmp_path):

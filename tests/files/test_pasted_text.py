@@ -7,7 +7,7 @@ import yaml
 
 from pipeline.errors import UserError
 from pipeline.sources.files.formats.manifest import read_manifests
-from streams.missing_input import DUMP_COMMAND
+from streams.explain.dumps import DUMP_COMMAND
 from tests.support.files import at, content, folded, json_lines, obj, read
 
 NODE = obj("Node", "n1", status={"allocatable": {"cpu": "2", "pods": "9"}})
@@ -61,7 +61,7 @@ def test_an_unreadable_pod_is_reported_with_its_field(save, caplog):
 
 def test_a_flow_list_that_was_cut_keeps_its_first_items(save, caplog):
     text = STYLES["kyaml"]
-    assert list(folded(read(save(text[: text.index('name: "b"')]))).state.pods) == ["a/a"]
+    assert list(folded(read(save(text[: text.index('name: "b"')]))).cluster.pods) == ["a/a"]
     assert "cut off" in caplog.text
 
 

@@ -70,28 +70,28 @@ def test_only_the_changes_are_passed_on(save, shortened):
         (DELETED, "gone"),
     ]
     context = folded(events).context
-    assert sorted(context.state.pods) == [f"default/{name}" for name in ("edited", "new", "replaced", "same")]
-    visibility = context.visibility
-    assert (visibility.why_blind("Pod"), visibility.lossy, visibility.listing) == (None, set(), {})
+    assert sorted(context.cluster.pods) == [f"default/{name}" for name in ("edited", "new", "replaced", "same")]
+    watches = context.watches
+    assert (watches.why_blind("Pod"), watches.lossy, watches.listing) == (None, set(), {})
 
 
 def test_a_loss_that_the_source_does_not_know_of_is_not_mended(save, shortened):
     events = read(save(BEFORE + AFTER))
     gap = next(position for position, event in enumerate(events) if event.type == GAP)
     events.insert(gap, damage_gap("a segment", events[gap].time))
-    assert "Pod" in folded(events).context.visibility.lossy
+    assert "Pod" in folded(events).cluster.watches.lossy
 
 
 def test_nor_is_an_object_that_could_not_be_read(save, shortened):
     broken = {"containers": 7}
     events = read(save([listed_pod(0, "broken", spec=broken), *BEFORE, *AFTER, listed_pod(40, "broken", spec=broken)]))
     assert any(map(has_changes_only, events))
-    assert "Pod" in folded(events).context.visibility.lossy
+    assert "Pod" in folded(events).cluster.watches.lossy
 
 
 def test_a_list_that_breaks_off_deletes_nothing(save, shortened):
     events = read(save([*BEFORE, listed_pod(40, "same"), expiry(41)]))
-    assert len(folded(events).state.pods) == 4
+    assert len(folded(events).cluster.pods) == 4
 
 
 def test_a_list_is_made_whole_again_for_a_merge(save, monkeypatch):

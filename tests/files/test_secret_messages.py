@@ -8,7 +8,7 @@ import pytest
 from pipeline.sources.cluster.failures import ApiFailure
 from pipeline.sources.objects import object_event
 from pipeline.sources.redact_text import without_secrets
-from streams.kinds.registry import READERS
+from streams.registry import READERS
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.files import CASES, at, body, obj, read, recorded_lines
 from tests.support.secrets import IN_MESSAGES, MARKER

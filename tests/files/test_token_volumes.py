@@ -3,7 +3,7 @@
 import msgspec
 
 from pipeline.sources.objects import object_event
-from streams.kinds.pod import read_pod
+from streams.api.pod import read_pod
 
 
 def replica(suffix, **spec):
@@ -26,5 +26,5 @@ def test_each_replica_is_redacted_and_keeps_its_own_volume_name():
 def test_a_replica_keeps_its_own_node_and_its_own_unknown_field():
     plain = read_pod("default/a", "a", replica("bcdfg", nodeName="n1"))
     newer = read_pod("default/b", "b", replica("hjklm", nodeName="n2", futureField=1))
-    assert (plain.node, plain.rules.unmodelled) == ("n1", ())
-    assert (newer.node, newer.rules.unmodelled) == ("n2", ("the field spec.futureField",))
+    assert (plain.node, plain.spec.unmodelled) == ("n1", ())
+    assert (newer.node, newer.spec.unmodelled) == ("n2", ("the field spec.futureField",))

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from streams.fit.devices import cel
-from streams.fit.devices.undecided import AttemptFails, Undecided
-from streams.kinds.resource_slice import SliceSpec
+from streams.api.devices.resource_slice import SliceSpec
+from streams.plugins.dynamic_resources import cel
+from streams.plugins.dynamic_resources.errors import AttemptFails, Undecided
 from tests.support.devices import GPU, MEMORY, device, devices_on
 
 WRITTEN = device(

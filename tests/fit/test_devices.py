@@ -1,6 +1,7 @@
 import pytest
 
-from streams.fit.devices.allocation import allocate, release
+from streams.framework.binding import bind
+from streams.plugins.dynamic_resources.allocation import allocate
 from tests.support.builders import expression, node, pod
 from tests.support.devices import (
     DRIVER,
@@ -257,11 +258,13 @@ def test_an_earlier_alternative_scores_better():
 
 def test_a_pod_that_is_placed_in_the_model_holds_its_devices_until_they_are_released():
     play = cluster(devices_on("a"), device_claim("q"), asking("q"))
-    state, behaviour = play.processor.state, play.processor.context.setup.behaviour
+    state, behaviour = play.processor.cluster, play.processor.cluster.setup.behaviour
     placed = state.pods["default/q"]
     assert allocate(placed, state.nodes["b"], state, behaviour) is None
     claims = allocate(placed, state.nodes["a"], state, behaviour)
-    with state.supposing("ResourceClaim", {claim.key: claim for claim in claims}):
+    assert claims
+    with state.fork() as fork:
+        bind(fork, placed, state.nodes["a"])
         assert play.fitting() == []
-        with state.supposing("ResourceClaim", release(placed, state)):
-            assert play.fitting() == ["a"]
+        fork.remove_pod(placed.key)
+        assert play.fitting() == ["a"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from streams.fit.messages import blame
+from streams.framework.messages import parse_message
 from tests.support.command import ROOT, schedaudit, schedaudit_json
 
 CLUSTERS = sorted(path for path in (ROOT / "tests" / "fit_answers").iterdir() if path.is_dir())
@@ -19,6 +19,8 @@ def test_the_nodes_and_the_reasons_are_the_schedulers(cluster, tmp_path):
     answers = {each["pod"]: each["nodes"] for each in schedaudit_json("why", "--all", "--store", tmp_path)}
     for pod, wanted in expected["pods"].items():
         assert [node["node"] for node in answers[pod] if node["verdict"] == "fits"] == wanted["fits"], pod
-        blamed = blame(wanted["message"])
+        blamed = parse_message(wanted["message"])
         assert blamed.unknown in ((), ("fits",))  # the words of the extender that noted the nodes
-        assert blamed.filters <= {reason["plugin"] for node in answers[pod] for reason in node["reasons"]}, pod
+        assert blamed.unschedulable_plugins <= {
+            reason["plugin"] for node in answers[pod] for reason in node["reasons"]
+        }, pod

@@ -228,8 +228,8 @@ def freed(version):
 def test_a_nomination_with_no_rejection_is_a_wait_for_a_plugin():
     play = freed("1.35").put(P.rejected().nominated("a")).wait(120)
     assert play.alarms() == []
-    assert play.processor.state.assumptions["default/p"].node == "a"
-    assert play.put(P.rejected("1 Insufficient memory")).processor.state.assumptions == {}
+    assert play.processor.cluster.assumed_pods["default/p"].node == "a"
+    assert play.put(P.rejected("1 Insufficient memory")).processor.cluster.assumed_pods == {}
     assert freed("1.34").put(P.rejected().nominated("a")).wait(120).alarms() == [("requeue-miss", "default/p")]
 
 
@@ -249,7 +249,7 @@ def test_a_feature_that_a_node_comes_to_declare_is_a_cause():
 
 def test_a_preemptor_is_not_taken_for_assumed():
     play = Scenario(A, pod("hog").requests(cpu=4).on("a"), kubernetes_version="1.37").reject(P)
-    assert play.put(P.rejected().nominated("a")).processor.state.assumptions == {}
+    assert play.put(P.rejected().nominated("a")).processor.cluster.assumed_pods == {}
 
 
 def test_a_gang_is_unknown_and_no_finding():

@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from streams.fit import Subject
-from streams.fit.scorer import on_curve
-from streams.fit.scores import NodeChooser
-from streams.kinds.node import ZONE
-from streams.kinds.pod_fields import PREFERRED
+from streams.api.node import ZONE
+from streams.api.pod.fields import PREFERRED
+from streams.framework.cycle import SchedulingCycle
+from streams.framework.scoring import NodeChooser
+from streams.plugins.interface import on_curve
 from streams.settings import Extender, Profile, SchedulerConfig, Scoring
 from tests.support.builders import HOST, claim, expression, node, pod, storage_class, thing, volume
-from tests.support.scenario import Scenario
+from tests.support.scenario import Scenario, last_change
 
 A, B, C = (node(name).labelled({ZONE: zone}) for name, zone in ("ax", "bx", "cy"))
 P = pod("p", app="web")
@@ -84,9 +84,10 @@ CASES = {
     "pod-level requests are overlooked": (
         "NodeResourcesFit",
         [P.spec(resources={"requests": {"cpu": 3}})],
-        {},
+        release("1.37"),
         [97] * 3,
     ),
+    "until 1.38": ("NodeResourcesFit", [P.spec(resources={"requests": {"cpu": 3}})], release("1.38"), [61] * 3),
     "a placed sidecar adds": ("NodeResourcesFit", [WITH_SIDECAR, SIZED], release("1.32"), [24, 75, 75]),
     "a placed sidecar did not": ("NodeResourcesFit", [WITH_SIDECAR, SIZED], release("1.31"), [37, 75, 75]),
     "bin packing": ("NodeResourcesFit", [BUSY, SIZED], configured(strategy="MostAllocated"), [62, 25, 25]),
@@ -211,13 +212,13 @@ def test_a_ranking_that_is_only_indicative_says_why(doubt):
 
 def test_what_only_scores_read_is_kept_but_is_no_change():
     scenario = Scenario(A, B, TWIN.on("a"), runs(P, "big"))
-    state = scenario.processor.state
+    state = scenario.processor.cluster
     assert scenario.processor.explain("default/p").nodes[0].scores["ImageLocality"] == 0
-    last = state.last_change
+    last = last_change(state)
     scenario.put(HAS_IMAGE, B.tainted(effect="PreferNoSchedule"))
     scenario.put(TWIN.on("a").set("status.startTime", "1970-01-01T00:01:00Z"))
-    assert state.last_change is last
-    assert state.loads["a"].pods["default/twin"].started == 60
+    assert last_change(state) is last
+    assert state.node_infos["a"].pods["default/twin"].started == 60
     first, second = (each.scores for each in scenario.processor.explain("default/p").nodes)
     assert (first["ImageLocality"], second["TaintToleration"]) == (74, 0)
 
@@ -236,10 +237,11 @@ def test_scores_follow_the_pods_that_come_and_go_after_a_question():
 def test_each_search_starts_where_the_last_one_stopped():
     nodes = [node(f"n{number:03}") for number in range(250)]
     processor = Scenario(*nodes, SIZED, pod("huge").requests(cpu=99)).processor
-    state, chooser = processor.state, NodeChooser(processor.state)
+    state, chooser = processor.cluster, NodeChooser(processor.cluster)
 
     def choose(key, **changes):
-        return chooser.choose(Subject(replace(state.pods[key], **changes), state, processor.context.setup))
+        chosen = chooser.choose(SchedulingCycle(replace(state.pods[key], **changes), state))
+        return chosen and chosen.key
 
     assert [choose("default/p"), choose("default/p"), choose("default/huge")] == ["n000", "n120", None]
     assert choose("default/p", nominated="n200") == "n200"

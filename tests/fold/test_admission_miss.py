@@ -46,7 +46,7 @@ def refused(*objects, train=None, play=WithKueue, **options):
 
 
 def warnings(scenario, kind=KIND):
-    assert scenario.processor.context.errors == 0
+    assert scenario.processor.errors == 0
     return [each for each in scenario.findings(kind) if each.severity == "warning"]
 
 

@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from streams.detectors.requeue_miss import RequeueMiss
 from tests.support.builders import claim, node, pod, storage_class
 from tests.support.devices import (
     SHORTAGE,
@@ -60,7 +59,7 @@ def test_a_new_class_frees_a_pod_that_asks_for_its_resource():
 def test_a_pod_whose_claim_is_reserved_waits_for_its_device_and_is_not_missed():
     play = waiting().delete(HOLDER).put(device_claim("first"), allocated(device_claim(), "a", to="p")).wait(120)
     assert play.findings() == []
-    assert play.processor.state.assumptions["default/p"].node == "a"
+    assert play.processor.cluster.assumed_pods["default/p"].node == "a"
 
 
 def test_a_pod_that_waits_for_its_volume_holds_a_device_that_no_claim_shows():
@@ -76,8 +75,8 @@ def test_replicas_share_a_verdict_until_one_gets_the_device():
     play, replicas = cluster(HELD, HOLDER), [replica(f"r{number}") for number in range(3)]
     for made, each in replicas:
         play.put(made).reject(each, SHORTAGE)
-    follower = play.processor.detector(RequeueMiss.name).follower
-    assert len({follower.shape_of(f"default/r{number}") for number in range(3)}) == 1
+    follower = play.processor.projections.pending_pods
+    assert len({follower.class_of(f"default/r{number}") for number in range(3)}) == 1
     play.wait(10).delete(HOLDER).put(device_claim("first"), allocated(replicas[0][0], "a", to="r0"))
     assert play.put(replicas[0][1].on("a")).wait(60).findings() == []
 
@@ -102,7 +101,7 @@ def test_without_device_objects_only_the_verdicts_that_need_them_are_lost():
     play = cluster(MAPPED, node("b").offers({RESOURCE: 1}), pod("user").requests({RESOURCE: 1}).on("b"))
     for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim", "DeviceTaintRule"):
         play.cut(kind)
-    play.processor.state.put("DeviceClass", "gpu", None)  # as if it had never been seen
+    play.processor.cluster.put("DeviceClass", "gpu", None)  # as if it had never been seen
     play.bind(pod("served").requests({RESOURCE: 1}), "a").put(device_claim("q")).reject(asking("q"), SHORTAGE)
     play.reject(EXTENDED, f"2 Insufficient {RESOURCE}", nodes=2).wait(15)
     assert play.findings() == []
@@ -136,11 +135,11 @@ def _change_something(play, rng, number):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_tracker_agrees_with_a_plain_recomputation(seed):
     rng, play = random.Random(seed), cluster(node("b"))
-    follower = play.processor.detector(RequeueMiss.name).follower
+    follower = play.processor.projections.pending_pods
     for number in range(80):
         _change_something(play, rng, number)
         play.wait(rng.choice([0, 0, 1]))
         for key in play.processor.unbound_pods():
-            if shape := follower.settled_shape(key):
-                assert (shape.witness is not None) == bool(play.fitting(key)), (number, key)
-    assert play.processor.context.errors == 0
+            if shape := follower.settled_class(key):
+                assert (shape.feasible_node is not None) == bool(play.fitting(key)), (number, key)
+    assert play.processor.errors == 0

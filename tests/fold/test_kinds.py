@@ -10,8 +10,8 @@ from pipeline.output.finding_text import describe_coverage
 from pipeline.runtime.metrics import read_watches
 from streams import events
 from streams.events import Event, Gap, with_payload
-from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.processor import Processor
+from streams.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.verdicts import UNWATCHED
 
 ROOT = Path(__file__).parents[2]
@@ -79,7 +79,7 @@ NEVER_SHOWN = {
 @pytest.mark.parametrize("marks", NEVER_SHOWN.values(), ids=NEVER_SHOWN)
 def test_a_kind_that_was_never_shown_is_blind_and_no_fault(marks):
     processor = folded(marks)
-    assert [kind for kind in WATCHED_KINDS if processor.context.visibility.why_blind(kind)] == [
+    assert [kind for kind in WATCHED_KINDS if processor.cluster.watches.why_blind(kind)] == [
         kind for kind in WATCHED_KINDS if kind in OPTIONAL
     ]
     coverage = processor.coverage()
@@ -90,7 +90,7 @@ def test_a_kind_that_was_never_shown_is_blind_and_no_fault(marks):
 def test_once_shown_it_is_lost_and_regained_like_any_other():
     marks = [*listed("*"), *listed(ONE), gap("*")]
     assert ONE in folded(marks).coverage().blind
-    assert folded([*marks, RESUMED]).context.visibility.why_blind(ONE) is None
+    assert folded([*marks, RESUMED]).cluster.watches.why_blind(ONE) is None
 
 
 def test_it_has_no_health_to_report():

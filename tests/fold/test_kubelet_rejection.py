@@ -53,7 +53,7 @@ CAUSES = {
 @pytest.mark.parametrize(("story", "cause"), CAUSES.values(), ids=CAUSES)
 def test_the_cause(story, cause):
     run = story().wait(21)
-    assert (run.only(KIND).severity, run.only(KIND).cause, run.processor.context.errors) == ("warning", cause, 0)
+    assert (run.only(KIND).severity, run.only(KIND).cause, run.processor.errors) == ("warning", cause, 0)
 
 
 LOOK_ALIKES = {

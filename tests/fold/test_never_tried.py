@@ -99,9 +99,9 @@ def test_it_resolves(end, words):
 
 def test_a_year_between_two_files_is_crossed_in_few_steps(monkeypatch):
     play, steps = started(lease=False).put(WEB), []
-    detector = play.processor.detector("never-tried")
-    look = detector.on_deadline
-    monkeypatch.setattr(detector, "on_deadline", lambda key: (steps.append(key), look(key)))
+    detector = play.processor.subscribers["never-tried"]
+    look = detector.on_timer
+    monkeypatch.setattr(detector, "on_timer", lambda key: (steps.append(key), look(key)))
     play.now += 365 * 24 * 60 * MINUTE
     play.wait(1)
     assert 0 < len(steps) < 500

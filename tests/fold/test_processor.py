@@ -2,12 +2,12 @@ import msgspec
 import pytest
 
 from streams import events, snapshot
-from streams.detectors.bad_placement import BadPlacement
+from streams.detectors.placement.bad_placement import BadPlacement
 from streams.events import Event
-from streams.kinds.registry import READERS
 from streams.processor import Effect, Processor
+from streams.registry import READERS
 from tests.support.builders import node, pod
-from tests.support.scenario import Scenario
+from tests.support.scenario import Scenario, last_change
 
 N1, HOG, WEB = node("n1"), pod("hog").requests(cpu=4).on("n1"), pod("web").requests(cpu=1)
 
@@ -20,10 +20,10 @@ def test_an_object_version_counts_once_and_an_old_one_does_not_come_back():
     play = Scenario().put(N1, N1.tainted())
     added, modified = play.events[-2:]
     assert [again(play, modified), again(play, added)] == [Effect.REPEAT] * 2
-    assert play.processor.state.nodes["n1"].taints
+    assert play.processor.cluster.nodes["n1"].taints
     deleted = play.delete(N1).events[-1]
     assert [again(play, each) for each in (deleted, added)] == [Effect.REPEAT] * 2
-    assert not play.processor.state.nodes
+    assert not play.processor.cluster.nodes
 
 
 def test_an_event_counts_once_by_its_epoch_and_number():
@@ -35,14 +35,14 @@ def test_an_event_counts_once_by_its_epoch_and_number():
 
 def test_an_update_that_scheduling_does_not_read_is_inert():
     play = Scenario(N1, HOG)
-    changes = play.processor.state.last_change
+    changes = last_change(play.processor.cluster)
     play.put(HOG.set("status.podIP", "10.0.0.1"), N1.set("status.conditions", [{"type": "Ready"}]))
-    assert play.processor.state.last_change is changes
+    assert last_change(play.processor.cluster) is changes
 
 
 def test_a_list_infers_what_vanished_and_what_was_replaced():
     play = Scenario(N1, HOG, WEB).cut("Pod").delete(HOG, WEB).put(WEB.requests(cpu=2)).list("Pod")
-    assert {key: each.footprint.requests for key, each in play.processor.state.pods.items()} == {
+    assert {key: each.resources.requests for key, each in play.processor.cluster.pods.items()} == {
         "default/web": {"cpu": 2000}
     }
 
@@ -51,13 +51,13 @@ def test_a_later_list_reads_only_the_versions_that_are_not_held(monkeypatch):
     play, read = Scenario(N1, HOG, WEB).cut("Pod").put(WEB.requests(cpu=2)), []
     read_pod = READERS["Pod"]
     monkeypatch.setitem(READERS, "Pod", lambda key, *rest: read.append(key) or read_pod(key, *rest))
-    assert sorted(play.list("Pod").processor.state.pods) == ["default/hog", "default/web"]
+    assert sorted(play.list("Pod").processor.cluster.pods) == ["default/hog", "default/web"]
     assert read == ["default/web"]
 
 
 def test_a_list_with_a_hole_infers_nothing():
     play = Scenario(N1, HOG).mark(events.LIST_BEGIN, "Pod").cut("*", lost=True).resume("*").mark(events.LIST_END, "Pod")
-    assert list(play.processor.state.pods) == ["default/hog"]
+    assert list(play.processor.cluster.pods) == ["default/hog"]
 
 
 def test_the_end_of_a_general_gap_does_not_end_a_particular_one():

@@ -7,14 +7,14 @@ from functools import cache
 import msgspec
 import pytest
 
-from streams import events
+from streams import events, subscribers
+from streams.cache.changes import ASSUMED_POD
+from streams.cache.cluster import ClusterState
 from streams.events import Event, Gap, with_payload
-from streams.fit import Subject, filters_for, first_objector
-from streams.fit.sieve import Sieve
+from streams.framework.cycle import SchedulingCycle
 from streams.processor import Effect, Processor
-from streams.state import ClusterState
-from streams.state.cluster import ASSUMPTION
 from tests.support.random_life import RandomLife
+from tests.support.scenario import last_change, passes
 
 STEPS = 120
 SEEDS = range(int(os.environ.get("SCHEDAUDIT_TEST_SEEDS", "25")))
@@ -35,21 +35,22 @@ def fold(stream, between=lambda processor: processor):
         processor.apply(event)
         findings += processor.take_findings()
         processor = between(processor)
-    assert processor.context.errors == 0
+    assert processor.errors == 0
     return findings
 
 
 def rebuilt(state):
     """The same objects in a state that has no past, so that no index or count of it was ever updated."""
     fresh = ClusterState()
-    for kind in sorted(state.tables, key=lambda kind: kind != ASSUMPTION):
+    fresh.setup = state.setup
+    for kind in sorted(state.tables, key=lambda kind: kind != ASSUMED_POD):
         for key, record in state.tables[kind].items():
             fresh.put(kind, key, record)
     return fresh
 
 
-def reasons_by_node(pod, state, setup):
-    filters = filters_for(Subject(pod, state, setup))
+def reasons_by_node(pod, state):
+    filters = SchedulingCycle(pod, state).filters
     return {name: [reason for each in filters for reason in each.reasons(node)] for name, node in state.nodes.items()}
 
 
@@ -62,26 +63,26 @@ def test_the_lives_are_eventful():
 @pytest.mark.parametrize("chance_of_settling", [1, 0.05])
 def test_the_incremental_state_agrees_with_a_naive_recomputation(seed, chance_of_settling):
     processor, rng, checked = Processor("test"), random.Random(seed), 0
-    misses, state = processor.detector("requeue-miss"), processor.state
+    pending, state = processor.projections.pending_pods, processor.cluster
     fits_since = {}
     for event in lived(seed).events:
-        before = state.last_change
+        before = last_change(state)
         processor.apply(event)
-        if state.last_change is before or event.kind == "Lease":
+        if last_change(state) is before or event.kind == "Lease":
             continue
-        setup, fresh = processor.context.setup, rebuilt(state)
-        for key in misses.memory.rejected:
-            filters = filters_for(Subject(state.pods[key], fresh, setup))
-            fits = any(not first_objector(filters, node) for node in fresh.nodes.values())
-            is_waiting = key not in state.assumptions and not state.pods[key].terminating
+        fresh = rebuilt(state)
+        for key in pending.rejected:
+            filters = SchedulingCycle(state.pods[key], fresh).filters
+            fits = any(passes(filters, node) for node in fresh.nodes.values())
+            is_waiting = key not in state.assumed_pods and not state.pods[key].terminating
             fits_since[key] = (fits_since.get(key) or event.time) if fits and is_waiting else None
         if rng.random() < chance_of_settling:
-            misses.follower.settle()
-            assert {key: wait.fits_since for key, wait in misses.memory.rejected.items()}.items() <= fits_since.items()
+            pending.settle()
+            assert {key: wait.fits_since for key, wait in pending.rejected.items()}.items() <= fits_since.items()
             checked += 1
     for pod in state.pending.values():
-        if pod.key not in state.assumptions:
-            assert reasons_by_node(pod, state, setup) == reasons_by_node(pod, fresh, setup)
+        if pod.key not in state.assumed_pods:
+            assert reasons_by_node(pod, state) == reasons_by_node(pod, fresh)
     assert checked or chance_of_settling < 1
 
 
@@ -102,7 +103,7 @@ def test_asking_questions_changes_no_finding_and_the_answers_agree(seed):
     def ask(processor):
         if rng.random() < 0.05:
             processor.coverage()
-            for key in list(processor.state.pods):
+            for key in list(processor.cluster.pods):
                 assert processor.verdict(key) == processor.explain(key).verdict
         return processor
 
@@ -110,14 +111,14 @@ def test_asking_questions_changes_no_finding_and_the_answers_agree(seed):
 
 
 @seeded
-def test_the_sieve_finds_the_nodes_that_no_filter_objects_to(seed):
+def test_the_feasible_nodes_are_those_that_no_filter_rejects(seed):
     def ask(processor):
-        state = processor.state
+        state = processor.cluster
         for pod in state.pending.values():
-            subject = Subject(pod, state, processor.context.setup)
-            filters = filters_for(subject)
-            plain = [node for _, node in sorted(state.nodes.items()) if not first_objector(filters, node)]
-            assert list(Sieve(subject, filters).fitting()) == plain
+            filters = SchedulingCycle(pod, state).filters
+            plain = [node for _, node in sorted(state.nodes.items()) if passes(filters, node)]
+            assert list(SchedulingCycle(pod, state).feasible_nodes()) == plain
+            assert list(SchedulingCycle(pod, state).feasible_nodes(sorted(state.nodes))) == plain
         return processor
 
     rng = random.Random(seed)
@@ -169,7 +170,7 @@ def test_skipping_inert_events_gives_the_same_state(seed):
     for event in lived(seed).events:
         if whole.apply(event) == Effect.CHANGED:
             skipping.apply(event)
-    assert skipping.state.tables == whole.state.tables
+    assert skipping.cluster.tables == whole.cluster.tables
 
 
 @seeded
@@ -191,3 +192,29 @@ def test_a_blind_watch_never_adds_a_warning(seed, kind):
     # A miss is held back for a pod that a stale policy is already blamed for, and the blindness may hide that.
     held_back = {("requeue-miss", uid) for found, uid in sighted if found == "stale-policy"}
     assert warned(fold(stream)) <= sighted | held_back
+
+
+@seeded
+def test_the_order_of_the_detectors_changes_no_finding(seed, monkeypatch):
+    expected = sorted(map(repr, lived(seed).changes))
+    shuffled = random.Random(seed).sample(subscribers.DETECTORS, len(subscribers.DETECTORS))
+    monkeypatch.setattr(subscribers, "DETECTORS", shuffled)
+    assert sorted(map(repr, fold(lived(seed).events, lambda processor: processor))) == expected
+
+
+@seeded
+def test_a_change_alters_verdicts_only_on_the_nodes_of_its_queueing_hint(seed):
+    processor = Processor("test")
+    state = processor.cluster
+    for event in lived(seed).events:
+        before = last_change(state)
+        processor.apply(event)
+        if (change := last_change(state)) is before:
+            continue
+        for pod in [pod for pod in state.pending.values() if not state.node_of(pod)][:3]:
+            affected, now = SchedulingCycle(pod, state).affected_nodes(change), reasons_by_node(pod, state)
+            if affected is not None:
+                with state.fork() as fork:
+                    fork.undo(change)
+                    then = reasons_by_node(pod, state)
+                assert {name for name in now.keys() | then.keys() if now.get(name) != then.get(name)} <= affected

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from streams.fit import Subject, filters_for, first_objector
+from streams.framework.cycle import SchedulingCycle
 from streams.processor import Processor
 from streams.timestamps import SECOND
 from tests.support import builders as b
-from tests.support.scenario import Scenario
+from tests.support.scenario import Scenario, passes
 
 NODES = ("n0", "n1", "n2")
 NO_CPU, REPELLED = "3 Insufficient cpu", "3 node(s) didn't match pod anti-affinity rules"
@@ -87,7 +87,7 @@ def lines_run(events):
             processor.apply(event)
     finally:
         sys.settrace(earlier)
-    assert processor.context.errors == 0
+    assert processor.errors == 0
     return count
 
 
@@ -111,11 +111,11 @@ def test_a_label_splits_a_shape_only_once_a_selector_reads_it():
     play = Scenario(b.node("n0").offers(cpu=1), b.pod("filler").requests(cpu=1).on("n0"))
     for n in range(3):
         play.reject(b.pod(f"p{n}", index=str(n)).requests(cpu=1), "1 Insufficient cpu")
-    shape_of = play.processor.detector("requeue-miss").follower.shape_of
-    assert shape_of("default/p0") is shape_of("default/p1") is shape_of("default/p2")
+    class_of = play.processor.projections.pending_pods.class_of
+    assert class_of("default/p0") is class_of("default/p1") is class_of("default/p2")
 
     play.put(b.pod("picky").avoids(b.HOST, index="0").on("n0"))
-    assert shape_of("default/p0") is not shape_of("default/p1") is shape_of("default/p2")
+    assert class_of("default/p0") is not class_of("default/p1") is class_of("default/p2")
     play.wait(5).delete(b.pod("filler").on("n0")).wait(40)
     assert play.alarms() == [("requeue-miss", "default/p1"), ("requeue-miss", "default/p2")]
 
@@ -160,15 +160,15 @@ def test_pods_that_share_a_shape_fit_when_each_alone_would(seed):
     processor, fits_since = Processor("test"), {}
     for event in play.events:
         processor.apply(event)
-        state, misses = processor.state, processor.detector("requeue-miss")
-        for key in misses.memory.rejected:
-            filters = filters_for(Subject(state.pods[key], state, processor.context.setup))
-            fits = any(not first_objector(filters, node) for node in state.nodes.values())
+        state, pending = processor.cluster, processor.projections.pending_pods
+        for key in pending.rejected:
+            filters = SchedulingCycle(state.pods[key], state).filters
+            fits = any(passes(filters, node) for node in state.nodes.values())
             fits_since[key] = (fits_since.get(key) or event.time) if fits else None
         if rng.random() < 0.1:
-            misses.follower.settle()
-            assert {key: each.fits_since for key, each in misses.memory.rejected.items()}.items() <= fits_since.items()
+            pending.settle()
+            assert {key: each.fits_since for key, each in pending.rejected.items()}.items() <= fits_since.items()
         elif rng.random() < 0.03:
             processor = Processor.restore(processor.snapshot())
     assert fits_since
-    assert processor.context.errors == 0
+    assert processor.errors == 0

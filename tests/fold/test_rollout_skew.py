@@ -42,7 +42,7 @@ def test_a_finished_rollout_is_reported_until_the_skew_is_gone():
     assert finding.advice.startswith("Add matchLabelKeys: [pod-template-hash]")
     assert run.put(replica_set("new", 3)).wait(5).only(KIND).resolved_at is None
     assert run.bind(replica("new-3"), "b1").only(KIND).resolved_at
-    assert not run.processor.detector(KIND).memory.rollouts
+    assert not run.processor.subscribers[KIND].state.rollouts
 
 
 def mended():

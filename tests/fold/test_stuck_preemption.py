@@ -2,9 +2,9 @@
 
 import pytest
 
-from streams.diagnosis.diagnoser import Diagnoser
+from streams.explain.diagnoser import Diagnoser
 from streams.processor import Processor
-from streams.rows.preemption import PreemptionRow
+from streams.rows import PreemptionRow
 from streams.timestamps import SECOND, format_time
 from tests.support.builders import node, pod, thing
 from tests.support.scenario import Scenario, seconds
@@ -52,7 +52,7 @@ def rows_of(run):
 def test_either_the_condition_or_the_event_is_enough_for_the_record(marks, reports):
     run = preempt(start(), filler(), marks=marks, reports=reports).delete(filler().on("n1")).bind(BOSS, "n1").wait(6)
     assert rows_of(run)[-1].clause == "by default/boss (priority 1000 against its 0), which needed cpu"
-    assert not run.wait(130).processor.detector("preemptions").memory.victims
+    assert not run.wait(130).processor.subscribers["preemptions"].state.victims
 
 
 def test_an_event_that_comes_after_its_victim_has_gone_is_recorded_in_full():
@@ -85,7 +85,7 @@ def test_other_pods_that_leave_the_node_do_not_put_the_finding_off():
     for _ in range(10):
         run.put(passer.on("n1"), leaving(run, passer)).wait(10).put(leaving(run, passer, -10)).delete(passer)
     assert seconds(run.only(KIND).detected_at) == 90
-    assert not run.processor.detector("victim-stuck").memory.redated
+    assert not run.processor.subscribers["victim-stuck"].state.redated
 
 
 def test_the_advice_names_a_dead_kubelet():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.explaining.savings import Savings
+from pipeline.explaining.recommendations import Recommendations
 from pipeline.explaining.wait_profile import WaitProfile
 from pipeline.store.read.history import History
 from streams.timestamps import SECOND, format_time
@@ -151,23 +151,23 @@ def store(tmp_path_factory):
     store = tmp_path_factory.mktemp("waits")
     for name, (play, _) in CASES.items():
         played = play()
-        assert played.processor.context.errors == 0
+        assert played.processor.errors == 0
         commit_all(store, played.events, name)
     return store
 
 
 @pytest.fixture(scope="module")
-def stretches(store):
+def intervals(store):
     return rows(
         store, "SELECT cluster, began, cause, detail, seconds FROM waits WHERE pod = 'default/p' ORDER BY began"
     )
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_causes(stretches, name):
+def test_the_causes(intervals, name):
     found = [
         (seconds(began), cause, detail)
-        for cluster, began, cause, detail, length in stretches
+        for cluster, began, cause, detail, length in intervals
         if cluster == name and length > 0.1
     ]
     assert found == CASES[name][1]
@@ -209,7 +209,7 @@ def test_the_rows_are_the_same_after_restarts(store, tmp_path):
     ],
 )
 def test_what_would_have_saved_the_most(store, name, cause, words):
-    assert words in Savings(WaitProfile(History(store), name, None, None, None)).by_cause()[cause].text
+    assert words in Recommendations(WaitProfile(History(store), name, None, None, None)).by_cause()[cause].text
 
 
 def test_the_command_counts_only_the_window(store):
@@ -220,3 +220,27 @@ def test_the_command_counts_only_the_window(store):
     assert row["causes"] == pytest.approx({"scheduler-fault": 15, "capacity": 5}, abs=0.1)
     lines = schedaudit(*flags, *window).stdout.splitlines()
     assert lines[3].split() == ["scheduler-fault", "0.00", "75.0%", "1", "█" * 20]
+
+
+MARK = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+NOMINEE = P.spec(priority=10).nominated("a")
+MARKED = filler("a", "2").set("status.conditions", [MARK])
+
+
+@pytest.mark.parametrize(
+    ("occupant", "waiting", "cause", "words"),
+    [
+        (MARKED, NOMINEE, "preemption", "waits for default/on-a to terminate"),
+        (MARKED.terminating(), NOMINEE, "preemption", "waits for default/on-a to terminate"),
+        (filler("a", "2").terminating(), NOMINEE, "preemption", "waits for default/on-a to terminate"),
+        (filler("a", "2"), P, "capacity", "cpu"),
+    ],
+    ids=["marked victim", "marked and terminating victim", "victim that was leaving anyway", "no victim"],
+)
+def test_why_and_waits_agree(tmp_path, occupant, waiting, cause, words):
+    played = rejected(node("a"), occupant, waiting=waiting)
+    commit_all(tmp_path, played.events, "c")
+    assert rows(tmp_path, "SELECT cause FROM waits WHERE pod = 'default/p' ORDER BY began")[-1] == (cause,)
+    diagnosis = played.processor.diagnoser().diagnose_pod("default/p")
+    assert words in diagnosis.text
+    assert bool(diagnosis.remedies) == (cause == "capacity")

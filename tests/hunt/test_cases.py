@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 
 from pipeline.hunt.cases import case_of, cases
-from streams.fit import FILTERS
+from streams.framework.registry import FILTERS
 from streams.settings import Config, Profile, SchedulerConfig
 
 # The scheduler never sees a pod that has a node name, and the others are not its own.

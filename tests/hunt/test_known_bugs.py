@@ -2,7 +2,7 @@
 
 import pytest
 
-from streams.detection.known_bugs import KNOWN_BUGS
+from streams.detectors.scheduler.known_bugs import KNOWN_BUGS
 from tests.support.builders import node, pod
 from tests.support.command import ROOT
 from tests.support.scenario import Scenario

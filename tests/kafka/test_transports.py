@@ -21,6 +21,8 @@ from tests.support import manifests
 from tests.support.command import RECORDINGS, ROOT, schedaudit, schedaudit_json
 from tests.support.fleet import Fleet, batch_of, headers, recording, stored_events, stored_findings
 
+pytestmark = pytest.mark.slow
+
 NAMES = sorted(path.name for path in RECORDINGS.iterdir() if (path / "expected.json").exists())
 MISS = RECORDINGS / "miss-blocker-deleted"
 MARKER = "planted-7f3a9c"

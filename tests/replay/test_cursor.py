@@ -12,6 +12,8 @@ from streams.timestamps import format_time, parse_time
 from tests.support.browser import tab
 from tests.support.replays import audit_recording, timeline_of
 
+pytestmark = pytest.mark.slow
+
 BUSY = "busy-cluster-one-miss"
 CROWDED = {"since": parse_time("2026-12-25T06:07:05Z"), "until": parse_time("2026-12-25T06:07:25Z")}
 
@@ -36,7 +38,7 @@ def shown_at(timeline, moment):
 
 def engines_answers(processor, timeline):
     if timeline.pod:
-        nodes = processor.explain(timeline.pod, sorted(processor.state.nodes)).nodes
+        nodes = processor.explain(timeline.pod, sorted(processor.cluster.nodes)).nodes
         return {each.node: (each.verdict, each.reasons) for each in nodes}
     if timeline.node:
         verdicts = ((key, processor.explain(key, [timeline.node]).nodes) for key in processor.unbound_pods())
@@ -54,7 +56,7 @@ def compare(history, timeline, count):
             processor.apply(events.pop())
         if (shown := shown_at(timeline, moment)) is None:
             unjudged += 1
-        elif timeline.pod is None or timeline.pod in processor.state.pending:
+        elif timeline.pod is None or timeline.pod in processor.cluster.pending:
             assert shown == engines_answers(processor, timeline), format_time(moment)
             judged += 1
     return judged, unjudged

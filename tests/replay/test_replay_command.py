@@ -13,6 +13,8 @@ from streams.timestamps import SECOND, parse_time
 from tests.support.command import RECORDINGS, schedaudit, schedaudit_json
 from tests.support.replays import MARKUP, SIX_KINDS, audit_recording, last_warning, timeline_of
 
+pytestmark = pytest.mark.slow
+
 MISS = "miss-blocker-deleted"
 
 

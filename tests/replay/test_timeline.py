@@ -120,7 +120,7 @@ def test_an_outage_shows_the_pod_that_waited_it_out(history):
 def test_a_binding_that_was_right_when_it_was_decided_is_not_called_wrong(tmp_path):
     cluster = "quiet-tainted-while-volume-is-made"
     history = audit_recording(tmp_path, cluster)
-    (pod,) = history.processor_at(cluster).state.pods
+    (pod,) = history.processor_at(cluster).cluster.pods
     assert spans(timeline_of(history, cluster, pod), "pod")[-1].state == "bound"
 
 
@@ -152,7 +152,7 @@ def test_each_turn_of_a_contending_pod_is_found(busy):
     cluster, pod, processor, expected = "busy-cluster-one-miss", "default/job-423", Processor("judge"), []
     for event in busy.events(cluster, skip_inert=True):
         processor.apply(event)
-        if pod in processor.state.pending and (not expected or expected[-1][1] != processor.verdict(pod)):
+        if pod in processor.cluster.pending and (not expected or expected[-1][1] != processor.verdict(pod)):
             expected.append((event.time, processor.verdict(pod)))
     assert len(expected) > 20
     since, until = expected[2][0], expected[12][0]

@@ -8,10 +8,10 @@ import msgspec
 
 from pipeline.sources.files import read_files
 from pipeline.store.format.columns import FROM_LINES
-from streams.detectors import DETECTORS
-from streams.kinds.record import Record
-from streams.kinds.shared import Shared
+from streams.api.record import Record
+from streams.api.shared import Shared
 from streams.processor import Processor
+from streams.subscribers import SAVED_TYPES
 from tests.support.command import RECORDINGS
 
 RELEASED = Path(__file__).with_name("released-projections.json")  # by version; the first was not pinned
@@ -29,7 +29,7 @@ def _descendants(base):
 
 
 def fingerprint():
-    structs = {*_descendants(Record), *(detector.memory_type for detector in DETECTORS)}
+    structs = {*_descendants(Record), *SAVED_TYPES.values()}
     shapes = sorted((struct.__name__, struct.__struct_encode_fields__) for struct in structs)
     shared = sorted((each.__name__, sorted(each.__slots__)) for each in _descendants(Shared))
     digest = hashlib.sha256(_encode((shapes, shared, FROM_LINES)))
@@ -38,6 +38,6 @@ def fingerprint():
         for event in read_files([RECORDINGS / case / "watch.jsonl.gz"]):
             effect = processor.apply(event)
             key = f"{event.namespace}/{event.name}".lstrip("/")
-            record = processor.state.tables.get(event.kind, {}).get(key)
+            record = processor.cluster.tables.get(event.kind, {}).get(key)
             digest.update(_encode((effect, record, processor.rows(event))))
     return digest.hexdigest()[:16]

@@ -22,6 +22,8 @@ from streams.timestamps import SECOND
 from tests.support.command import RECORDINGS, schedaudit
 from tests.support.history import Story, at, commit_all, contents, node, pod, rows
 
+pytestmark = pytest.mark.slow
+
 STORY = Story(node("n1"), pod("old", "n1", cpu="0")).miss("web").miss("db")
 STORED = sum(event.time <= at(148) for event in STORY.events)  # the first miss is over, and the second is open
 KINDS = ("manifest", "events", "carried", "state", "findings", "outbox")

@@ -11,11 +11,11 @@ from pipeline.store.write import policy, refold
 from pipeline.store.write.retention import Retention
 from pipeline.store.write.writer import ClusterWriter
 from streams import projection
-from streams.detection import open_findings
 from streams.findings import finding_id
-from streams.kinds.registry import READERS
 from streams.processor import Effect, Processor
-from streams.rows.pod import PodRow
+from streams.projections import open_findings
+from streams.registry import READERS
+from streams.rows import PodRow
 from streams.timestamps import SECOND
 from tests.store.fingerprint import fingerprint, released
 from tests.support.history import Story, at, commit_all, node, pod, rows, stamp
@@ -68,7 +68,7 @@ def test_another_projections_state_marks_and_columns_are_not_believed(tmp_path, 
         story.write(tmp_path, retention=retention)
     assert rows(tmp_path, "SELECT cpu FROM pods") == [(1,)]
     outdate(tmp_path)
-    assert open_history(tmp_path).processor_at("default").state.nodes["n1"].unschedulable
+    assert open_history(tmp_path).processor_at("default").cluster.nodes["n1"].unschedulable
     assert rows(tmp_path, "SELECT cpu FROM pods") == [(2,)]
     assert not refold.is_outdated(open_history(tmp_path).manifest("default"))
     with ClusterWriter.open(tmp_path, "default") as writer:

@@ -19,6 +19,8 @@ from pipeline.store.write.writer import ClusterWriter
 from tests.support.command import COMMAND, environment, schedaudit, schedaudit_json
 from tests.support.history import NO_ROOM, Story, at, contents, node, pod, policy, stamp
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):

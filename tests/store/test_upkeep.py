@@ -22,6 +22,8 @@ from streams.timestamps import SECOND
 from tests.support.command import environment
 from tests.support.history import NO_ROOM, Story, at, commit_all, node, pod, policy, rows, stamp
 
+pytestmark = pytest.mark.slow
+
 
 def long_story(misses=4):
     keeper = pod("keeper", "n2", since=4)
@@ -72,7 +74,7 @@ def test_retention_keeps_the_findings_and_the_state(tmp_path, retention, monkeyp
     kept = list(history.events("default"))
     assert kept == story.events[-len(kept) :]
     assert history.findings() == open_history(whole).findings()
-    assert sorted(history.first_processor("default").state.nodes) == ["n1", "n2"]
+    assert sorted(history.first_processor("default").cluster.nodes) == ["n1", "n2"]
     assert history.processor_at("default").explain("default/keeper") == open_history(whole).processor_at(
         "default"
     ).explain("default/keeper")
@@ -98,7 +100,7 @@ def test_a_cut_log_is_read_even_where_its_snapshots_cannot_be(tmp_path):
     for path in tmp_path.glob("clusters/default/state-*"):
         path.unlink()
     processor = open_history(tmp_path).processor_at("default")
-    assert (sorted(processor.state.nodes), sorted(processor.state.pods)) == (["n1", "n2"], ["default/keeper"])
+    assert (sorted(processor.cluster.nodes), sorted(processor.cluster.pods)) == (["n1", "n2"], ["default/keeper"])
     assert processor.coverage().blind.keys() == {"Metric/temperature"}
 
 

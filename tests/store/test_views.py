@@ -7,7 +7,7 @@ from pipeline.store.read.query import QuerySession, describe_schema, run_query
 from pipeline.store.write.imports import import_files
 from streams import events
 from streams.events import LogNote, MetricSample
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import format_time
 from tests.support.command import RECORDINGS
@@ -194,7 +194,7 @@ def test_the_macros_agree_with_the_fold_on_real_recordings(tmp_path, file):
     changes = sorted({event.time for event in history.events("default", kinds=["Pod", "Node", "TASPolicy"])})
     with QuerySession(tmp_path) as session:
         for time in changes[:: -(len(changes) // 6)]:
-            state, moment = history.processor_at("default", time).state, f"'{format_time(time)}'"
+            state, moment = history.processor_at("default", time).cluster, f"'{format_time(time)}'"
             pods = session.run(f"SELECT pod, coalesce(node, '') FROM pods_at({moment})").rows
             assert dict(pods) == {key: held.node for key, held in state.pods.items()}
             others = session.run(f"SELECT name FROM nodes_at({moment}) UNION SELECT policy FROM policies_at({moment})")

@@ -9,7 +9,7 @@ from pipeline.store.write.imports import import_files
 from pipeline.store.write.writer import ClusterWriter
 from streams import events
 from streams.events import Event, Gap, Tick, with_payload
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, parse_time
 from tests.support import builders

@@ -8,7 +8,7 @@ import sys
 import yaml
 
 from pipeline.lab.programs import Programs
-from streams.kinds.kueue.api import KUEUE_GROUP
+from streams.kueue.api.common import KUEUE_GROUP
 from tests.support.command import TOOLS, eventually, missing
 from tests.support.kubernetes_build import KUEUE_PROGRAM, build_kueue
 

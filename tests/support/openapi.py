@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from streams.kinds.pod_unknown_fields import KNOWN_FIELDS, UNMODELLED_FIELDS
+from streams.api.pod.unknown_fields import KNOWN_FIELDS, UNMODELLED_FIELDS
 
 _POD = "io.k8s.api.core.v1.Pod"
 

@@ -1,6 +1,6 @@
 """A small cluster that lives at random, with every filter in play and few enough names that they collide."""
 
-from streams.fit.messages import blame
+from streams.framework.messages import parse_message
 from tests.support import builders as b
 from tests.support.scenario import Scenario
 
@@ -19,7 +19,7 @@ WORDS = {
     "InterPodAffinity": "node(s) didn't match pod affinity rules",
     "TAS": "Node violates",
 }
-assert all(not blame(f"0/1 nodes are available: 1 {words}.").unknown for words in WORDS.values())
+assert all(not parse_message(f"0/1 nodes are available: 1 {words}.").unknown for words in WORDS.values())
 
 
 class RandomLife:

@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from tests.support.command import COMMAND, environment, eventually
 
 SEES_ALL = f"seeing {len(WATCHED_KINDS)} of {len(WATCHED_KINDS)} kinds"

@@ -6,8 +6,8 @@ import msgspec
 
 from streams import events
 from streams.events import Event, Gap, LogNote, MetricSample, Tick, with_payload
-from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.processor import Processor
+from streams.registry import REQUIRED_KINDS, WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, parse_time
 from tests.support.builders import thing
@@ -147,7 +147,7 @@ class Scenario:
         return [finding for finding in latest.values() if kind in (None, finding.kind)]
 
     def alarms(self):
-        assert self.processor.context.errors == 0
+        assert self.processor.errors == 0
         return [(each.kind, each.pod) for each in self.findings() if each.severity != "info"]
 
     def only(self, kind):
@@ -173,3 +173,12 @@ class Scenario:
         if self.blind.isdisjoint({"*", stamped["kind"]}):
             metadata, body = stamped["metadata"], msgspec.Raw(msgspec.json.encode(dict(stamped)))
             self.send(Event(0, type, *_identity(stamped), metadata["uid"], metadata["resourceVersion"], body))
+
+
+def passes(filters, node):
+    """Whether no filter rejects the node, worked out with no index."""
+    return not any(plugin.obstacles(node) for plugin in filters)
+
+
+def last_change(state):
+    return next(state.changes.since(0), None)

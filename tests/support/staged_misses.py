@@ -9,7 +9,7 @@ from pipeline.runtime.services import Services
 from pipeline.sources.objects import object_event
 from pipeline.store.write.writer import ClusterWriter
 from streams import events
-from streams.kinds.registry import WATCHED_KINDS
+from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.timestamps import MINUTE, SECOND, format_time
 from tests.support import manifests

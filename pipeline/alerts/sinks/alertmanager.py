@@ -11,9 +11,9 @@ from pipeline.alerts.grouping import Alert, Message
 from pipeline.alerts.settings import SinkSettings
 from pipeline.alerts.sinks.base import Sink
 from pipeline.alerts.wording import shorten, some_of
-from pipeline.wording import counted
 from streams.findings import Finding
 from streams.timestamps import MINUTE, format_time, parse_time
+from streams.wording import counted
 
 LIFETIME = 5 * MINUTE  # several refreshes can fail, or the process restart, before an alert lapses
 _ALERTS_A_REQUEST = 64

@@ -13,8 +13,8 @@ from pipeline.alerts.settings import SinkSettings
 from pipeline.alerts.sinks.base import Sink
 from pipeline.alerts.wording import some_of
 from pipeline.terminal import printable
-from pipeline.wording import counted
 from streams.timestamps import format_duration, parse_time, to_datetime
+from streams.wording import counted
 
 # Slack's limits, in characters.
 _HEADER, _SECTION, _FIELD = 150, 3000, 2000

@@ -36,8 +36,8 @@ def command(
     from pipeline.store.read.history import select_findings
     from pipeline.store.write.imports import import_files
     from pipeline.store.write.retention import parse_retention
-    from pipeline.wording import counted
     from streams.findings import at_least
+    from streams.wording import counted
 
     start, end = window.bounds()
     limits = parse_retention(retention)

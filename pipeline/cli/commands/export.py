@@ -32,7 +32,7 @@ def command(
     from pipeline.sources.files.formats.incident import IncidentHeader, write_incident
     from pipeline.store.read.history import open_history
     from pipeline.terminal import printable
-    from pipeline.wording import counted
+    from streams.wording import counted
 
     if not (file or reproducer):
         raise UserError("say what to write: -f FILE, --reproducer DIR, or both")

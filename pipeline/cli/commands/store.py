@@ -34,7 +34,7 @@ def command(
     from pipeline.store.repair.check import check_store
     from pipeline.store.repair.repair import repair_store
     from pipeline.terminal import printable
-    from pipeline.wording import counted
+    from streams.wording import counted
 
     def show(column: str, lines: Iterable[tuple[Path, str]]) -> int:
         shown = []

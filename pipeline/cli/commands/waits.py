@@ -25,12 +25,12 @@ def command(
 ) -> None:
     """Say where the time went that pods waited for a node, and what would have saved the most."""
     from pipeline.cli.waits_text import print_waits
-    from pipeline.explaining.savings import Savings
+    from pipeline.explaining.recommendations import Recommendations
     from pipeline.explaining.wait_profile import WaitProfile
     from pipeline.store.read.history import open_history
 
     since, until = window.bounds()
     history = open_history(store)
     profile = WaitProfile(history, history.choose_cluster(cluster), namespace, since, until)
-    savings = Savings(profile).by_cause() if by == By.CAUSE else {}
+    savings = Recommendations(profile).by_cause() if by == By.CAUSE else {}
     print_waits(profile, by.value, savings, output)

@@ -9,16 +9,21 @@ from contextlib import suppress
 from typing import Any, Final
 
 from streams.events import OBJECT_TYPES, Event, object_key
-from streams.fit.devices.cel import selects
-from streams.fit.devices.undecided import Undecided
-from streams.kinds.device_class import DeviceClass
-from streams.kinds.device_taint_rule import DeviceTaintRule
-from streams.kinds.devices import DEVICE_GROUP
-from streams.kinds.fields import Rewrite
-from streams.kinds.record import UNREADABLE, Record
-from streams.kinds.registry import READERS, WATCHED_KINDS
-from streams.kinds.resource_claim import ResourceClaim
-from streams.kinds.resource_slice import Attribute, Device, ResourceSlice
+from streams.model import Undecided, selects
+from streams.objects import (
+    DEVICE_GROUP,
+    READERS,
+    UNREADABLE,
+    WATCHED_KINDS,
+    Attribute,
+    Device,
+    DeviceClass,
+    DeviceTaintRule,
+    Record,
+    ResourceClaim,
+    ResourceSlice,
+    Rewrite,
+)
 
 _DOMAIN: Final = "anonymous.example"
 _NUMBER: Final = f'device.attributes["{_DOMAIN}"].number'
@@ -54,7 +59,7 @@ class DeviceNumbering:
         written = kept.get("spec", {}).get("devices", ())
         for device, fields in zip(resource_slice.spec.devices, written, strict=True):
             attributes = {
-                rewrite("attribute", name): {"int": self._values.setdefault(value, len(self._values) + 1)}
+                rewrite("attribute", name): self._stand_in(value)
                 for name, value in device.attributes.items()
                 if name in self._constrained
             }
@@ -62,6 +67,14 @@ class DeviceNumbering:
                 f"{_DOMAIN}/number": {"int": self._number(device)},
                 **attributes,
             }
+
+    def _stand_in(self, value: Attribute) -> dict[str, object]:
+        number = self._values.setdefault(value, len(self._values) + 1)
+        if value.version is None:
+            return {"int": number}
+        # From 1.38 a constraint ignores what follows the plus sign.
+        release = self._values.setdefault(Attribute(version=value.version.partition("+")[0]), len(self._values) + 1)
+        return {"version": f"{release}.0.0+{number}"}
 
     def _number(self, device: Device) -> int:
         outcomes = tuple(_outcome(expression, device) for expression in self._expressions)

@@ -2,9 +2,8 @@
 
 import re
 
-from streams.fit import FILTERS
-from streams.fit.messages import blame
-from streams.kinds.fields import Rewrite
+from streams.model import FILTERS, parse_message
+from streams.objects import Rewrite
 
 _WHOLE = ("no nodes available to schedule pods", "")
 _HEADING = re.compile(r"0/(\d{1,9}) nodes are available:? ?")
@@ -49,7 +48,7 @@ def rewrite_message(message: str, rewrite: Rewrite) -> str:
     if message.startswith(_WHOLE[0]):
         return f"{_WHOLE[0]}. ({mark})"
     heading = _HEADING.match(message)
-    if not (heading or blame(message).filters):
+    if not (heading or parse_message(message).unschedulable_plugins):
         return mark or ""
     nodes = int(heading[1]) if heading else 1
     first, *counted = _COUNT.split(message[heading.end() if heading else 0 : 8192].split(". ")[0].rstrip(". "))

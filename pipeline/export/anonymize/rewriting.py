@@ -14,11 +14,17 @@ from pipeline.export.judge import findings_of, substance
 from streams import events
 from streams.events import Event, object_key
 from streams.findings import Finding
-from streams.kinds.fields import NODE_SELECTOR, Keyed, Schema, project
-from streams.kinds.pod import Pod
-from streams.kinds.record import UNREADABLE
-from streams.kinds.registry import READERS, WATCHED_KINDS
-from streams.kinds.resource_slice import ResourceSlice
+from streams.objects import (
+    NODE_SELECTOR,
+    READERS,
+    UNREADABLE,
+    WATCHED_KINDS,
+    Keyed,
+    Pod,
+    ResourceSlice,
+    Schema,
+    project,
+)
 
 CLUSTER = "anonymous"
 
@@ -54,7 +60,7 @@ _PAYLOADS: dict[str, Schema] = {
 
 
 def _name_sort(kind: str) -> str:
-    return WATCHED_KINDS[kind].name_sort if kind in WATCHED_KINDS else kind.lower()
+    return WATCHED_KINDS[kind].name_category if kind in WATCHED_KINDS else kind.lower()
 
 
 class Anonymizer:
@@ -138,8 +144,8 @@ class Anonymizer:
         if isinstance(pod := record, Pod):
             for claim in pod.ephemeral_claims:
                 self._aliases.join(event.name, claim.removeprefix(f"{pod.key}-"))
-            if pod.rules.unmodelled:  # its verdicts must stay unknown
-                kept["spec"]["unknownResources" if pod.footprint.unknown_field else "unknownField"] = True
+            if pod.spec.unmodelled:  # its verdicts must stay unknown
+                kept["spec"]["unknownResources" if pod.resources.unknown_field else "unknownField"] = True
         return kept
 
 

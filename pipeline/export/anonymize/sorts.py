@@ -6,11 +6,7 @@ from collections.abc import Callable
 from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
 from pipeline.export.anonymize.messages import rewrite_message
-from streams.kinds.devices import CLASS_RESOURCE_PREFIX
-from streams.kinds.kueue.refusals import phrase_in
-from streams.kinds.pod_admission import ADMISSION_REASONS, OUT_OF, REJECTED
-from streams.kinds.pod_footprint import ANY_ADDRESS
-from streams.policy import ENGINES
+from streams.objects import ADMISSION_REASONS, ANY_ADDRESS, CLASS_RESOURCE_PREFIX, ENGINES, OUT_OF, REJECTED, phrase_in
 
 _CSI_LIMIT = "attachable-volumes-csi-"
 _NATIVE = "kubernetes.io/"

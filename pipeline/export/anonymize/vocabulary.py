@@ -3,10 +3,8 @@
 import re
 from typing import Final
 
-from streams.feature_gates import GATES
-from streams.fit import FILTERS
-from streams.kinds.registry import WATCHED_KINDS
-from streams.policy import ENGINES
+from streams.model import FILTERS
+from streams.objects import ENGINES, GATES, WATCHED_KINDS
 
 
 def _words(text: str) -> frozenset[str]:

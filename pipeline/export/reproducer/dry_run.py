@@ -5,11 +5,9 @@ import msgspec
 from pipeline.export.reproducer.scenario import Json, Key, Scenario, Step
 from streams import events
 from streams.events import Event, with_payload
-from streams.fit import Subject, filters_for, first_objector
-from streams.kinds.registry import WATCHED_KINDS
-from streams.processor import Processor
+from streams.model import Change, Processor, SchedulingCycle
+from streams.objects import WATCHED_KINDS
 from streams.settings import Config
-from streams.state import Change
 from streams.timestamps import MINUTE, SECOND
 from streams.verdicts import NO_FIT
 
@@ -33,21 +31,20 @@ class DryRun:
 
     def rejecters(self) -> set[str | None]:
         """The filters at which the scheduler would stop, one for each node. None stands for a node that fits."""
-        state = self.processor.state
-        filters = filters_for(Subject(state.pods[self._scenario.pod.name], state, self.processor.context.setup))
-        objectors = (first_objector(filters, node) for node in state.nodes.values())
-        return {objector.name if objector else None for objector in objectors}
+        state = self.processor.cluster
+        cycle = SchedulingCycle(state.pods[self._scenario.pod.name], state)
+        return {plugin.name if plugin else None for plugin in map(cycle.run_filter_plugins, state.nodes.values())}
 
     def take(self, step: Step) -> Change:
         """Applies the step a second after the last, and returns what it did to the object's record."""
         (kind, name), processor = step.key, self.processor
-        before, old = processor.state.tables[kind].get(name), self.present.pop(step.key, None)
+        before, old = processor.cluster.tables[kind].get(name), self.present.pop(step.key, None)
         if step.object:
             self.present[step.key] = step.object
         if written := step.object or old:
             type = events.DELETED if step.object is None else events.MODIFIED if old else events.ADDED
             processor.apply(self._event(processor.time + SECOND, type, step.key, written))
-        return Change(processor.time, kind, name, before, processor.state.tables[kind].get(name))
+        return Change(processor.time, kind, name, before, processor.cluster.tables[kind].get(name))
 
     def _event(self, time: int, type: str, key: Key, written: Json) -> Event:
         if key.kind == "Pod" and "nodeName" not in written["spec"]:
@@ -66,7 +63,7 @@ def gives_miss(scenario: Scenario, allowed: set[str | None]) -> bool:
     if None in rejecting or not rejecting <= allowed or (allowed and not rejecting):
         return False
     for step in scenario.steps:
-        waiting = processor.state.pending.keys() - processor.state.assumptions.keys()
+        waiting = processor.cluster.pending.keys() - processor.cluster.assumed_pods.keys()
         if any(processor.verdict(pod) != NO_FIT for pod in waiting):  # a real scheduler might bind it
             return False
         dry_run.take(step)

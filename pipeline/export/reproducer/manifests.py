@@ -5,10 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from pipeline.export.reproducer.scenario import Json
-from streams.kinds.devices import CLASS_RESOURCE_PREFIX
-from streams.kinds.registry import WATCHED_KINDS
-from streams.kinds.volumes import DISK_FIELDS
-from streams.quantity import is_extended
+from streams.objects import CLASS_RESOURCE_PREFIX, DISK_FIELDS, WATCHED_KINDS, is_extended
 from streams.versions import Version
 
 _IMAGE = "pause"  # with no kubelet, it is never pulled

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pipeline.export.reproducer.dry_run import DryRun, gives_miss
 from pipeline.export.reproducer.scenario import Json, Key, Scenario
-from streams.fit.messages import blame
+from streams.model import parse_message
 
 Item = TypeVar("Item")
 
@@ -30,7 +30,9 @@ def reduced(scenario: Scenario, trim_pod: bool = False) -> Scenario | None:
     The waiting pod's own rules may decide what wakes it. So `trim_pod` is for a caller that tries the result for real.
     """
     rejecters = DryRun(scenario).rejecters()
-    holds = partial(gives_miss, allowed=rejecters | blame(scenario.message).filters if rejecters else set())
+    holds = partial(
+        gives_miss, allowed=rejecters | parse_message(scenario.message).unschedulable_plugins if rejecters else set()
+    )
     while (smaller := _with_fewer_steps(_with_fewer_objects(scenario, holds), holds)) != scenario:
         scenario = smaller
     if not holds(scenario):

@@ -9,11 +9,8 @@ from pipeline.errors import UserError
 from pipeline.export.incident import Incident
 from streams.events import LIST_END, METRIC, OBJECT_TYPES, Event, object_key
 from streams.findings import Finding
-from streams.kinds.fields import project
-from streams.kinds.pod import Pod
-from streams.kinds.registry import WATCHED_KINDS
-from streams.policy import ENGINES, POLICY_KINDS
-from streams.processor import Processor
+from streams.model import Processor
+from streams.objects import ENGINES, POLICY_KINDS, WATCHED_KINDS, Pod, project
 from streams.settings import Config
 from streams.timestamps import SECOND, parse_time
 
@@ -78,10 +75,10 @@ def scenario_of(incident: Incident) -> Scenario:
     for event in incident.events:
         if event.time > since:
             break
-        was_blind = event.kind in KINDS and processor.context.visibility.why_blind(event.kind)
+        was_blind = event.kind in KINDS and processor.cluster.watches.why_blind(event.kind)
         processor.apply(event)
         changes = _changes(processor, event, held, named={finding.pod, finding.cause.partition("/")[2]})
-        waiting = processor.state.pending.get(pod.name)
+        waiting = processor.cluster.pending.get(pod.name)
         rejection = waiting.rejection if waiting else None
         # What a list shows after a gap is how things stood, and no change that can be played.
         if rejection != message or was_blind:
@@ -93,7 +90,7 @@ def scenario_of(incident: Incident) -> Scenario:
     if message is None or not causes:
         raise no_reproducer(finding, "its cause came during the scheduler's attempt, and a script cannot time that")
     last = max(causes, key=lambda index: ("/".join(steps[index].key) == finding.cause, index))
-    version = processor.context.setup.version_text
+    version = processor.cluster.setup.version_text
     return Scenario(pod, message, finding.cause, version, objects, _without_passing_ends(steps[: last + 1]))
 
 
@@ -109,7 +106,7 @@ def _changes(
         return []
     steps = []
     for key in keys:
-        record, (old_record, old) = processor.state.tables[key.kind].get(key.name), held.get(key, (None, None))
+        record, (old_record, old) = processor.cluster.tables[key.kind].get(key.name), held.get(key, (None, None))
         if record is old_record:
             continue
         # A pod that only waits takes nothing from another.

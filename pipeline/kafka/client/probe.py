@@ -5,7 +5,7 @@ import dataclasses
 from pipeline.kafka.client.connection import retry_until_available
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.client.topics import check_events_topic, connected, find_topic
-from pipeline.wording import counted
+from streams.wording import counted
 
 _WAIT_SECONDS = 5
 

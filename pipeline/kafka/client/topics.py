@@ -16,7 +16,7 @@ from pipeline.errors import UserError
 from pipeline.kafka.client.metadata import TopicMetadataRequest
 from pipeline.kafka.client.settings import KafkaSettings
 from pipeline.kafka.wire.records import MAX_RECORD_BYTES
-from pipeline.wording import counted
+from streams.wording import counted
 
 log = logging.getLogger(__name__)
 

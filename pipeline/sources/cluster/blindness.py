@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pipeline.terminal import printable
 from streams.events import Gap
-from streams.kinds.registry import REQUIRED_KINDS
+from streams.objects import REQUIRED_KINDS
 
 log = logging.getLogger(__name__)
 

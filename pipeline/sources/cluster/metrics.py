@@ -24,7 +24,7 @@ from streams.events import (
     Gap,
     MetricSample,
 )
-from streams.policy import ENGINE_BY_KIND
+from streams.objects import ENGINE_BY_KIND
 
 GROUP = "custom.metrics.k8s.io"
 POLL_SECONDS = 5.0

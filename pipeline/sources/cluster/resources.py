@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from streams.kinds.kind import Kind
-from streams.kinds.lease import LEASE
-from streams.kinds.registry import WATCHED_KINDS
+from streams.objects import LEASE, WATCHED_KINDS, Kind
 from streams.settings import DEFAULT_LEASE, Config, SchedulerConfig
 
 

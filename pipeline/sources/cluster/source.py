@@ -26,8 +26,7 @@ from pipeline.sources.cluster.sequencer import Sequencer
 from pipeline.sources.cluster.watcher import Watcher
 from pipeline.terminal import printable
 from streams.events import CONFIG, EVERY_KIND, GAP, METRIC, STARTING, TICK, Event, Gap, Tick
-from streams.kinds.node import NODE
-from streams.kinds.pod import POD
+from streams.objects import NODE, POD
 from streams.settings import Config
 from streams.verdicts import UNWATCHED
 

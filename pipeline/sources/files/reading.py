@@ -29,10 +29,10 @@ from pipeline.sources.files.report import BadLines, ReadReport
 from pipeline.sources.files.times import ReadOptions
 from pipeline.sources.logged_pods import DUMP_NEEDED, logged_pods
 from pipeline.sources.objects import is_scheduler_lease
-from pipeline.wording import counted
 from streams.events import Event
-from streams.missing_input import command_for
+from streams.model import command_for
 from streams.timestamps import MINUTE, SECOND, format_duration
+from streams.wording import counted
 
 _STREAMED = (InputFormat.INCIDENT, InputFormat.RECORDING, InputFormat.KUBECTL_WATCH)
 _ALREADY_CHOSEN = (InputFormat.INCIDENT, InputFormat.SCHEDULER_LOG)  # no Lease is left out of these

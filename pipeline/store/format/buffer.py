@@ -14,9 +14,8 @@ from msgspec.structs import astuple
 
 from pipeline.store.format.columns import ROW
 from streams.events import TICK, Event
-from streams.kinds.registry import LEASE_KINDS
-from streams.rows.pod import PodRow
-from streams.rows.row import Row
+from streams.objects import LEASE_KINDS
+from streams.rows import PodRow, Row
 
 _Envelope = tuple[int, bool, int, str, str, str, str, str, str, str, str, int]
 _encode = msgspec.json.Encoder().encode

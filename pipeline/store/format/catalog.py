@@ -13,8 +13,7 @@ from pipeline.store.format.columns import SEGMENT_COLUMNS, row_views
 from pipeline.store.format.disk import Damaged
 from pipeline.store.format.engine import file_list, literal, statement
 from pipeline.store.format.manifest import LogFiles, Manifest, cluster_folder, is_outdated
-from streams.kinds.registry import WATCHED_KINDS
-from streams.policy import ENGINES
+from streams.objects import ENGINES, WATCHED_KINDS
 
 _COMMENT = re.compile(r"^\s*--.*\n", re.MULTILINE)
 _USE = re.compile(r"internal\.\w+|\w+(?=\()")  # the public views use none of each other

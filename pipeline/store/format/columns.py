@@ -4,8 +4,7 @@ import zlib
 from typing import Annotated, Final, NamedTuple, get_args, get_origin, get_type_hints
 
 from streams import projection
-from streams.rows import ROW_TYPES
-from streams.rows.row import Row
+from streams.rows import ROW_TYPES, Row
 
 ROW: Final = "ROW"  # the type of a segment's line that holds a row and no event
 _TABLE_FIELD = 13  # of a buffer's line, counted from 1. The row's own fields follow it.

@@ -18,11 +18,8 @@ from pipeline.store.format.disk import Damaged, OnDamage
 from pipeline.store.format.engine import literal
 from pipeline.store.format.manifest import Manifest, Segment, Snapshot, StoredFile
 from streams.events import ADDED, LISTED, METRICS, MODIFIED, OBJECT_TYPES, Event, object_key
-from streams.kinds.record import UNREADABLE
-from streams.kinds.registry import READERS
-from streams.processor import Processor
-from streams.snapshot import Reread
-from streams.state.cluster import AnyRecord
+from streams.model import AnyRecord, Processor, Reread
+from streams.objects import READERS, UNREADABLE
 from streams.timestamps import format_time
 
 logger = logging.getLogger(__name__)

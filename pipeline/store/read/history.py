@@ -26,7 +26,7 @@ from streams.wording import abridged
 
 if TYPE_CHECKING:
     from pipeline.store.format.log import ClusterLog
-    from streams.processor import Processor
+    from streams.model import Processor
 
 
 def open_history(store: Path) -> "History":

@@ -28,7 +28,7 @@ from pipeline.store.format.engine import literal
 from pipeline.store.format.finding_files import read_findings
 from pipeline.store.format.manifest import cluster_folder
 from pipeline.store.read.history import History, open_history
-from streams.rows.preemption import PreemptionRow
+from streams.rows import PreemptionRow
 from streams.timestamps import format_time, from_datetime, parse_time
 
 _MEMORY_LIMIT = "2GB"

@@ -36,9 +36,9 @@ from pipeline.store.repair import check
 from pipeline.store.repair.salvage import Salvage
 from pipeline.store.write.committer import writing
 from pipeline.store.write.publisher import DATABASE, publisher_of, verify_database
-from pipeline.wording import counted
 from streams.findings import Finding
 from streams.timestamps import format_time
+from streams.wording import counted
 
 
 def repair_store(store: Path, cluster: str | None = None) -> Iterator[tuple[Path, str]]:

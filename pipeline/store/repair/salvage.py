@@ -17,7 +17,7 @@ from pipeline.store.format.manifest import Cut, Manifest, OutboxState, Segment, 
 from pipeline.store.format.outbox import read_entries
 from pipeline.store.write.imports import FLAGS, MERGE_EPOCH
 from streams.events import CONFIG
-from streams.processor import Processor
+from streams.model import Processor
 from streams.settings import Config
 from streams.timestamps import SECOND
 

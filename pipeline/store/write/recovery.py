@@ -15,7 +15,7 @@ from pipeline.store.format.outbox import FindingChange
 from pipeline.store.write.policy import INERT_WORK
 from pipeline.store.write.refold import refold
 from streams.findings import Finding
-from streams.processor import Effect, Processor
+from streams.model import Effect, Processor
 from streams.timestamps import format_time
 
 logger = logging.getLogger(__name__)
@@ -75,9 +75,9 @@ def _reconcile(recovered: WriterState, reported: dict[str, Finding], all_known: 
 
     After an upgrade the fold may judge otherwise. No finding may then stay open for ever, or page a second time.
     """
-    draft, folded = recovered.draft, recovered.processor.context.findings.open
+    draft, folded = recovered.draft, recovered.processor.open_findings()
     recovered.open_findings = {id: finding for id, finding in reported.items() if finding.resolved_at is None}
-    folded_ids = {finding.id for finding in folded.values()}
+    folded_ids = {finding.id for finding in folded}
     unmatched: dict[str, list[Finding]] = {}
     for finding in recovered.open_findings.values():
         if finding.id not in folded_ids:
@@ -87,11 +87,11 @@ def _reconcile(recovered: WriterState, reported: dict[str, Finding], all_known: 
     )
 
     withdrawn = dict(draft.withdrawn)
-    for slot, finding in folded.items():
+    for finding in folded:
         if finding.id in recovered.open_findings:
-            folded[slot] = reported[finding.id]
+            recovered.processor.replace_open_finding(finding, reported[finding.id])
         elif same := unmatched.get(_fault_key(finding)):
-            folded[slot] = same.pop(0)  # it goes on under the id that people know
+            recovered.processor.replace_open_finding(finding, same.pop(0))  # it keeps the id that people know
         else:
             if is_known := has_paged(finding, ends):
                 withdrawn[_fault_key(finding)] = ends[_fault_key(finding)]

@@ -32,10 +32,10 @@ from pipeline.store.format.manifest import (
     read_manifest,
 )
 from pipeline.values import cluster_name
-from pipeline.wording import counted
+from streams.wording import counted
 
 if TYPE_CHECKING:
-    from streams.processor import Processor
+    from streams.model import Processor
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def refold(
 
 
 def _folded(processor: "Processor", logged: Iterable[LoggedEvent]) -> EventBuffer:
-    from streams.processor import Effect
+    from streams.model import Effect
 
     buffer = EventBuffer(0)
     for position, _, event in logged:

@@ -20,7 +20,7 @@ from pipeline.store.write.refold import conversion_lock
 from pipeline.store.write.retention import Retention
 from streams.events import OBJECT_TYPES, Event
 from streams.findings import Finding
-from streams.processor import Effect, Processor
+from streams.model import Effect, Processor
 
 __all__ = ["ClusterWriter", "StoreLocked"]
 

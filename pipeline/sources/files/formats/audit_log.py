@@ -33,7 +33,7 @@ from pipeline.sources.objects import (
     object_event,
 )
 from streams.events import MODIFIED, NO_OBJECT, Event
-from streams.kinds.registry import LEASE_KINDS, WATCHED_KINDS, watched_as
+from streams.objects import LEASE_KINDS, WATCHED_KINDS, watched_as
 from streams.timestamps import MINUTE, SECOND
 
 _KINDS = {

@@ -11,7 +11,7 @@ import msgspec
 
 from pipeline.sources.files.formats.control_events import Damage
 from streams.events import EVERY_KIND, GAP, LIST_BEGIN, LIST_END, LISTED, PARTIAL, RESUMED, Event, Gap, with_payload
-from streams.kinds.registry import WATCHED_KINDS
+from streams.objects import WATCHED_KINDS
 from streams.timestamps import SECOND
 
 _PAUSE = 2 * SECOND  # a list that pauses for longer is over

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from streams.events import CONFIG, EVERY_KIND, GAP, LIST_END, PARTIAL, RESUMED, Event, Gap, with_payload
-from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
+from streams.objects import REQUIRED_KINDS, WATCHED_KINDS
 from streams.settings import Config
 
 WATCH_STATUS_TYPES = frozenset({GAP, LIST_END, PARTIAL, RESUMED})

@@ -24,7 +24,7 @@ from pipeline.sources.files.containers.records import (
 )
 from pipeline.sources.files.containers.yaml_documents import FLOW_START, starts_yaml, yaml_records
 from pipeline.sources.objects import MAX_ENTRIES, TOO_MANY_ENTRIES, has_too_many_entries
-from streams.missing_input import DUMP_COMMAND
+from streams.model import DUMP_COMMAND
 
 INCIDENT_FORMAT = "schedaudit-incident"
 

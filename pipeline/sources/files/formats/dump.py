@@ -18,12 +18,11 @@ from pipeline.sources.files.formats.recording import salvage
 from pipeline.sources.files.report import UNREADABLE, BadLines, ReadReport
 from pipeline.sources.files.times import newest_time
 from pipeline.sources.objects import object_event
-from pipeline.wording import counted
 from streams.events import LIST_BEGIN, LIST_END, LISTED, NO_OBJECT, PARTIAL, PARTIAL_LIST, Event
-from streams.fit.filter import name_some
-from streams.kinds.registry import WATCHED_KINDS
-from streams.missing_input import command_for
+from streams.model import command_for
+from streams.objects import WATCHED_KINDS
 from streams.timestamps import SECOND
+from streams.wording import counted, name_some
 
 _BUILT_IN = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 _KUBELET = re.compile(rb'"containerRuntimeVersion": ?"\w')

@@ -19,7 +19,7 @@ from pipeline.sources.files.formats.time_order import TimedRecord
 from pipeline.sources.files.report import UNREADABLE
 from pipeline.sources.files.times import newest_time, read_time
 from streams.events import ADDED, DELETED, GAP, MODIFIED, Event, Gap, with_payload
-from streams.kinds.registry import WATCHED_KINDS, watched_as
+from streams.objects import WATCHED_KINDS, watched_as
 from streams.timestamps import MINUTE, SECOND, format_duration
 
 _USUAL_DELAY = SECOND
@@ -112,6 +112,8 @@ class LateLines:
     def add(self, time: int, record: InputRecord) -> None:
         self._start, self._end = self._start or time, max(self._end, time)
         if record.time is not None:  # its own was wrong, so it tells nothing of when others were written
+            return
+        if b'"POLLED"' in record.data[:80]:  # a metric's sample is of no watch, and too large to decode for nothing
             return
         try:
             line = _decode_line(record.data)

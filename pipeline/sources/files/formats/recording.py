@@ -17,7 +17,7 @@ from pipeline.sources.objects import Skip, Split, fields_event, parts_of, text_o
 from pipeline.sources.redact_text import without_secrets
 from pipeline.sources.relists import ListShortener
 from streams.events import ADDED, DELETED, METRIC, METRICS, MODIFIED, Event, Gap, MetricSample, with_payload
-from streams.kinds.registry import WATCHED_KINDS
+from streams.objects import WATCHED_KINDS
 
 CHANGES = frozenset({ADDED, MODIFIED, DELETED})
 _ERROR_REASONS = {401: "unauthorized", 403: "forbidden", 410: "expired"}

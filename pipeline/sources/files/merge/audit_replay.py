@@ -24,7 +24,7 @@ from streams.events import (
     Gap,
     with_payload,
 )
-from streams.kinds.registry import LEASE_KINDS, WATCHED_KINDS
+from streams.objects import LEASE_KINDS, WATCHED_KINDS
 
 # Most audit policies leave these out, and every live cluster writes them. So silence does not mean that there are none.
 _VISIBLE_IF_SHOWN = frozenset({*LEASE_KINDS, "Event"})

@@ -28,7 +28,7 @@ from streams.events import (
     ends_partial_list,
     with_payload,
 )
-from streams.kinds.registry import REQUIRED_KINDS, WATCHED_KINDS
+from streams.objects import REQUIRED_KINDS, WATCHED_KINDS
 
 _ENDED = Gap("ended", "no file shows this stretch", lost=True)
 _KUBE_SYSTEM = ("Namespace", "", "kube-system")

@@ -1,1 +1,0 @@
-"""Whether Kueue would admit a Workload now: the counterpart of `streams.fit` for whole workloads."""

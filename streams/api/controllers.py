@@ -1,0 +1,226 @@
+"""Controllers that make pods from a template: who owns them, how many pods they want, and their label keys."""
+
+from typing import Final
+
+from msgspec import Raw, Struct, field
+from msgspec.json import Decoder
+
+from streams.api.fields import LABEL_SELECTOR, LABELS, Fields
+from streams.api.kind import Kind
+from streams.api.pod.fields import PLACEMENT_FIELDS
+from streams.api.pod.spec import LabelKeyUse, Placement
+from streams.api.record import Metadata, Record, controller_of
+from streams.api.service import SPREAD_UNSCORED, read_plain_selector
+from streams.selectors import LabelSelector, Selector, to_selector
+
+TEMPLATE_KINDS = ("ReplicaSet", "StatefulSet", "ControllerRevision")
+LABEL_KEYS_UNJUDGED: Final = "label keys that were dropped from a pod's template go unnoticed"
+TEMPLATE_FIELDS: Final[Fields] = {"template": {"metadata": {"labels": LABELS}, "spec": PLACEMENT_FIELDS}}
+WORKLOAD_FIELDS: Final[Fields] = {
+    "spec": {
+        **TEMPLATE_FIELDS,
+        "selector": LABEL_SELECTOR,
+        "suspend": bool,
+        **dict.fromkeys(("replicas", "parallelism", "completions"), int),
+    },
+    "status": {
+        "updateRevision": "value",
+        **dict.fromkeys(("observedGeneration", "desiredNumberScheduled", "succeeded"), int),
+    },
+}
+
+
+class Controller(Record, frozen=True, tag="Template"):
+    uses: tuple[LabelKeyUse, ...] = ()
+    revision: str = ""  # the hash that pods made from exactly this template carry in a label
+    never_edited: bool = False
+    selector: Selector = ()
+    owner: str = ""  # its own controller, as "Kind/name"
+    wanted_pods: int = 0
+    suspended: bool = False
+    refusal: str = ""  # why it cannot create pods, where its status says so
+
+
+class _PodTemplate(Struct):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: Placement = field(default_factory=Placement)
+
+
+class _Spec(Struct):
+    template: _PodTemplate = field(default_factory=_PodTemplate)
+    selector: LabelSelector | None = None
+    replicas: int | None = None
+    parallelism: int | None = None
+    completions: int | None = None
+    suspend: bool | None = None
+
+
+class _Condition(Struct):
+    type: str = ""
+    status: str = ""
+    message: str | None = None
+
+
+class _Status(Struct, rename="camel"):
+    update_revision: str = ""
+    observed_generation: int | None = None
+    desired_number_scheduled: int | None = None
+    succeeded: int | None = None
+    conditions: list[_Condition] | None = None
+
+
+class _Patch(Struct):
+    spec: _Spec = field(default_factory=_Spec)
+
+
+class _Workload(Struct):
+    metadata: Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+    data: _Patch | None = None  # a ControllerRevision's
+
+
+_decode = Decoder(_Workload).decode
+
+
+def read_controller(key: str, uid: str, raw: Raw) -> Controller:
+    workload = _decode(raw)
+    uses = (workload.data or workload).spec.template.spec.label_key_uses()
+    owner = controller_of(workload.metadata.owner_references)
+    conditions = {
+        condition.type: condition.message or ""
+        for condition in workload.status.conditions or ()
+        if condition.status == "True"
+    }
+    has_ended = "Complete" in conditions or "Failed" in conditions
+    return Controller(
+        key,
+        uid,
+        uses,
+        revision=_revision(workload) if uses else "",
+        never_edited=bool(uses) and workload.metadata.generation == 1,
+        selector=to_selector(workload.spec.selector) or (),
+        owner=f"{owner.kind}/{owner.name}" if owner else "",
+        wanted_pods=0 if has_ended or workload.spec.suspend else _wanted_pods(workload.spec, workload.status),
+        suspended=bool(workload.spec.suspend),
+        refusal=conditions.get("ReplicaFailure", ""),
+    )
+
+
+def _revision(workload: _Workload) -> str:
+    labels = (workload.data or workload).spec.template.metadata.labels or {}
+    is_current = workload.status.observed_generation == workload.metadata.generation
+    return (is_current and workload.status.update_revision) or labels.get("pod-template-hash", "")
+
+
+def _wanted_pods(spec: _Spec, status: _Status) -> int:
+    if spec.parallelism is None:
+        return spec.replicas or status.desired_number_scheduled or 0
+    if spec.completions is None:  # such a Job ends with its first success
+        return 0 if status.succeeded else spec.parallelism
+    return min(spec.parallelism, spec.completions - (status.succeeded or 0))
+
+
+REPLICA_SET: Final = Kind(
+    name="ReplicaSet",
+    group="apps",
+    other_groups=("extensions",),
+    plural="replicasets",
+    namespaced=True,
+    record=Controller,
+    read=read_controller,
+    affects_fit=False,
+    loss=LABEL_KEYS_UNJUDGED,
+    optional=False,
+    name_category="owner",
+    fields=WORKLOAD_FIELDS,
+)
+
+
+DEPLOYMENT: Final = Kind(
+    name="Deployment",
+    group="apps",
+    plural="deployments",
+    namespaced=True,
+    record=Controller,
+    read=read_controller,
+    affects_fit=False,
+    loss="`why` and `what-if` do not know a Deployment's own edits",
+    name_category="owner",
+    fields=WORKLOAD_FIELDS,
+)
+
+
+STATEFUL_SET: Final = Kind(
+    name="StatefulSet",
+    group="apps",
+    plural="statefulsets",
+    namespaced=True,
+    record=Controller,
+    read=read_controller,
+    affects_fit=False,
+    loss=LABEL_KEYS_UNJUDGED,
+    optional=False,
+    name_category="owner",
+    fields=WORKLOAD_FIELDS,
+)
+
+
+DAEMON_SET: Final = Kind(
+    name="DaemonSet",
+    group="apps",
+    plural="daemonsets",
+    namespaced=True,
+    record=Controller,
+    read=read_controller,
+    affects_fit=False,
+    loss="`why` cannot tell whether a DaemonSet lacks pods",
+    name_category="owner",
+    fields=WORKLOAD_FIELDS,
+)
+
+
+JOB: Final = Kind(
+    name="Job",
+    group="batch",
+    plural="jobs",
+    namespaced=True,
+    record=Controller,
+    read=read_controller,
+    affects_fit=False,
+    loss="a CronJob's pods count under each Job, and not under the CronJob",
+    name_category="owner",
+    fields=WORKLOAD_FIELDS,
+)
+
+
+CONTROLLER_REVISION: Final = Kind(
+    name="ControllerRevision",
+    group="apps",
+    plural="controllerrevisions",
+    namespaced=True,
+    record=Controller,
+    read=read_controller,
+    affects_fit=False,
+    loss=LABEL_KEYS_UNJUDGED,
+    optional=False,
+    name_category="owner",
+    fields={"data": {"spec": TEMPLATE_FIELDS}},
+)
+
+
+class ReplicationController(Record, frozen=True):
+    selector: Selector = ()
+
+
+REPLICATION_CONTROLLER: Final = Kind(
+    name="ReplicationController",
+    plural="replicationcontrollers",
+    namespaced=True,
+    record=ReplicationController,
+    read=lambda key, uid, raw: ReplicationController(key, uid, read_plain_selector(raw)),
+    affects_fit=False,
+    loss=SPREAD_UNSCORED,
+    name_category="owner",
+    fields={"spec": {"selector": LABELS}},
+)

@@ -1,0 +1,108 @@
+"""Nodes."""
+
+from typing import Final
+
+from msgspec import Raw, Struct, field
+from msgspec.json import Decoder
+
+from streams.api.fields import AMOUNTS, TAINT
+from streams.api.images import NodeImage
+from streams.api.kind import Kind
+from streams.api.record import Record
+from streams.quantity import Quantity, parse_amount
+
+HOSTNAME: Final = "kubernetes.io/hostname"
+ZONE: Final = "topology.kubernetes.io/zone"
+
+
+class Taint(Struct, frozen=True, gc=False):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Node(Record, frozen=True):
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]  # only those that keep pods off
+    unschedulable: bool
+    allocatable: dict[str, int]
+    kubelet_version: str
+    soft_taints: tuple[Taint, ...] = ()  # PreferNoSchedule
+    images: tuple[NodeImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
+
+    ranking_fields = ("soft_taints", "images")
+
+
+class _Labelled(Struct):
+    labels: dict[str, str] | None = None
+
+
+class _Spec(Struct):
+    taints: list[Taint] | None = None
+    unschedulable: bool | None = None
+
+
+class _NodeInfo(Struct, rename="camel"):
+    kubelet_version: str = ""
+
+
+class _Status(Struct, rename="camel"):
+    allocatable: dict[str, Quantity] | None = None
+    capacity: dict[str, Quantity] | None = None
+    images: list[Raw] | None = None
+    declared_features: tuple[str, ...] | None = None
+    node_info: _NodeInfo = field(default_factory=_NodeInfo)
+
+
+class _Node(Struct):
+    metadata: _Labelled
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+_decode_node = Decoder(_Node).decode
+
+
+def read_node(key: str, uid: str, raw: Raw) -> Node:
+    node = _decode_node(raw)
+    allocatable = node.status.allocatable or node.status.capacity or {}
+    return Node(
+        key,
+        uid,
+        node.metadata.labels or {},
+        tuple(taint for taint in node.spec.taints or () if taint.effect != "PreferNoSchedule"),
+        bool(node.spec.unschedulable),
+        {resource: parse_amount(resource, quantity) for resource, quantity in allocatable.items()},
+        node.status.node_info.kubelet_version,
+        tuple(taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"),
+        tuple(map(NodeImage.of, map(bytes, node.status.images or ()))),
+        node.status.declared_features or (),
+    )
+
+
+NODE: Final = Kind(
+    name="Node",
+    plural="nodes",
+    record=Node,
+    read=read_node,
+    loss="no pod can be judged",
+    optional=False,
+    blind_if_not_dumped=True,
+    name_category="node",
+    fields={
+        "spec": {"taints": [TAINT], "unschedulable": bool},
+        "status": {
+            "allocatable": AMOUNTS,
+            "capacity": AMOUNTS,
+            "declaredFeatures": ["constant"],
+            "nodeInfo": {"kubeletVersion": "release"},
+        },
+    },
+    constants="""NoSchedule PreferNoSchedule NoExecute RestartAllContainersOnContainerExits
+        UserNamespacesHostNetworkSupport""",
+    reproduced=True,
+)

@@ -1,0 +1,1 @@
+"""Volumes, their claims and classes, and the objects of CSI drivers."""

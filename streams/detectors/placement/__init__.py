@@ -1,0 +1,1 @@
+"""Pods that were placed where they should not be."""

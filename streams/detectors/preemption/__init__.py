@@ -1,0 +1,1 @@
+"""Preemptions that do not get their pod a node."""

@@ -1,0 +1,1 @@
+"""Volumes that will not attach, or will not be made."""

@@ -1,0 +1,1 @@
+"""Runs the plugins for a pod, as the scheduling framework does."""

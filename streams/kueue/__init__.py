@@ -1,0 +1,1 @@
+"""Kueue: its objects, a model of its admission, and the detectors of its faults."""

@@ -1,0 +1,30 @@
+"""The pod must tolerate every NoSchedule and NoExecute taint. Other taints only lower a node's score."""
+
+from collections.abc import Sequence
+
+from streams.api.node import Node, Taint
+from streams.plugins.interface import MAX_SCORE, Filter, Scorer, relative_to_best
+from streams.verdicts import Reason
+
+
+class TaintToleration(Filter[Taint]):
+    name = "TaintToleration"
+    phrases = (r"node\(s\) had (untolerated )?taint.*",)
+    static = True
+
+    def obstacles(self, node: Node) -> Sequence[Taint]:
+        return node.taints and [taint for taint in node.taints if not self.pod.spec.tolerates(taint)]
+
+    def describe(self, obstacle: Taint, node: Node) -> Reason:
+        return Reason(self.name, f"has the untolerated taint {obstacle}", f"tolerate or remove the taint {obstacle}")
+
+
+class TaintTolerationScore(Scorer):
+    name = TaintToleration.name
+    weight = 3
+    advantage = "fewer untolerated PreferNoSchedule taints"
+
+    def scores(self, nodes: Sequence[Node]) -> list[int]:
+        tolerates = self.pod.spec.tolerates
+        counts = [sum(not tolerates(taint) for taint in node.soft_taints) if node.soft_taints else 0 for node in nodes]
+        return [MAX_SCORE - share for share in relative_to_best(counts)]

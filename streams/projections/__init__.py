@@ -1,0 +1,1 @@
+"""What is derived from the events before any detector runs."""

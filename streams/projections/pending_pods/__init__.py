@@ -1,0 +1,1 @@
+"""Which rejected pods fit a node, and since when."""

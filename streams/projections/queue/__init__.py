@@ -1,0 +1,1 @@
+"""How far each scheduler has got through its queue."""

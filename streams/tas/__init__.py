@@ -1,0 +1,1 @@
+"""Intel's Telemetry Aware Scheduling: its policies, its extender, and the detectors of its faults."""
