@@ -1,5 +1,6 @@
 """Controllers that make pods from a template: who owns them, how many pods they want, and their label keys."""
 
+from functools import partial
 from typing import Final
 
 from msgspec import Raw, Struct, field
@@ -121,90 +122,63 @@ def _wanted_pods(spec: _Spec, status: _Status) -> int:
     return min(spec.parallelism, spec.completions - (status.succeeded or 0))
 
 
-REPLICA_SET: Final = Kind(
+_controller_kind: Final = partial(
+    Kind, namespaced=True, record=Controller, read=read_controller, affects_fit=False, name_category="owner"
+)
+
+REPLICA_SET: Final = _controller_kind(
     name="ReplicaSet",
     group="apps",
     other_groups=("extensions",),
     plural="replicasets",
-    namespaced=True,
-    record=Controller,
-    read=read_controller,
-    affects_fit=False,
     loss=LABEL_KEYS_UNJUDGED,
     optional=False,
-    name_category="owner",
     fields=WORKLOAD_FIELDS,
 )
 
-
-DEPLOYMENT: Final = Kind(
+DEPLOYMENT: Final = _controller_kind(
     name="Deployment",
     group="apps",
     plural="deployments",
-    namespaced=True,
-    record=Controller,
-    read=read_controller,
-    affects_fit=False,
     loss="`why` and `what-if` do not know a Deployment's own edits",
-    name_category="owner",
     fields=WORKLOAD_FIELDS,
 )
 
 
-STATEFUL_SET: Final = Kind(
+STATEFUL_SET: Final = _controller_kind(
     name="StatefulSet",
     group="apps",
     plural="statefulsets",
-    namespaced=True,
-    record=Controller,
-    read=read_controller,
-    affects_fit=False,
     loss=LABEL_KEYS_UNJUDGED,
     optional=False,
-    name_category="owner",
     fields=WORKLOAD_FIELDS,
 )
 
 
-DAEMON_SET: Final = Kind(
+DAEMON_SET: Final = _controller_kind(
     name="DaemonSet",
     group="apps",
     plural="daemonsets",
-    namespaced=True,
-    record=Controller,
-    read=read_controller,
-    affects_fit=False,
     loss="`why` cannot tell whether a DaemonSet lacks pods",
-    name_category="owner",
     fields=WORKLOAD_FIELDS,
 )
 
 
-JOB: Final = Kind(
+JOB: Final = _controller_kind(
     name="Job",
     group="batch",
     plural="jobs",
-    namespaced=True,
-    record=Controller,
-    read=read_controller,
-    affects_fit=False,
     loss="a CronJob's pods count under each Job, and not under the CronJob",
-    name_category="owner",
     fields=WORKLOAD_FIELDS,
 )
 
 
-CONTROLLER_REVISION: Final = Kind(
+CONTROLLER_REVISION: Final = _controller_kind(
     name="ControllerRevision",
     group="apps",
     plural="controllerrevisions",
-    namespaced=True,
-    record=Controller,
-    read=read_controller,
-    affects_fit=False,
     loss=LABEL_KEYS_UNJUDGED,
     optional=False,
-    name_category="owner",
     fields={"data": {"spec": TEMPLATE_FIELDS}},
 )
 
