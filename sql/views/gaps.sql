@@ -1,4 +1,4 @@
--- One row per stretch in which something could not be seen.
+-- One row per interval in which something could not be seen.
 --   cluster: The cluster's name in the store.
 --   kind: A kind of object, Metric/NAME, or * for every kind.
 --   began: When sight was lost.
@@ -6,7 +6,7 @@
 --   seconds: How long that took.
 --   reason: One word from the source, such as forbidden. unhealthy is a watch not known to be alive, and silence is over 5 s without a tick.
 --   message: What the source said.
---   lost: Changes from that stretch may be gone for good.
+--   lost: Changes from that interval may be gone for good.
 CREATE VIEW gaps AS
 WITH latest AS (
     FROM internal.gap_rows

@@ -66,7 +66,6 @@ SUBJECTS = {"the cluster": {}, "a node": {"node": "work-52"}, "a pod": {"subject
 
 
 @pytest.mark.parametrize("subject", SUBJECTS.values(), ids=SUBJECTS)
-@pytest.mark.slow
 def test_every_moment_of_a_busy_cluster(busy, subject):
     judged, unjudged = compare(busy, timeline_of(busy, BUSY, **subject, **CROWDED), 25)
     assert (judged > 60, unjudged) == (True, 0)

@@ -88,7 +88,6 @@ def right(sound):
 
 @every_harm
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.slow
 def test_damage_is_named_and_repaired_and_recording_goes_on(store, right, kind, harm):
     path = newest(store, kind)
     harm(path)
@@ -105,7 +104,7 @@ def test_damage_is_named_and_repaired_and_recording_goes_on(store, right, kind, 
 
     findings, verdict, pods = answers(store)
     assert findings == right[0]
-    gaps = rows(store, "SELECT lost FROM gaps WHERE reason = 'damaged'")
+    gaps = rows(store, "SELECT lost AND seconds >= 0 FROM gaps WHERE reason = 'damaged'")
     assert gaps == ([(True,)] if kind in ("events", "carried") else [])
     if not gaps:
         assert (verdict, pods) == right[1:]

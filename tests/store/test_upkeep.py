@@ -104,7 +104,6 @@ def test_a_cut_log_is_read_even_where_its_snapshots_cannot_be(tmp_path):
     assert processor.coverage().blind.keys() == {"Metric/temperature"}
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_commit_loses_and_repeats_nothing(tmp_path, monkeypatch):
     """A copy of the store before each call that changes it is what a kill there would leave."""
     story, store = long_story(misses=2), tmp_path / "store"
@@ -188,7 +187,6 @@ def assert_told_once(tmp_path, story):
     assert rows(tmp_path / "store", "SELECT id FROM findings ORDER BY since") == [(f.id,) for f in wanted[::2]]
 
 
-@pytest.mark.slow
 def test_a_writer_that_is_killed_again_and_again_tells_each_finding_once(tmp_path):
     story = long_story()
     for commits in (2, 7, 5):

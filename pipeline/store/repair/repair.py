@@ -36,7 +36,9 @@ from pipeline.store.repair import check
 from pipeline.store.repair.salvage import Salvage
 from pipeline.store.write.committer import writing
 from pipeline.store.write.publisher import DATABASE, publisher_of, verify_database
+from streams.events import EVERY_KIND, Gap
 from streams.findings import Finding
+from streams.rows import GapRow
 from streams.timestamps import format_time
 from streams.wording import counted
 
@@ -142,7 +144,7 @@ class _ClusterRepair:
             place = draft.segments.index(lost)
             draft.segments[place : place + 1] = self._with_gaps(draft, lost, parts)
         if (cut := draft.cut) and cut.carried.name in damaged:
-            gap = _gap(cut.carried.name, cut.stop - 1, cut.time)
+            gap = _gap(cut.carried.name, cut.stop - 1, cut.time, cut.time)
             draft.cut = replace(cut, carried=segments.write_buffer(self._folder, "carried", gap), projection=PROJECTION)
             self._note(
                 cut.carried.name, f"recorded as a gap: SQL lacks the objects from before {format_time(cut.time)}"
@@ -155,7 +157,7 @@ class _ClusterRepair:
         for part in (*parts, None):
             stop, until = (part.first, part.start_time) if part else (whole.stop, whole.end_time)
             if position < stop:
-                gap = segments.write_segment(self._folder, _gap(whole.name, position, time))
+                gap = segments.write_segment(self._folder, _gap(whole.name, position, time, until))
                 filled.append(replace(gap, stop=stop))
                 draft.has_lost_events = True
                 span = f"from {format_time(time)} to {format_time(until)}"
@@ -198,9 +200,14 @@ class _ClusterRepair:
         return {finding.id: finding for finding in (*at_start, *processor.take_findings())}
 
 
-def _gap(name: str, position: int, time: int) -> EventBuffer:
+def _gap(name: str, position: int, began: int, ended: int) -> EventBuffer:
+    """Return the event that stands for a damaged file, with its row in `gaps`: no fold has seen it to write one."""
+    event = segments.damage_gap(name, began)
+    gap = msgspec.json.decode(event.object, type=Gap)
     buffer = EventBuffer(position)
-    buffer.add(segments.damage_gap(name, time), inert=False)
+    buffer.add(
+        event, inert=False, rows=[GapRow(EVERY_KIND, gap.reason, began, ended, message=gap.message, lost=gap.lost)]
+    )
     return buffer
 
 
