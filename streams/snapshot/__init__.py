@@ -82,11 +82,18 @@ class _Body(Struct, kw_only=True, rename=_STORED_NAMES):
 
 
 def dump(context: Context, saved_states: Mapping[str, Struct], progress: Progress) -> bytes:
-    positions: dict[Shared, int] = defaultdict(count().__next__)
-    encode = msgspec.msgpack.Encoder(enc_hook=positions.__getitem__).encode
-    saved = {name: Raw(encode(state)) for name, state in saved_states.items()}
-    body = Raw(encode(_body_of(context, saved, progress)))  # its lists are freed before the envelope copies it
-    return encode(_Envelope(FORMAT, [shared.source for shared in positions], body, projection.VERSION))
+    """Encode a snapshot in one pass, since a second copy of a large state would set the peak of memory."""
+    shared: list[bytes] = []
+
+    @cache
+    def position_of(part: Shared) -> int:
+        shared.append(part.source)
+        return len(shared) - 1
+
+    encode = msgspec.msgpack.Encoder(enc_hook=position_of).encode
+    body = _body_of(context, {name: Raw(encode(state)) for name, state in saved_states.items()}, progress)
+    # An `_Envelope`. `shared` comes last, since it fills while the body is encoded.
+    return encode({"format": FORMAT, "projection": projection.VERSION, "body": body, "shared": shared})
 
 
 def _body_of(context: Context, saved_states: dict[str, Raw], progress: Progress) -> _Body:
