@@ -55,7 +55,7 @@ class Deduplicator(Struct):
         versions = self.versions.get(kind)
         return versions.get(key, "") if versions else ""
 
-    def placement(self, kind: str, key: str, version: str) -> None:
+    def hold(self, kind: str, key: str, version: str) -> None:
         if kind not in self.versions:
             self.versions[kind] = {}
         self.versions[kind][key] = version

@@ -89,9 +89,7 @@ class DeviceInventory:
         for allocated in claim.held:
             if by > 0:
                 self.holds.setdefault(allocated.device, []).append((claim, allocated))
-            elif others := [
-                placement for placement in self.holds.pop(allocated.device, ()) if placement[0].key != claim.key
-            ]:
+            elif others := [holder for holder in self.holds.pop(allocated.device, ()) if holder[0].key != claim.key]:
                 self.holds[allocated.device] = others
         if claim.is_for_extended_resources and claim.owner_uid:
             self.extended_claims.count(claim.owner_uid, claim.key, by)

@@ -26,9 +26,10 @@ class NodeInfo:
         return self.allocatable.get(resource, 0) - taken
 
     def has_free(self, requests: Iterable[tuple[str, int]]) -> bool:
-        """Return whether each of these amounts is left."""
-        for resource, amount in requests:  # noqa: SIM110 (a generator would double the cost of the hottest loop)
-            if amount > self.free(resource):
+        """Return whether each of these amounts is left. Pod slots are not among them."""
+        allocatable, requested = self.allocatable, self.requested
+        for resource, amount in requests:  # noqa: SIM110 (a generator, or a call of `free`, would slow the hottest loop)
+            if amount > allocatable.get(resource, 0) - requested.get(resource, 0):
                 return False
         return True
 

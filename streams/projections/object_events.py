@@ -55,7 +55,7 @@ class ObjectEvents:
                 return False  # a pod is never unbound, so this version is an older one from another file
             self.remove(kind, key, listed=True)  # etcd was restored from before its binding
             old = None
-        context.deduplicator.placement(kind, key, event.resource_version)
+        context.deduplicator.hold(kind, key, event.resource_version)
         if new == old:
             return False
         if context.cluster.failed and kind == "Pod":

@@ -52,7 +52,7 @@ class HoleFinder:
     def add(self, time: int, line: bytes) -> None:
         first, last = self._seconds.get(time // SECOND, (time, time))
         self._seconds[time // SECOND] = min(first, time), max(last, time)
-        if b"leaseDurationS" in line:  # a search that ends in a rare byte is several times quicker
+        if b'"acquireTime"' in line:
             self._add_renewal(time, dict(_LEASE_FIELD.findall(line)))
 
     def _add_renewal(self, time: int, lease: dict[bytes, bytes]) -> None:
