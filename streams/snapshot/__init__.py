@@ -5,10 +5,9 @@ is all that remembers the open findings. So a new field has a default, and a rec
 snapshot decodes.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from itertools import chain, count, repeat
+from itertools import chain, repeat
 from operator import attrgetter
 
 import msgspec
