@@ -5,8 +5,6 @@ from typing import ClassVar, Final
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from streams.findings import MUTE_ANNOTATION
-
 NULL = Raw(b"null")
 # What a malformed object or payload raises. msgspec's errors are ValueErrors.
 UNREADABLE: Final = (ValueError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -68,7 +66,3 @@ def controller_of(owners: list[Owner] | None) -> Owner | None:
 
 def is_muted(annotation: str | None) -> bool:
     return annotation is not None and annotation.lower() == "true"
-
-
-class MuteAnnotation(Struct, rename={"mute": MUTE_ANNOTATION}, gc=False):
-    mute: str | None = None
