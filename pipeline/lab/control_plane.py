@@ -128,10 +128,6 @@ class ControlPlane(ApiClient):
         paths = ("/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system")
         self.programs.start(API_SERVER, flags, lambda: all(self.request("GET", path) for path in paths))
 
-    def restart_api_server(self) -> None:
-        self.stop(API_SERVER)
-        self.start_api_server()
-
     def start_scheduler(self) -> None:
         """Returns once it leads, which after a stop takes until the old Lease has run out, or at once with no Lease."""
         config = self._full_scheduler_config()

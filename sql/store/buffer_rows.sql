@@ -1,12 +1,5 @@
 -- The lines of a segment, from those of a buffer. No object is parsed here: the fold has derived all that is needed.
-WITH lines AS (
-    SELECT json_extract_string(envelope, '$[*]') AS field, object
-    FROM read_csv(
-        ${files}, columns = {envelope: 'VARCHAR', object: 'VARCHAR'}, delim = chr(31), quote = '', escape = '',
-        new_line = '\n', header = false, auto_detect = false, hive_partitioning = false,
-        max_line_size = ${line_size}, buffer_size = 4 * ${line_size}
-    )
-)
+WITH lines AS (SELECT json_extract_string(envelope, '$[*]') AS field, object FROM buffer)
 SELECT
     ${cluster} AS cluster,
     field[1]::BIGINT AS position,

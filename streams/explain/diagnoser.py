@@ -141,7 +141,7 @@ class Diagnoser:
             found = self._by_verdict(pod, explanation)
             return found._replace(text=f"{found.text} The files may be partial: {check.text}.")
         lead = "cannot be judged" if check.verdict == UNKNOWN else "fits no node"
-        return Diagnosis(f"{lead}: {check.text}. The scheduler last said: {_first_sentence(pod.rejection or '')}")
+        return Diagnosis(f"{lead}: {check.text}. The scheduler last said: {_without_preemption(pod.rejection or '')}")
 
     def _by_verdict(self, pod: Pod, explanation: Explanation) -> Diagnosis:
         if explanation.verdict == FITS:
@@ -166,9 +166,8 @@ class Diagnoser:
         if finding := self._finding(_ABOUT_THE_SCHEDULER, None):
             return f"{fits}, and waits for the scheduler. {finding.summary}"
         if self._finding(["unexplained-rejection"], pod.key):
-            return (
-                f"{fits} as far as can be seen, but the scheduler rejected it: {_first_sentence(pod.rejection or '')}"
-            )
+            said = _without_preemption(pod.rejection or "")
+            return f"{fits} as far as can be seen, but the scheduler rejected it: {said}"
         if pod.rejection is None:
             return f"{fits}, and waits for its turn in the scheduler's queue or for its binding."
         return f"{fits} now, and waits to be tried again."
@@ -189,14 +188,15 @@ class Diagnoser:
 def _unjudged(explanation: Explanation) -> str:
     text = f"cannot be judged: {explanation.doubt}."
     if explanation.scheduler_message:
-        text += f" The scheduler last said: {_first_sentence(explanation.scheduler_message)}"
+        text += f" The scheduler last said: {_without_preemption(explanation.scheduler_message)}"
     return text
 
 
 def _from_finding(finding: Finding) -> str:
     """Return the diagnosis that a finding gives. A resolved one's advice is about its aftermath, and is left out."""
-    return finding.summary if finding.resolved_at else f"{finding.summary} {_first_sentence(finding.advice)}"
+    return finding.summary if finding.resolved_at else f"{finding.summary} {finding.advice}"
 
 
-def _first_sentence(text: str) -> str:
-    return text.partition(". ")[0].rstrip(".") + "."
+def _without_preemption(message: str) -> str:
+    """Return the scheduler's message without what it says of preemption."""
+    return message.partition(". ")[0].rstrip(".") + "."

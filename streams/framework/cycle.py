@@ -1,6 +1,7 @@
 """A scheduling cycle: runs the filter plugins for one pod."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Final, TypeVar
 
 from streams.api.node import Node
@@ -19,6 +20,7 @@ from streams.verdicts import FITS, NO_FIT, UNKNOWN, Reason, Verdict
 
 AnyFilter = TypeVar("AnyFilter", bound=Filter[Any])
 NOT_ALL_SEEN: Final = Reason("BlindSpot", "pods or nodes cannot be seen in full", doubt="blind")
+_NODES_SAMPLED = 16
 
 
 class SchedulingCycle:
@@ -114,10 +116,14 @@ class SchedulingCycle:
     def nodes_rejected_by(self, plugin: Filter[Any], among: Iterable[str] | None = None) -> Iterator[str]:
         """Yield the nodes that this one plugin rejects: of a few, in their order, or else of all, in any order."""
         nodes = self.cluster.nodes
-        if among is None and plugin.static:  # it often rejects only a few of thousands
+        if among is None and plugin.static:
+            # Callers want few, so only a plugin that rejects few of thousands is worth a set.
+            yield from (first := list(self.nodes_rejected_by(plugin, islice(nodes, _NODES_SAMPLED))))
             key = (self._static_inputs(), "rejected by", plugin.name)
-            return iter(self.cluster.node_sets.of(key, lambda node: bool(plugin.obstacles(node))).names)
-        return (name for name in (nodes if among is None else among) if name in nodes and plugin.obstacles(nodes[name]))
+            yield from self.cluster.node_sets.of(key, lambda node: bool(plugin.obstacles(node))).names.difference(first)
+        else:
+            names = nodes if among is None else among
+            yield from (name for name in names if name in nodes and plugin.obstacles(nodes[name]))
 
     def verdict(self) -> tuple[Verdict, Reason | None]:
         """Return whether the pod fits any node, and why if that is unknown. It looks at few nodes."""

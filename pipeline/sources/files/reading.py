@@ -181,8 +181,8 @@ class FileImport:
         """Read ahead for lines that are out of order, late or missing, and then return the recording's events."""
         name, order, finder, late = file.source.name, TimeOrder(line_time), HoleFinder(), LateLines()
         for time, record in order.scan(file.records()):
-            finder.add(time, record.data)
-            late.add(time, record)
+            may_be_lease = late.add(time, record) in ("Lease", "")
+            finder.add(time, record.data if may_be_lease else b"")
         finder.correct(order.strays)
 
         def as_arrived() -> Iterator[tuple[int, InputRecord]]:

@@ -1,11 +1,10 @@
 """Holds events and their rows in memory until they are written as a segment.
 
-A line is the envelope and a row as one JSON array, a separator that JSON cannot hold, and the object's own bytes.
-DuckDB reads that as CSV without parsing the object, so it is stored byte for byte and at little cost.
+A line has two parts: the envelope and a row as one JSON array, and the object's own bytes. DuckDB takes them as two
+Arrow columns without parsing the object, so it is stored byte for byte and at little cost.
 """
 
 import copy
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from streams.rows import PodRow, Row
 _Envelope = tuple[int, bool, int, str, str, str, str, str, str, str, str, int]
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(_Envelope).decode
-_BREAK_INSIDE_OBJECT = re.compile(rb"\r|\n(?!\[[^\x1f\n]*\x1f|\Z)")
 
 
 class LoggedEvent(NamedTuple):
@@ -35,12 +33,11 @@ class EventBuffer:
     """The lines of the events at the positions from `first` up to, and not including, `stop`."""
 
     def __init__(self, first: int) -> None:
-        # Not one bytearray: growing it to a segment's size, afresh each time, costs more than writing the segment out.
-        self.parts: list[bytes | msgspec.Raw] = []
+        self.envelopes: list[bytes] = []
+        self.objects: list[bytes | msgspec.Raw] = []
         self.size = 0
         self.first = self.stop = first
         self.start_time = self.end_time = 0
-        self.longest_line = 0
         self.only_heartbeats = True
         self.has_tick = False
 
@@ -55,7 +52,7 @@ class EventBuffer:
 
     def copy(self) -> "EventBuffer":
         other = copy.copy(self)
-        other.parts = [*self.parts]
+        other.envelopes, other.objects = [*self.envelopes], [*self.objects]
         return other
 
     def skip_to(self, position: int) -> None:
@@ -86,15 +83,15 @@ class EventBuffer:
             self.has_tick |= event.type == TICK
 
     def _add_line(self, fields: bytes, body: bytes | msgspec.Raw) -> None:
-        self.parts += (fields, b"\x1f", body, b"\n")
-        length = len(fields) + len(body) + 2
-        self.size += length
-        if length > self.longest_line:
-            self.longest_line = length
+        self.envelopes.append(fields)
+        self.objects.append(body)
+        self.size += len(fields) + len(body) + 2
 
-    def sanitized_text(self) -> str:
-        """Return the lines as valid UTF-8 with no break inside a line, whatever bytes an object holds."""
-        return _BREAK_INSIDE_OBJECT.sub(b" ", b"".join(self.parts)).decode(errors="replace")
+    def as_tail(self) -> str:
+        """Return the lines as text for a manifest's `tail`, with a separator that JSON cannot hold."""
+        objects = (b" ".join(bytes(body).splitlines()) for body in self.objects)
+        lines = (b"%b\x1f%b\n" % line for line in zip(self.envelopes, objects, strict=True))
+        return b"".join(lines).decode(errors="replace")
 
 
 def read_tail(text: str) -> Iterator[LoggedEvent]:

@@ -5,10 +5,14 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Raw
 
 from pipeline.bundled import bundled
 from pipeline.errors import UserError
@@ -68,6 +72,23 @@ def cursor(task: str) -> Iterator["DuckDBPyConnection"]:
 def first_paragraph(error: Exception) -> str:
     """Return DuckDB's message without the copy of the statement that follows it."""
     return " ".join(str(error).split("\n\nLINE ")[0].split())
+
+
+def text_table(**columns: Sequence[bytes | Raw]) -> object:
+    """Return columns of text as an Arrow table, which DuckDB reads in place."""
+    import nanoarrow  # only writers need it
+
+    def array_of(texts: Sequence[bytes | Raw]) -> object:
+        data = b"".join(texts)
+        if not data.isascii():  # DuckDB trusts Arrow to hold valid UTF-8
+            texts = [str(text, errors="replace").encode() for text in texts]
+            data = b"".join(texts)
+        offsets = array("q", accumulate(map(len, texts), initial=0))
+        return nanoarrow.c_array_from_buffers(nanoarrow.large_string(), len(texts), [None, offsets, data])
+
+    schema = nanoarrow.struct(dict.fromkeys(columns, nanoarrow.large_string()))
+    length, arrays = max(map(len, columns.values())), list(map(array_of, columns.values()))
+    return nanoarrow.ArrayStream(nanoarrow.c_array_from_buffers(schema, length, [None], children=arrays))
 
 
 @functools.cache

@@ -20,7 +20,6 @@ from streams.events import EVERY_KIND, GAP, Event, Gap, with_payload
 # Of JSON, before compression. It bounds the memory and the time of every write, merge and read.
 SEGMENT_BYTES: Final = 16 << 20
 DAMAGED: Final = "damaged"  # the reason of the gap that stands for a damaged file's events
-_MIN_LINE_BYTES = 1 << 20
 
 
 def _lines_of(folder: Path, files: Sequence[StoredFile]) -> str:
@@ -57,16 +56,19 @@ def verify_readable(folder: Path, file: StoredFile) -> None:
         raise Damaged(path, "it does not hold the events that it did")
 
 
-def fetch(query: str, task: str) -> list[tuple[Any, ...]]:
+def fetch(query: str, task: str, **tables: object) -> list[tuple[Any, ...]]:
+    """Run a statement, which may read the Arrow `tables` by name."""
     with engine.cursor(task) as cursor:
+        for name, table in tables.items():
+            cursor.register(name, table)
         return cursor.execute(query).fetchall()
 
 
-def _write(folder: ClusterFolder, kind: str, lines: str) -> StoredFile:
+def _write(folder: ClusterFolder, kind: str, lines: str, **tables: object) -> StoredFile:
     path = folder.new_path(kind, ".parquet")
     try:
         copy = statement("write", rows=lines, path=literal(path), projection=literal(PROJECTION))
-        fetch(copy, f"write to the store {folder.store}")
+        fetch(copy, f"write to the store {folder.store}", **tables)
     except UserError:
         path.unlink(missing_ok=True)
         raise
@@ -74,25 +76,8 @@ def _write(folder: ClusterFolder, kind: str, lines: str) -> StoredFile:
 
 
 def write_buffer(folder: ClusterFolder, kind: str, buffer: EventBuffer) -> StoredFile:
-    spool = folder.new_path("spool", ".txt")
-    lines = statement(
-        "buffer_rows",
-        cluster=literal(folder.path.name),
-        files=file_list([spool]),
-        line_size=3 * buffer.longest_line + _MIN_LINE_BYTES,  # sanitizing can make three bytes of one
-        derived=FROM_LINES,
-    )
-    try:
-        with spool.open("wb", buffering=1 << 18) as text:
-            text.writelines(buffer.parts)
-        try:
-            return _write(folder, kind, lines)
-        except UserError:
-            # Checking every buffer beforehand would cost as much as writing it.
-            spool.write_bytes(buffer.sanitized_text().encode())
-            return _write(folder, kind, lines)
-    finally:
-        spool.unlink(missing_ok=True)
+    lines = statement("buffer_rows", cluster=literal(folder.path.name), derived=FROM_LINES)
+    return _write(folder, kind, lines, buffer=engine.text_table(envelope=buffer.envelopes, object=buffer.objects))
 
 
 def write_segment(folder: ClusterFolder, buffer: EventBuffer) -> Segment:

@@ -77,7 +77,7 @@ class Committer:
         if not draft.stop:
             draft.start_time = events.start_time
         draft.stop, draft.end_time = events.stop, end_time
-        draft.tail = events.sanitized_text() if chunk.is_tail else ""
+        draft.tail = events.as_tail() if chunk.is_tail else ""
 
     def _commit(self, chunk: LogChunk, changes: Sequence[FindingChange], fields: Mapping[str, Any]) -> None:
         self._write(chunk)

@@ -109,12 +109,13 @@ class LateLines:
         self.true_times: dict[int, int] = {}  # by line
         self.longest_delays: dict[str, int] = {}  # by kind
 
-    def add(self, time: int, record: InputRecord) -> None:
+    def add(self, time: int, record: InputRecord) -> str:
+        """Take in a line, and return its object's kind if that was read."""
         self._start, self._end = self._start or time, max(self._end, time)
         if record.time is not None:  # its own was wrong, so it tells nothing of when others were written
-            return
+            return ""
         if b'"POLLED"' in record.data[:80]:  # a metric's sample is of no watch, and too large to decode for nothing
-            return
+            return "MetricValueList"
         try:
             line = _decode_line(record.data)
             if line.type == "ERROR":
@@ -124,7 +125,8 @@ class LateLines:
             elif line.object.kind or line.kind:
                 self._add_object(time, record, line)
         except UNREADABLE:
-            return  # the reader reports it
+            return ""  # the reader reports it
+        return line.object.kind
 
     def _add_object(self, time: int, record: InputRecord, line: _Line) -> None:
         kind, metadata = line.object.kind or line.kind or "", line.object.metadata
