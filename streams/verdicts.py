@@ -9,6 +9,10 @@ Verdict = Literal["fits", "no-fit", "unknown"]
 FITS: Final = "fits"
 NO_FIT: Final = "no-fit"
 UNKNOWN: Final = "unknown"
+# Whether something under way will place or start a pod.
+Outlook = Literal["resolving", "stuck", "unknown"]
+RESOLVING: Final = "resolving"
+STUCK: Final = "stuck"
 UNWATCHED: Final = "unwatched"  # in the place of a reason for blindness, for an optional kind that was never shown
 
 # Why a verdict is unknown: a closed set, so that it can label a metric.
@@ -57,6 +61,8 @@ class Explanation(msgspec.Struct, frozen=True):
     diagnosis: str = ""
     remedies: tuple[Remedy, ...] = ()  # best first
     same_as: str | None = None  # an earlier pod of the same workload in this answer, which has the same diagnosis
+    outlook: Outlook | None = None  # None if it does not wait
+    cause: str | None = None  # as in the view `waits`
 
     @property
     def doubt(self) -> str:

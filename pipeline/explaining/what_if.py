@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from pipeline.errors import UserError
-from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.last_change import last_change
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from streams.model import WORKLOAD_KINDS, Experiment, ManifestError, Outcome, affects_scheduling, cause_of, pods_on
 from streams.objects import READERS, WATCHED_KINDS, Node, matches, parse_selector
 from streams.timestamps import format_clock, format_time
@@ -44,7 +44,7 @@ class _Pod(msgspec.Struct):
 
 
 class WhatIf:
-    def __init__(self, inquiry: Inquiry, proposal: Proposal) -> None:
+    def __init__(self, inquiry: StoredInquiry, proposal: Proposal) -> None:
         self._inquiry = inquiry
         self._proposal = proposal
         self._state = inquiry.processor.cluster

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from pipeline.explaining.inquiry import Inquiry, is_open
+from pipeline.explaining.stored_inquiry import StoredInquiry, is_open
 from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import PodOverview, StuckWorkload, Wait
@@ -21,7 +21,7 @@ _STUCK = 30 * SECOND  # or half of a shorter timeline
 
 def pod_overview(history: History, scope: TimelineScope) -> PodOverview:
     assert scope.pod
-    answer = Inquiry(history, scope.cluster, scope.pod_last_seen, Config()).one_pod(scope.pod)
+    answer = StoredInquiry(history, scope.cluster, scope.pod_last_seen, Config()).one_pod(scope.pod)
     rows = WaitProfile(history, scope.cluster, None, None, None).query("of_pod", uid=scope.pod_uid or "")
     waits = tuple(Wait(format_time(began), format_time(ended), *rest) for began, ended, *rest in rows)
     return PodOverview(answer.at, answer.diagnosis, scope.is_pending, answer.workload, answer.ranking, waits)

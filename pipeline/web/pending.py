@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from pipeline.explaining.inquiry import Inquiry
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.output.finding_text import describe_coverage
 from pipeline.store.read.history import History
 from streams.findings import Finding
@@ -66,7 +66,7 @@ class Pending:
 
 
 def read_pending(history: History, cluster: str, at: int | None, wanted: PendingFilter, page: int) -> Pending:
-    inquiry = Inquiry(history, cluster, at, Config())
+    inquiry = StoredInquiry(history, cluster, at, Config())
     processor = history.processor_at(cluster, at)  # with its detectors, which know what could not be judged
     workloads = _workloads(processor, inquiry.moment, wanted, inquiry.open_findings)
     shown = workloads[(page - 1) * WORKLOADS_PER_PAGE :][:WORKLOADS_PER_PAGE]

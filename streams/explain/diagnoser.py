@@ -23,7 +23,7 @@ from streams.kueue.api.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kueue.diagnosis import AdmissionDiagnoser, AdmissionDiagnosis, kueue_workloads_of
 from streams.projections.causes import Cause
 from streams.projections.context import Context
-from streams.verdicts import FITS, UNKNOWN, Explanation, Remedy
+from streams.verdicts import FITS, RESOLVING, STUCK, UNKNOWN, Explanation, Outlook, Remedy
 from streams.wording import name_some
 
 # Findings that tell why a pod is pending better than its verdict does, most telling first.
@@ -37,6 +37,7 @@ class Diagnosis(NamedTuple):
     remedies: tuple[Remedy, ...] = ()
     cause: Cause | None = None  # the change since which the pod has been stuck
     other_pools: frozenset[str] = frozenset()  # the nodes that it was not meant for
+    outlook: Outlook | None = UNKNOWN
     group: Hashable = None  # equal for pods of which the same is said
 
 
@@ -84,7 +85,9 @@ class Diagnoser:
 
     def diagnose(self, explanation: Explanation) -> Diagnosis:
         """Return why a pending pod waits, and what would help."""
-        pod = self._cluster.pending[explanation.pod]
+        pod = self._cluster.pods[explanation.pod]
+        if not pod.is_pending:
+            return Diagnosis(f"{pod.key} is bound to {pod.node}.", outlook=None)
         if finding := self._finding(_ABOUT_THE_POD, pod.key) or self._stale_nomination_against(pod):
             return Diagnosis(_from_finding(finding), group=(finding.kind, finding.reason, finding.cause, finding.node))
         found = self._held_back(pod) or self._checked(pod, explanation)
@@ -146,7 +149,7 @@ class Diagnoser:
     def _by_verdict(self, pod: Pod, explanation: Explanation) -> Diagnosis:
         if explanation.verdict == FITS:
             pools = Pools(SchedulingCycle(pod, self._cluster), explanation.nodes)
-            return Diagnosis(self._fitting(pod, explanation), other_pools=pools.others)
+            return Diagnosis(self._fitting(pod, explanation), other_pools=pools.others, outlook=RESOLVING)
         if explanation.verdict == UNKNOWN:
             return Diagnosis(self._lacking_input(pod, explanation) or _unjudged(explanation))
         alike = diagnosis_key(pod)
@@ -182,7 +185,7 @@ class Diagnoser:
         if remedies:
             best = remedies[0]
             text += f" {best.text}{f', which would place {best.frees:,} pending pods' if best.frees > 1 else ''}."
-        return Diagnosis(text, remedies, blocking.cause if blocking else None, pools.others)
+        return Diagnosis(text, remedies, blocking.cause if blocking else None, pools.others, STUCK)
 
 
 def _unjudged(explanation: Explanation) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from streams.api.pod import Pod
 from streams.cache.cluster import ClusterState
-from streams.cache.workloads import chain_from, owners_of
+from streams.cache.workloads import chain_from, owners_of, workload_of
 from streams.kueue.api.workload import KUEUE_WORKLOAD
 from streams.kueue.diagnosis import names_of
 from streams.projections.context import Context
@@ -32,18 +32,24 @@ class Workloads:
         self._context = context
         self._cluster = context.cluster
 
-    def find(self, kind: str, namespace: str, name: str) -> str | None:
-        """Return the workload of that kind and name.
+    def find(self, kind: str | None, namespace: str, name: str) -> str | None:
+        """Return the workload of that name, and of that kind if one is given.
 
         The kind may be written as kubectl takes it, such as `deploy` or `deployments.apps`.
         """
-        wanted = kind.lower().partition(".")[0]
+        wanted = (kind or "").lower().partition(".")[0]
         wanted = _SHORT_NAMES.get(wanted, wanted)
         for known in sorted(self._all_in(namespace)):
             its_kind, _, its_name = known.split("/", 2)
-            if its_name == name and wanted in (its_kind.lower(), f"{its_kind.lower()}s"):
+            if its_name == name and (kind is None or wanted in (its_kind.lower(), f"{its_kind.lower()}s")):
                 return known
         return None
+
+    def short_of_pods(self, namespace: str | None) -> list[str]:
+        """Return the workloads that have fewer running pods than they want. A pod without one is Pod/namespace/name."""
+        cluster = self._cluster
+        found = {workload_of(cluster, pod) or f"Pod/{pod.key}" for pod in cluster.pending.values()}
+        return sorted(name for name in found | self.refused_since().keys() if namespace in (None, name.split("/")[1]))
 
     def diagnose(self, workload: str, pods: Sequence[Pod]) -> str | None:
         """Return why a workload lacks pods, or None where its pending pods tell the whole story."""

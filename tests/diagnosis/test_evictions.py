@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from pipeline.explaining.inquiry import Inquiry
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.sources.objects import object_event
 from pipeline.store.read.history import History
 from pipeline.store.read.query import run_query
@@ -27,7 +27,7 @@ def stored(built):
 
 def test_a_victim_is_explained_by_why_replay_and_sql(tmp_path):
     history = audit_recording(tmp_path, "why-preempted", ["watch.jsonl.gz"])
-    assert PREEMPTED in Inquiry(history, "why-preempted", None, Config()).one_pod("default/victim").diagnosis
+    assert PREEMPTED in StoredInquiry(history, "why-preempted", None, Config()).one_pod("default/victim").diagnosis
     for subject in ("default/victim", "default/boss"):
         assert f"default/victim was preempted {PREEMPTED}" in texts(timeline_of(history, "why-preempted", subject))
     rows = run_query(tmp_path, "SELECT * EXCLUDE (cluster, time, victim_uid) FROM preemptions").rows
@@ -77,7 +77,7 @@ def test_why_says_what_evicted_a_pod(tmp_path):
         if reported:
             story.add(event(*reported, about=name))
         story.modify(last).delete(last)
-    inquiry = Inquiry(History(story.write(tmp_path)), "default", None, Config())
+    inquiry = StoredInquiry(History(story.write(tmp_path)), "default", None, Config())
     for name, (_, _, clause) in EVICTIONS.items():
         diagnosis = inquiry.one_pod(f"default/{name}").diagnosis
         assert (

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from pipeline.errors import UserError
-from pipeline.explaining.inquiry import Inquiry
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.explaining.what_if import Proposal, WhatIf
 from pipeline.store.read.history import History
 from streams.explain.what_if import experiment
@@ -43,7 +43,7 @@ def what_if(tmp_path):
         if manifests:
             (tmp_path / "new.yaml").write_text(yaml.safe_dump_all(json.loads(json.dumps(manifests))))
             changes["apply"] = [tmp_path / "new.yaml"]
-        inquiry = Inquiry(History(tmp_path / "store"), "default", None, Config())
+        inquiry = StoredInquiry(History(tmp_path / "store"), "default", None, Config())
         before = {kind: dict(table) for kind, table in inquiry.processor.cluster.tables.items()}
         outcome = WhatIf(inquiry, Proposal(**changes)).outcome()
         assert inquiry.processor.cluster.tables == before

@@ -5,7 +5,7 @@ import json
 
 import msgspec
 
-from pipeline.explaining.inquiry import Inquiry
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.store.read.history import History
 from streams.settings import Config, SchedulerConfig
 from tests.differential.scores import ScoreTally, compare
@@ -26,7 +26,7 @@ def above_zero(scores):
 
 def test_the_scores_at_each_binding_are_the_schedulers(tmp_path):
     pods = audited("scores", "watch.jsonl.gz", tmp_path)
-    inquiry = Inquiry(History(tmp_path), "default", None, Config())
+    inquiry = StoredInquiry(History(tmp_path), "default", None, Config())
     for pod in list(pods)[::3]:
         explanation = inquiry.one_pod(pod)
         ours = {each.node: above_zero(each.scores) for each in explanation.nodes if each.verdict == "fits"}

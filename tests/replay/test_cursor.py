@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.explaining.inquiry import Inquiry
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.replay import verdict_recorder
 from pipeline.replay.page import render_page
 from streams.settings import Config
@@ -105,7 +105,7 @@ def test_the_page_shows_what_why_says(browser, busy, tmp_path):
     path.write_text(render_page(timeline_of(busy, BUSY, **CROWDED)))
     with tab(browser) as page:
         for at in ("2026-12-25T06:07:08.000000Z", "2026-12-25T06:07:17.000000Z"):
-            answers = list(Inquiry(busy, BUSY, parse_time(at), Config()).unbound_pods(None))
+            answers = list(StoredInquiry(busy, BUSY, parse_time(at), Config()).unbound_pods(None))
             fitting = [each.pod for each in answers if each.verdict == "fits"]
             page.goto(f"{path.as_uri()}?at={at}")
             lead = f"{len(answers)} pending pods, {len(fitting)} with room on some node"

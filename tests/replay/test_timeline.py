@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from pipeline.errors import UserError
-from pipeline.explaining.inquiry import Inquiry
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.replay import entry_log, scope
 from pipeline.replay.build import build_timeline
 from pipeline.replay.timeline import FieldChange
@@ -246,7 +246,7 @@ def test_a_clusters_timeline_leads_with_its_stuck_workloads(history):
     assert list(stuck) == ["StatefulSet/default/api", "Pod/default/typo", "Pod/default/vetoed"]
     api = stuck["StatefulSet/default/api"]
     assert (api.pods, next(iter(api.causes))) == (2, "capacity")
-    assert api.diagnosis == Inquiry(history, "shop", parse_time(api.at), Config()).one_pod(api.pod).diagnosis
+    assert api.diagnosis == StoredInquiry(history, "shop", parse_time(api.at), Config()).one_pod(api.pod).diagnosis
 
 
 def test_pods_of_one_name_are_kept_apart(tmp_path):

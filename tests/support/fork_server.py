@@ -15,7 +15,7 @@ _PRELOADED = [
     "pipeline.cli.commands.audit",
     "pipeline.cli.commands.why",
     "pipeline.cli.sql_shell",
-    "pipeline.explaining.inquiry",
+    "pipeline.explaining.stored_inquiry",
     "pipeline.replay.build",
     "pipeline.store.write.imports",
     "rich.console",

@@ -16,7 +16,7 @@ def command(
     from pipeline.bundled import bundled
     from pipeline.cli.replay_output import write_page
     from pipeline.cli.why_text import print_explanations
-    from pipeline.explaining.inquiry import Inquiry
+    from pipeline.explaining.stored_inquiry import StoredInquiry
     from pipeline.output.formats import Format, print_finding
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
@@ -27,7 +27,9 @@ def command(
 
     store, page = folder / "store", folder / "replay.html"
     import_files(store, _PENDING, read_files([str(bundled("examples") / _PENDING)]), Config(), None)
-    print_explanations([Inquiry(open_history(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], Format.TABLE)
+    print_explanations(
+        [StoredInquiry(open_history(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], Format.TABLE
+    )
     print()
     shown = []
     for kind in ("requeue-miss", "stale-policy"):

@@ -38,7 +38,7 @@ def command(
     """Say where pods would go after a change, such as a drain. Nothing is changed. Each change is repeatable."""
     from pipeline.cli.what_if_text import print_outcome
     from pipeline.errors import UserError
-    from pipeline.explaining.inquiry import Inquiry
+    from pipeline.explaining.stored_inquiry import StoredInquiry
     from pipeline.explaining.what_if import Proposal, WhatIf
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.read.history import open_history
@@ -50,7 +50,7 @@ def command(
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
     gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
     history = open_history(store)
-    outcome = WhatIf(Inquiry(history, history.choose_cluster(cluster), time, config), proposal).outcome()
+    outcome = WhatIf(StoredInquiry(history, history.choose_cluster(cluster), time, config), proposal).outcome()
     print_outcome(outcome, output)
     if fail_on_stranded and outcome.does_harm:
         raise Exit(1)

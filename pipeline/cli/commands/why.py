@@ -23,7 +23,7 @@ def command(
     """Say why a pod or a workload waits, what would help, and where it fits."""
     from pipeline.cli.why_text import print_explanations
     from pipeline.errors import UserError
-    from pipeline.explaining.inquiry import Inquiry
+    from pipeline.explaining.stored_inquiry import StoredInquiry
     from pipeline.sources.fold_config import config_from_flags
     from pipeline.store.read.history import open_history
     from pipeline.values import moment
@@ -33,7 +33,7 @@ def command(
     time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
     gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
     history = open_history(store)
-    inquiry = Inquiry(history, history.choose_cluster(cluster), time, config)
+    inquiry = StoredInquiry(history, history.choose_cluster(cluster), time, config)
     if pod is None:
         print_explanations(inquiry.unbound_pods(namespace), output)
     else:
