@@ -63,6 +63,7 @@ class Explanation(msgspec.Struct, frozen=True):
     same_as: str | None = None  # an earlier pod of the same workload in this answer, which has the same diagnosis
     outlook: Outlook | None = None  # None if it does not wait
     cause: str | None = None  # as in the view `waits`
+    context: str | None = None  # the kubeconfig's, where the answer comes from a live cluster
 
     @property
     def doubt(self) -> str:

@@ -28,6 +28,7 @@ class Outcome(Struct, frozen=True):
     unknown: list[Unplaced]
     notes: list[str]  # what was changed, and what could not be seen
     unchecked: list[str] = []  # those of `unknown` that come from a manifest
+    context: str | None = None  # the kubeconfig's, where the answer comes from a live cluster
 
     @property
     def does_harm(self) -> bool:
