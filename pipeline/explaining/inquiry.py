@@ -20,6 +20,9 @@ _POD_KINDS = ("pod", "pods", "po")
 class Inquiry(ABC):
     """Questions about one cluster at one moment."""
 
+    context: str | None = None  # the kubeconfig's, for a live cluster
+    namespace: str | None = None  # the one that is asked about, or else the context's, for a live cluster
+
     def __init__(self, cluster: str, moment: int) -> None:
         self.cluster = cluster
         self.moment = moment
