@@ -5,6 +5,7 @@ from streams.cache.cluster import ClusterState
 from streams.cache.watch_status import WatchStatus
 from streams.cache.workloads import workload_of
 from streams.detectors.scheduler.known_bugs import AFFINITY_RULES, KnownBug, Pattern, known_bug
+from streams.explain.coverage import blind_kinds
 from streams.explain.diagnoser import Diagnoser
 from streams.explain.dumps import DUMP_COMMAND, command_for
 from streams.explain.node_edits import belongs_to_its_node, pods_on
@@ -71,6 +72,7 @@ __all__ = [
     "affects_scheduling",
     "amount_held",
     "belongs_to_its_node",
+    "blind_kinds",
     "cause_of",
     "command_for",
     "filters_named",

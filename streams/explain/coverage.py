@@ -38,6 +38,14 @@ def pending_verdicts(context: Context, projections: Projections) -> Iterator[tup
         yield key, found[0], found[1]
 
 
+def blind_kinds(context: Context) -> dict[str, str]:
+    """Return the kinds and the policies' metrics that cannot be seen in full, each with why."""
+    policies = (policy for kind in POLICY_KINDS for policy in context.cluster.tables[kind].values())
+    needed = {metric_kind(name) for policy in policies for name in policy.metrics}
+    blind = {kind: why for kind in (*WATCHED_KINDS, *sorted(needed)) if (why := context.watches.why_blind(kind))}
+    return dict.fromkeys(sorted(context.watches.lossy), "some events were lost since its last list") | blind
+
+
 def coverage(context: Context, projections: Projections, last_seen: dict[str, int]) -> Coverage:
     pending = Counter(dict.fromkeys((FITS, NO_FIT, UNKNOWN, WAITING), 0))
     unknown: Counter[str] = Counter()
@@ -45,10 +53,7 @@ def coverage(context: Context, projections: Projections, last_seen: dict[str, in
         pending[found] += 1
         if reason and reason.doubt:
             unknown[reason.doubt] += 1
-    policies = (policy for kind in POLICY_KINDS for policy in context.cluster.tables[kind].values())
-    needed = {metric_kind(name) for policy in policies for name in policy.metrics}
-    blind = {kind: why for kind in (*WATCHED_KINDS, *sorted(needed)) if (why := context.watches.why_blind(kind))}
-    blind = dict.fromkeys(sorted(context.watches.lossy), "some events were lost since its last list") | blind
+    blind = blind_kinds(context)
     unwatched = {kind: blind.pop(kind) for kind in context.watches.unwatched}
     seen = {kind: time for kind, time in last_seen.items() if kind not in ("", EVERY_KIND, METRIC)}
     return Coverage(
