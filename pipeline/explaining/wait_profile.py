@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property
+from string import Template
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -85,9 +86,7 @@ class WaitProfile:
 
     def query(self, name: str, **values: str) -> list[tuple[Any, ...]]:
         """Runs a statement of sql/waits, which reads the window's waits as `in_window`."""
-        sql = _statement(name)
-        for key, value in values.items():
-            sql = sql.replace(f"${{{key}}}", literal(value))
+        sql = Template(_statement(name)).substitute({key: literal(value) for key, value in values.items()})
         with QuerySession(self.history.store, cluster=self.cluster, variables=self._variables) as session:
             return session.run(f"WITH in_window AS ({_statement('window')}) FROM ({sql})").rows
 
