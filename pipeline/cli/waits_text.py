@@ -32,7 +32,7 @@ def print_waits(profile: WaitProfile, by: Grouping, savings: Mapping[str, Recomm
 def _row(group: WaitGroup, saving: Recommendation | None) -> tuple[object, ...]:
     sums = (group.seconds, round(group.seconds / _HOUR, 4), group.share, group.pods, group.scale_up_seconds)
     more = (group.workloads, saving.text, round(saving.seconds, 3)) if saving else (group.causes,)
-    return group.name, *sums, *more
+    return group.name or None, *sums, *more
 
 
 def _print_table_form(
@@ -62,7 +62,7 @@ def _print_groups(by: Grouping, groups: Sequence[WaitGroup]) -> None:
     most = groups[0].seconds or 1
     rows = [
         (
-            group.name,
+            group.name or "(no pool)",
             f"{group.seconds / _HOUR:>9,.2f}",
             f"{group.share:>6.1%}",
             group.pods,

@@ -3,19 +3,28 @@
 The sums say which resource, gate or workload cost the most. The state at a moment of that wait says what to do.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import ceil
 
 from msgspec import Struct
 
 from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
-from streams.model import Processor, SchedulingCycle, amount_held, belongs_to_its_node, kueue_workloads_of
+from streams.model import (
+    Processor,
+    SchedulingCycle,
+    amount_held,
+    belongs_to_its_node,
+    kueue_workloads_of,
+    pod_signature,
+)
 from streams.objects import Node, Pod, format_amount
 from streams.timestamps import MINUTE, SECOND, format_clock, format_duration, parse_time
+from streams.verdicts import STUCK
 from streams.wording import counted
 
 # To fold on this far is quicker than to start again from a snapshot.
 _FOLD_ON = 30 * MINUTE
+_MOST_POOLS = 3
 _FOR_UNKNOWN = {
     "before-history": "These pods were waiting before the history began. Keep `schedaudit run` going to see such time.",
     "blind": "A watch was down, or the input is incomplete. `schedaudit sql gaps` says which, and when.",
@@ -41,6 +50,9 @@ class Recommendations:
             "admission": self._admission,
             "gated": self._gate,
             "scheduler-fault": self._fault,
+            "autoscaler-fault": self._fault,
+            "node-startup": self._node_startup,
+            "volume": self._volume,
             "preemption": self._victims,
             "queue": self._queue,
             "capacity": self._more_nodes,
@@ -53,22 +65,34 @@ class Recommendations:
         causes = sorted(totals, key=lambda cause: (cause == "capacity", totals[cause][0].middle))
         return {cause: finders.get(cause, self._diagnosis)(totals[cause]) for cause in causes}
 
-    def _diagnosis(self, totals: Sequence[WaitTotal]) -> Recommendation:
-        """Of the workload that waited most, in the middle of its longest wait."""
+    def _diagnosis(self, totals: Sequence[WaitTotal], time: int | None = None) -> Recommendation:
+        """Diagnose the workload that waited most, by default in the middle of its longest wait."""
         worst = totals[0]
-        processor = self._state_at(worst.middle)
+        processor = self._state_at(time or worst.middle)
         if processor is None or worst.pod not in processor.cluster.pending:
             return Recommendation(f"{worst.workload} waited most, at a time that retention has dropped.", worst.seconds)
-        pod, lead = processor.cluster.pending[worst.pod], f"{worst.workload} waited most."
-        if worst.detail == "provisioning":
-            claims = filter(None, map(processor.cluster.claims.get, pod.claims))
-            classes = ", ".join(sorted({claim.storage_class for claim in claims if not claim.is_bound}))
-            advice = f"Speed up the provisioner of the storage class {classes}, or create its volumes beforehand."
-            return Recommendation(f"{lead} A pod waited up to {_length(worst)} for its volume. {advice}", worst.seconds)
-        diagnosis = processor.diagnoser().diagnose_pod(pod.key)
-        text = f"{lead} At {format_clock(self._time)}, {diagnosis.text}"
+        diagnosis = processor.diagnoser().diagnose_pod(worst.pod)
+        text = f"{worst.workload} waited most. At {format_clock(self._time)}, {diagnosis.text}"
         if worst.cause == "fragmentation" and len(diagnosis.remedies) > 1:  # the room is there, so it may do to move
             text += f" Or: {diagnosis.remedies[1].text}."
+        return Recommendation(text, worst.seconds)
+
+    def _volume(self, totals: Sequence[WaitTotal]) -> Recommendation:
+        """Advise a quicker provisioner only where one was at work. That none is may show only late in the wait."""
+        worst, classes = totals[0], None
+        for time in (worst.middle, max(worst.ended - SECOND, worst.middle)) if worst.detail == "provisioning" else ():
+            processor = self._state_at(time)
+            if processor and (pod := processor.cluster.pending.get(worst.pod or "")):
+                if processor.diagnoser().diagnose_pod(pod.key).outlook == STUCK:
+                    return self._diagnosis(totals, time)
+                claims = filter(None, map(processor.cluster.claims.get, pod.claims))
+                classes = classes or ", ".join(sorted({claim.storage_class for claim in claims if not claim.is_bound}))
+        if not classes:
+            return self._diagnosis(totals)
+        text = (
+            f"{worst.workload} waited most. A pod waited up to {_length(worst)} for its volume. "
+            f"Speed up the provisioner of the storage class {classes}, or create its volumes beforehand."
+        )
         return Recommendation(text, worst.seconds)
 
     def _more_nodes(self, totals: Sequence[WaitTotal]) -> Recommendation:
@@ -76,25 +100,39 @@ class Recommendations:
         peak = self._profile.query("peak", resource=resource)
         processor = self._state_at(peak[0][0]) if peak else None
         pods = list(filter(None, (processor.cluster.pending.get(key) for _, key in peak))) if processor else []
-        pods = [pod for pod in pods if not belongs_to_its_node(pod)]  # a new node is no help to those
-        node = _commonest_node(processor, pods[0], resource) if processor and pods else None
-        if processor is None or node is None:
+        by_node = _by_node_to_add(processor, pods, resource) if processor else {}
+        if processor is None or not by_node:
             return self._diagnosis(totals)
-        pods = [pod for pod in pods if _may_use(processor, pod)(node)]
-        asked = sum(amount_held(pod, resource) for pod in pods)
-        count = counted(ceil(asked / node.allocatable[resource]), "node")
+        asked = {name: sum(amount_held(pod, resource) for pod in its_pods) for name, its_pods in by_node.items()}
+        names = sorted(by_node, key=lambda name: (-asked[name], name))
+        clauses = []
+        for name in names[:_MOST_POOLS]:
+            count = ceil(asked[name] / processor.cluster.nodes[name].allocatable[resource])
+            clauses.append(
+                f"{counted(len(by_node[name]), 'pod')} waited for {format_amount(resource, asked[name])} {resource}, "
+                f"which takes at least {counted(count, 'node')} like {name}"
+            )
+        if others := sum(len(by_node[name]) for name in names[_MOST_POOLS:]):
+            clauses.append(f"{counted(others, 'pod')} waited for other nodes")
+        text = f"Add {resource}: at the peak, at {format_clock(self._time)}, {'; '.join(clauses)}."
+        return Recommendation(text, seconds)
+
+    def _node_startup(self, totals: Sequence[WaitTotal]) -> Recommendation:
+        pool, seconds = _largest("detail", totals)
+        held = [total for total in totals if total.detail == pool]
+        pods, longest = _pod_count(held), max(held, key=lambda total: total.length)
+        where = f"the pool {pool}" if pool else "the autoscaler's pools"
         text = (
-            f"Add {resource}: at the peak, at {format_clock(self._time)}, {counted(len(pods), 'pod')} waited for "
-            f"{format_amount(resource, asked)} {resource}, which takes at least {count} like {node.key}."
+            f"Keep spare room in {where}, as with placeholder pods of low priority, or have new nodes start sooner: "
+            f"{counted(pods, 'pod')} waited for one, {format_duration(round(seconds / pods * SECOND))} on average "
+            f"and up to {_length(longest)}."
         )
-        if scaling := sum(total.scale_up_seconds for total in totals if total.detail == resource):
-            text += f" An autoscaler was adding nodes for {max(scaling / seconds, 0.01):.0%} of this time."
         return Recommendation(text, seconds)
 
     def _gate(self, totals: Sequence[WaitTotal]) -> Recommendation:
         gate, seconds = _largest("detail", totals)
         held = [total for total in totals if total.detail == gate]
-        pods = counted(len({pod for total in held for pod in total.pods}), "pod")
+        pods = counted(_pod_count(held), "pod")
         longest = max(held, key=lambda total: total.length)
         text = f"Have the scheduling gate {gate} removed sooner: it held {pods}, for up to {_length(longest)}."
         return Recommendation(f"{text} {held[0].workload} waited most.", seconds)
@@ -112,7 +150,8 @@ class Recommendations:
         kind, seconds = _largest("detail", totals)
         worst = next(total for total in totals if total.detail == kind)
         found = self._history.findings(self._cluster, kinds=[kind], since=worst.middle, until=worst.middle)
-        finding = next((each for each in found if each.pod in (None, worst.pod) and each.severity != "info"), None)
+        about_it = (each for each in found if each.pod in (None, worst.pod) or each.workload == worst.workload)
+        finding = next((each for each in about_it if each.severity != "info"), None)
         text = f"Alert on {kind} findings, and act on them as they come."
         if finding:
             text += f" The longest was {finding.id[:8]}: {finding.summary}"
@@ -172,17 +211,29 @@ def _largest(field: str, totals: Sequence[WaitTotal]) -> tuple[str, float]:
     return next(iter(seconds_by(field, totals).items()))
 
 
-def _may_use(processor: Processor, pod: Pod) -> Callable[[Node], bool]:
-    """Return a test of whether the pod is eligible for a node, and would fit it if it were empty."""
-    cycle = SchedulingCycle(pod, processor.cluster)
-    eligible = cycle.eligible_nodes().names
-    return lambda node: node.key in eligible and all(n <= node.allocatable.get(name, 0) for name, n in cycle.needs)
+def _pod_count(totals: Sequence[WaitTotal]) -> int:
+    return len({pod for total in totals for pod in total.pods})
+
+
+def _by_node_to_add(processor: Processor, pods: Sequence[Pod], resource: str) -> dict[str, list[Pod]]:
+    """Return the pods that a new node would help, by the name of a node that it should be like."""
+    alike: dict[Hashable, list[Pod]] = {}
+    for pod in pods:
+        if not belongs_to_its_node(pod):
+            alike.setdefault(pod_signature(pod), []).append(pod)
+    by_node: dict[str, list[Pod]] = {}
+    for replicas in alike.values():
+        if node := _commonest_node(processor, replicas[0], resource):
+            by_node.setdefault(node.key, []).extend(replicas)
+    return by_node
 
 
 def _commonest_node(processor: Processor, pod: Pod, resource: str) -> Node | None:
-    """One of the commonest size among those that the pod is eligible for."""
+    """Return a node of the commonest size among the eligible ones that the pod would fit if they were empty."""
+    cycle = SchedulingCycle(pod, processor.cluster)
     by_size: dict[int, list[Node]] = {}
-    for node in filter(_may_use(processor, pod), processor.cluster.nodes.values()):
-        by_size.setdefault(node.allocatable.get(resource, 0), []).append(node)
+    for node in map(processor.cluster.nodes.__getitem__, cycle.eligible_nodes().names):
+        if all(amount <= node.allocatable.get(name, 0) for name, amount in cycle.needs):
+            by_size.setdefault(node.allocatable.get(resource, 0), []).append(node)
     alike = max((nodes for size, nodes in sorted(by_size.items()) if size), key=len, default=[])
     return min(alike, key=lambda node: node.key, default=None)

@@ -1,4 +1,4 @@
-"""Sums the view `waits` over a window: by cause, by namespace or by workload."""
+"""Sums the view `waits` over a window: by cause, namespace, workload or pool."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +14,8 @@ from pipeline.store.read.history import History
 from pipeline.store.read.query import QuerySession
 from streams.timestamps import format_time
 
-Grouping = Literal["cause", "namespace", "workload"]
+Grouping = Literal["cause", "namespace", "workload", "pool"]
+_CAUSES_WITH_A_POOL = ("node-startup", "autoscaler-limit")
 _WORST_SHOWN = 5
 
 
@@ -31,6 +32,11 @@ class WaitTotal(NamedTuple):
     pod: str | None
     began: int
     ended: int
+
+    @property
+    def pool(self) -> str:
+        """The autoscaler's pool that was waited for, or nothing."""
+        return self.detail if self.cause in _CAUSES_WITH_A_POOL else ""
 
     @property
     def length(self) -> int:

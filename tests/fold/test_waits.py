@@ -212,6 +212,22 @@ def test_what_would_have_saved_the_most(store, name, cause, words):
     assert words in Recommendations(WaitProfile(History(store), name, None, None, None)).by_cause()[cause].text
 
 
+def saving(tmp_path, played, cause):
+    commit_all(tmp_path, played.events, "c")
+    return Recommendations(WaitProfile(History(tmp_path), "c", None, None, None)).by_cause()[cause].text
+
+
+def test_nodes_are_advised_for_each_pool_that_pods_wait_for(tmp_path):
+    played = Scenario(*ZONES, filler("a", "4"), filler("b", "4")).wait(1)
+    played.reject(P.spec(nodeSelector={"zone": "a"})).wait(2)
+    for number in range(4):
+        played.reject(pod(f"b{number}").requests(cpu="3").spec(nodeSelector={"zone": "b"}))
+    assert saving(tmp_path, played.wait(9), "capacity").endswith(
+        "4 pods waited for 12 cpu, which takes at least 3 nodes like b; "
+        "1 pod waited for 3 cpu, which takes at least 1 node like a."
+    )
+
+
 def test_the_command_counts_only_the_window(store):
     flags = ("waits", "--store", store, "--cluster", "missed")
     window = ("--since", format_time(START + 5 * SECOND), "--until", format_time(START + 25 * SECOND))

@@ -12,6 +12,7 @@ class By(StrEnum):
     CAUSE = "cause"
     NAMESPACE = "namespace"
     WORKLOAD = "workload"
+    POOL = "pool"
 
 
 def command(
