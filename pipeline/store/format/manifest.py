@@ -5,7 +5,8 @@ A field may be added with a default. Any other change needs a new FORMAT, and co
 
 import os
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Final, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.store.format.columns import PROJECTION
 from pipeline.store.format.disk import Damaged, verify_json
+from streams.findings import Finding
 from streams.settings import Config
 
 FORMAT: Final = 2
@@ -77,6 +79,29 @@ class Dating(msgspec.Struct, frozen=True):
     event_epoch: str  # the files of one dump share it
 
 
+class FindingCounts(msgspec.Struct, frozen=True):
+    """How many findings are open, and how many workloads they show to be stuck."""
+
+    by_severity: dict[str, int] = {}
+    stuck_workloads: int = 0
+
+    @classmethod
+    def of(cls, open_findings: Iterable[Finding]) -> "FindingCounts":
+        found = list(open_findings)
+        stuck = {each.workload for each in found if each.kind == "stalled-workload"}
+        return cls(dict(Counter(sorted(each.severity for each in found))), len(stuck))
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """A cluster at its newest event, for readers that cannot afford to load its state."""
+
+    findings: FindingCounts = FindingCounts()
+    pending_pods: int = 0
+    pending_since: int | None = None  # when the oldest of them was created
+    queued_workloads: int = 0  # that wait in Kueue
+    blind: dict[str, str] = {}  # why each kind cannot be seen in full
+
+
 class Manifest(msgspec.Struct, kw_only=True):
     """One commit of a cluster's history: its files, and what a writer needs in order to resume."""
 
@@ -100,6 +125,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     withdrawn: dict[str, str] = {}
     outbox: OutboxState = OutboxState()
     cut: Cut | None = None
+    summary: Summary | None = None  # an earlier release wrote none, and a repair drops it
     files_made: int = 0
     retired: dict[str, float] = {}  # replaced files, and the Unix time after which no reader should need them
 
@@ -234,10 +260,10 @@ def read_manifest(folder: Path) -> Manifest | None:
     return manifest
 
 
-def cluster_names(store: Path) -> list[str]:
-    """Return the names of the store's clusters, also of those whose manifest is lost."""
+def cluster_names(store: Path, only: str | None = None) -> list[str]:
+    """Return the names of the store's clusters, also of those whose manifest is lost. `only` looks for one of them."""
     try:
-        folders = [store / CLUSTERS / name for name in sorted(os.listdir(store / CLUSTERS))]
+        folders = [store / CLUSTERS / name for name in sorted(os.listdir(store / CLUSTERS)) if only in (None, name)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [folder.name for folder in folders if (folder / MANIFEST).exists() or _has_history(folder)]

@@ -58,9 +58,9 @@ class History:
 
     def choose_cluster(self, name: str | None) -> str:
         """Return the cluster that is named, or else the only one. Raises UserError if there is no such cluster."""
+        if len(found := cluster_names(self.store, only=name)) == 1:
+            return found[0]
         clusters = self.clusters()
-        if name in clusters or (name is None and len(clusters) == 1):
-            return name or clusters[0]
         held = abridged(clusters, 10)
         if not clusters:
             raise UserError(f"the store {self.store} holds no cluster yet")

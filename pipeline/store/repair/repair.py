@@ -111,6 +111,7 @@ class _ClusterRepair:
         folder = self._folder
         draft = folder.committed.copy() if folder.committed and folder.manifest_is_sound else self._rebuilt_manifest()
         damaged = {damage.path.name for damage in check.damaged_files(folder.path, draft)}
+        draft.summary = None  # it may tell of what is lost
         self._repair_log(draft, damaged)
         self._drop_snapshots(draft, damaged)
         if any(file.name in damaged for file in draft.findings):

@@ -18,6 +18,7 @@ from pipeline.store.write.publisher import publisher_of
 from pipeline.store.write.recovery import WriterState, has_paged, recover
 from pipeline.store.write.refold import conversion_lock
 from pipeline.store.write.retention import Retention
+from pipeline.store.write.summary import summarize
 from streams.events import OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.model import Effect, Processor
@@ -178,7 +179,8 @@ class ClusterWriter:
         else:
             chunk = self._seal(last=last)
         changes, self.new_changes = self.new_changes, []
-        done = self._committer.commit(chunk, changes, fields | {"cluster_uid": self._cluster_uid})
+        summary = summarize(self.processor, self._open_after(changes).values())
+        done = self._committer.commit(chunk, changes, fields | {"cluster_uid": self._cluster_uid, "summary": summary})
         self._commit = done, changes
         self._writes.clear()  # the commit makes up for any that failed
         self._policy.note_commit()
@@ -195,10 +197,12 @@ class ClusterWriter:
             self.new_changes[:0] = changes
             raise error
         self.position = dict(self.committed.position) if self.committed else {}
-        if changes:
-            latest = self._open | {change.finding.id: change.finding for change in changes}
-            self._open = {id: finding for id, finding in latest.items() if finding.resolved_at is None}
+        self._open = self._open_after(changes)
         return [change.finding for change in changes]
+
+    def _open_after(self, changes: Iterable[FindingChange]) -> dict[str, Finding]:
+        latest = self._open | {change.finding.id: change.finding for change in changes}
+        return {id: finding for id, finding in latest.items() if finding.resolved_at is None}
 
     def commit(self, position: dict[str, Any] | None = None) -> list[Finding]:
         """Commit and wait, and return the findings that changed. `position` is the caller's place in its own log."""
