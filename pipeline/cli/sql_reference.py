@@ -33,8 +33,9 @@ def print_saved_queries(format: Format) -> None:
         return
     for query in queries:
         _print_heading(query.name, query.description)
-        for name, parameter in parameters(query).items():
-            print(f"  -p {f'{name}={parameter.default or name.upper()}':<16}{parameter.meaning}")
+        meanings = {f"{name}={each.default or name.upper()}": each.meaning for name, each in parameters(query).items()}
+        for usage, meaning in meanings.items():
+            print(f"  -p {usage:<{max(map(len, meanings))}}  {meaning}")
         print()
     print("Run one with `schedaudit sql NAME`. --cluster, -n, --since and --until narrow it.")
 
