@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from pipeline.replay.admission import bears_on_workload
 from pipeline.replay.blindness import BlindSpans
-from pipeline.replay.captions import change_phrase, finding_entries, title
+from pipeline.replay.captions import change_phrase, finding_entries, preemption_entries, title
 from pipeline.replay.entry_log import EntryLog
+from pipeline.replay.faults import subject_of, with_faults
 from pipeline.replay.mentions import mentioned
-from pipeline.replay.omissions import summaries
 from pipeline.replay.overview import StuckWorkloads, pod_overview
 from pipeline.replay.pod_verdicts import PodVerdicts
 from pipeline.replay.policies import PolicyLanes
@@ -18,7 +18,7 @@ from pipeline.replay.queue_verdicts import QueueVerdicts
 from pipeline.replay.scheduler import SchedulerActivity
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Lane, Timeline
-from pipeline.replay.tracks import Track, end_of
+from pipeline.replay.tracks import Track
 from pipeline.replay.verdict_recorder import FEW_NODES, MAX_LANES, VerdictRecorder
 from pipeline.store.read.history import History
 from streams.events import (
@@ -38,7 +38,7 @@ from streams.events import (
 )
 from streams.model import Change, Effect, Processor, workload_of
 from streams.objects import IRRELEVANT_TO_FIT, POLICY_KINDS, Lease, Metric, Pod
-from streams.timestamps import format_duration, format_time, parse_time
+from streams.timestamps import format_time, parse_time
 from streams.wording import counted
 
 _FEW_PODS = 50  # with more, nothing is judged in the middle of a list
@@ -51,21 +51,23 @@ def build_timeline(history: History, scope: TimelineScope) -> Timeline:
     else:
         processor = history.first_processor(scope.cluster)
     processor.stop_detecting()  # the findings come from the store
-    is_whole_cluster = not (scope.finding or scope.pod or scope.node)
-    builder = _TimelineBuilder(scope, processor, StuckWorkloads(history, scope) if is_whole_cluster else None)
+    builder = _TimelineBuilder(history, scope, processor)
     for event in history.events(scope.cluster, since=scope.since, until=scope.until):
         builder.fold(event)
-    return builder.finish(history)
+    return builder.finish()
 
 
 class _TimelineBuilder:
-    def __init__(self, scope: TimelineScope, processor: Processor, stuck: StuckWorkloads | None) -> None:
+    def __init__(self, history: History, scope: TimelineScope, processor: Processor) -> None:
+        self._history = history
         self._scope = scope
-        self._stuck = stuck
+        self._stuck = None if scope.finding or scope.pod or scope.node else StuckWorkloads(history, scope)
         self._processor = processor
         self._state = processor.cluster
         self._log = EntryLog(scope)
         self._verdicts: VerdictRecorder = (PodVerdicts if scope.pod else QueueVerdicts)(scope, processor, self._log)
+        if isinstance(self._verdicts, PodVerdicts) and scope.bound is not None and scope.bound < scope.since:
+            self._verdicts.at_binding = history.processor_at(scope.cluster, scope.bound, detect=False)
         self._pods = {scope.pod: scope.pod_uid} if scope.pod else {f.pod: f.pod_uid for f in scope.findings if f.pod}
         self._extras: set[str] = set()
         self._scheduler = SchedulerActivity(self._log, self._pods)
@@ -80,7 +82,8 @@ class _TimelineBuilder:
         moments = {time for each in foremost for time in (each.since, each.detected_at, each.resolved_at) if time}
         self._moments = deque(sorted(map(parse_time, moments)))
         cause = scope.finding.cause if scope.finding else None
-        self._own_tracks = {subject: Track() for subject in (scope.workload, cause) if subject}
+        self._workload = scope.finding.workload if scope.finding and not scope.pod else scope.workload
+        self._own_tracks = {subject: Track() for subject in (self._workload, cause) if subject}
         self._time = scope.since - 1  # what is noted now happened earlier
         self._is_listing = False
         self._names = {*self._state.pods, *self._state.nodes}
@@ -176,9 +179,13 @@ class _TimelineBuilder:
             self._verdicts.catch_up(self._time, is_needed=is_needed)
         if self._stuck:
             self._stuck.diagnose_before(time, self._processor)
-        if self._state.watches.is_live and time - self._time > LONGEST_SILENCE:
-            self._blindness.fall_silent(self._time)
+        self._see_silence(time)
         self._time = time
+
+    def _see_silence(self, until: int) -> None:
+        if self._state.watches.is_live and until - self._processor.time > LONGEST_SILENCE:
+            self._blindness.fall_silent(self._time)
+            self._verdicts.fall_silent(self._time)
 
     def _after_mark(self, event: Event) -> None:
         """Lists, gaps and settings can change any verdict, and the end of a list can show that objects are gone."""
@@ -247,8 +254,8 @@ class _TimelineBuilder:
         if is_policy or change.kind == "Node":
             self._see_policy()
         old_pod = change.old if isinstance(change.old, Pod) else None
-        if change.is_binding:
-            self._scheduler.bindings.append((change.time, change.key))
+        if change.is_binding and isinstance(change.new, Pod):
+            self._scheduler.bindings.append((change.time, change.key, change.new.node))
         if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
         is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
@@ -266,8 +273,7 @@ class _TimelineBuilder:
 
     def _is_replica(self, record: object) -> bool:
         """Whether it is a pod of the workload, in the timeline of a finding that is about no one pod."""
-        finding = self._scope.finding
-        workload = finding.workload if finding and not finding.pod else None
+        workload = self._workload
         return workload is not None and isinstance(record, Pod) and workload_of(self._state, record) == workload
 
     def _turn_lane(self, subject: str, time: int, phrase: str, *, exists: bool) -> None:
@@ -275,27 +281,25 @@ class _TimelineBuilder:
         if subject in self._own_tracks:
             self._own_tracks[subject].turn(time, "present" if exists else "absent", phrase)
 
-    def finish(self, history: History) -> Timeline:
-        scope, log, verdicts = self._scope, self._log, self._verdicts
+    def finish(self) -> Timeline:
+        history, scope, log, verdicts = self._history, self._scope, self._log, self._verdicts
         verdicts.catch_up(self._time, is_needed=bool(self._moments) or not scope.finding)
+        self._see_silence(scope.until)
         limits = [*scope.limits, *verdicts.limits()]
         if self._stuck:
             self._stuck.diagnose_before(scope.until + 1, self._processor)
             if more := self._stuck.left_off:
-                limits.append(f"{counted(more, 'more workload')} had pods stuck. `schedaudit waits` covers them all.")
+                limits.append(f"{counted(more, 'more workload')} had pods stuck.")
         dropped = self._extras - self._causes if len(self._extras) > MAX_LANES else set()
         log.leave_out(dropped)
         if not scope.pod:
             listed = {pod for pod in self._pods if f"Pod/{pod}" not in dropped}
-            unlisted = self._scheduler.other_work(history, scope, listed)
-            for entry in summaries(unlisted, scope, "scheduler", "The scheduler's other work"):
-                log.add(entry)
+            self._scheduler.write_other_work(history, scope, listed)
         verdicts.write_verdicts()
         self._scheduler.finish()
-        for row in scope.preemptions:
-            if scope.since <= row.preempted <= scope.until:
-                log.write(row.preempted, "scheduler", f"Pod/{scope.pod}", f"{row.victim} was preempted {row.clause}")
-        for entry in finding_entries(scope):
+        preemptions = tuple(preemption_entries(scope))
+        within = (entry for entry in preemptions if scope.since <= parse_time(entry.time) <= scope.until)
+        for entry in (*within, *finding_entries(scope)):
             log.add(entry)
         entries = log.entries(history)
         named = {entry.finding for entry in entries}
@@ -311,11 +315,12 @@ class _TimelineBuilder:
             entries=entries,
             judged=verdicts.judged,
             frames=tuple(verdicts.frames.published(scope.since)),
-            lanes=tuple(self._lanes(entries)),
+            lanes=tuple(with_faults(self._lanes(entries), scope)),
             left_out=dict((+log.left_out).most_common()),
             limits=(*limits, *log.limits),
             overview=pod_overview(history, scope) if scope.pod and not scope.finding else None,
             workloads=tuple(self._stuck or ()),
+            preemptions=() if scope.pod else preemptions,
         )
         return replace(timeline, mentions=mentioned(timeline, self._names))
 
@@ -323,17 +328,17 @@ class _TimelineBuilder:
         scope = self._scope
         lanes = [*self._verdicts.lanes(), *(self._policy.lanes(scope) if self._policy else ())]
         for subject, track in self._own_tracks.items():
-            spans = track.spans(scope.since, scope.until)
-            if spans and not any(lane.subject == subject for lane in lanes):
-                lanes.append(Lane("cause", subject.partition("/")[2], subject, spans))
-        yield from lanes
-        subjects = {"scheduler", *(lane.subject for lane in lanes)}
-        if any(entry.topic in ("change", "finding", "omitted") and entry.subject not in subjects for entry in entries):
+            spans, is_workload = track.spans(scope.since, scope.until), subject == self._workload
+            if (spans or is_workload) and not any(lane.subject == subject for lane in lanes):
+                lanes.append(Lane("workload" if is_workload else "cause", subject.partition("/")[2], subject, spans))
+        yield from (replace(lane, uid=self._pods.get(lane.label)) if lane.kind == "pod" else lane for lane in lanes)
+        subjects = {"scheduler", "autoscaler", *(lane.subject for lane in lanes)}
+        of_findings = set(map(subject_of, scope.findings))
+        of_entries = {entry.subject for entry in entries if entry.topic in ("change", "omitted")}
+        if (of_findings | of_entries) - subjects:
             yield Lane("other", "Other objects", "other")
-        for finding in scope.findings:
-            if finding.kind == "scheduler-down":
-                since, until = parse_time(finding.since), end_of(finding, scope.until)
-                self._scheduler.track.cover(since, until, "down", f"Down for {format_duration(until - since)}")
+        if "autoscaler" in of_findings:
+            yield Lane("autoscaler", "Autoscaler", "autoscaler")
         yield Lane("scheduler", "Scheduler", "scheduler", self._scheduler.track.spans(scope.since, scope.until))
         if self._blindness.ever:
             yield Lane("recorder", "Recorder", "recorder", self._blindness.track.spans(scope.since, scope.until))

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from pipeline.replay.faults import subject_of
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry
+from streams.findings import Finding
 from streams.model import Change, cause_of
 from streams.objects import Pod
 from streams.timestamps import SECOND, format_clock, format_duration, format_time, parse_time
@@ -24,9 +26,19 @@ def change_phrase(change: Change) -> str:
     return f"{what}, at some time before this list" if change.listed else what
 
 
+def lasting_summary(finding: Finding) -> str:
+    """Return a sentence that holds for as long as the finding is open.
+
+    A workload stays stalled while its pods come and go, so the pod that its summary names may be long bound.
+    """
+    if finding.kind != "stalled-workload" or finding.resolved_at:
+        return finding.summary
+    return f"{finding.workload} has been short of running pods since {format_clock(parse_time(finding.since))}."
+
+
 def title(scope: TimelineScope) -> str:
     if scope.finding:
-        return scope.finding.summary
+        return lasting_summary(scope.finding)
     subject = f"pod {scope.pod}" if scope.pod else f"node {scope.node}" if scope.node else f"cluster {scope.cluster}"
     return f"The timeline of {scope.workload or subject}"
 
@@ -35,11 +47,11 @@ def finding_entries(scope: TimelineScope) -> Iterator[Entry]:
     since, until = format_time(scope.since), format_time(scope.until)
     for finding in scope.findings:
         named = f"Pod/{finding.pod}" if finding.pod else finding.workload
-        subject = "scheduler" if finding.kind == "scheduler-down" else named or "other"
+        subject = subject_of(finding)
         if finding.detected_at <= until:
             is_earlier = finding.detected_at < since
             earlier = f" (open since {format_clock(parse_time(finding.detected_at))})" if is_earlier else ""
-            text = f"{finding.kind}{earlier}: {finding.summary}"
+            text = f"{finding.kind}{earlier}: {lasting_summary(finding)}"
             if scope.finding and finding.id == scope.finding.id:  # its sentence is the title
                 text = f"schedaudit reported this finding{earlier}"
             time = max(finding.detected_at, since)
@@ -54,6 +66,13 @@ def finding_entries(scope: TimelineScope) -> Iterator[Entry]:
                 f"The {finding.kind}{whose} ended. {ending}",
                 finding=finding.id,
             )
+
+
+def preemption_entries(scope: TimelineScope) -> Iterator[Entry]:
+    """Yield an entry for each preemption of the pod or on the node, whatever the stretch."""
+    subject = f"Pod/{scope.pod}" if scope.pod else f"Node/{scope.node}"
+    for row in scope.preemptions:
+        yield Entry(format_time(row.preempted), "scheduler", subject, f"{row.victim} was preempted {row.clause}")
 
 
 NOTHING_LISTED = "Nothing is listed here: all that happened in this stretch was unrelated."

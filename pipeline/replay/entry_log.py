@@ -93,12 +93,13 @@ class EntryLog:
 
         def rank(index: int) -> tuple[bool, bool, bool, int]:
             entry = entries[index][0]
-            is_rare = entry.topic in ("finding", "resolved", "gap") or entry.cause
+            is_preemption_on_node = entry.topic == "scheduler" and entry.subject == f"Node/{self._scope.node}"
+            is_rare = entry.topic in ("finding", "resolved", "gap") or entry.cause or is_preemption_on_node
             is_own = own and (entry.finding == own or entry.cause)
             return not is_own, entry.topic != "omitted", not is_rare, min(index, len(entries) - index)
 
         left = counted(len(entries) - MAX_ENTRIES, "more moment")
-        self.limits.append(f"{left} did not fit. A shorter stretch, by --since and --until, shows them.")
+        self.limits.append(f"{left} did not fit. A shorter stretch shows them.")
         kept = set(sorted(range(len(entries)), key=rank)[:MAX_ENTRIES])
         shortened: list[tuple[Entry, _Edit | None]] = []
         for is_kept, indexes in groupby(range(len(entries)), kept.__contains__):

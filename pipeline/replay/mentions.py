@@ -15,7 +15,7 @@ def mentioned(timeline: Timeline, names: Collection[str]) -> tuple[str, ...]:
 
 def _texts(timeline: Timeline) -> Iterator[str]:
     yield timeline.title
-    yield from (entry.text for entry in timeline.entries)
+    yield from (entry.text for entry in (*timeline.entries, *timeline.preemptions))
     yield from (lane.label for lane in timeline.lanes)
     yield from (workload.diagnosis for workload in timeline.workloads)
     for finding in timeline.findings:

@@ -10,7 +10,7 @@ from streams.timestamps import SECOND, format_clock, format_time
 from streams.wording import counted
 
 _SUMMARIES = 20  # in a whole timeline, unless listed entries part them
-_SHORTEST = 10 * SECOND
+SHORTEST_SUMMARY = 10 * SECOND
 _NOUNS: dict[Topic, str] = {
     "bound": "binding",
     "rejected": "failed attempt",
@@ -25,7 +25,7 @@ _NOUNS: dict[Topic, str] = {
 
 def summaries(omitted: Iterable[tuple[int, Topic]], scope: TimelineScope, subject: str, lead: str) -> Iterator[Entry]:
     """`omitted` is in the order of time."""
-    step = max(_SHORTEST, (scope.until - scope.since) // _SUMMARIES) + 1
+    step = max(SHORTEST_SUMMARY, (scope.until - scope.since) // _SUMMARIES) + 1
     for _, group in groupby(omitted, lambda each: (each[0] - scope.since) // step):
         times, topics = zip(*group, strict=True)
         tally = Counter(topics)

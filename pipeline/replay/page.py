@@ -11,7 +11,7 @@ import msgspec
 from markupsafe import Markup
 
 from pipeline.explaining.wait_profile import seconds_by
-from pipeline.replay.captions import NOTHING_LISTED, left_out_sentence, wait_text
+from pipeline.replay.captions import NOTHING_LISTED, lasting_summary, left_out_sentence, wait_text
 from pipeline.replay.timeline import Timeline
 from pipeline.terminal import printable
 from streams.timestamps import SECOND, format_duration, format_time, parse_time
@@ -40,6 +40,7 @@ def templates(*folders: Path) -> jinja2.Environment:
     environment.filters["clock"] = lambda time: time[11:19]
     environment.filters["day_and_clock"] = lambda time: f"{time[:10]} {time[11:19]}"
     environment.filters["counted"] = counted
+    environment.filters["lasting_summary"] = lasting_summary
     environment.filters["wait"] = wait_text
     environment.filters["time_until"] = lambda since, until: format_duration(parse_time(until) - parse_time(since))
     environment.filters["rounded_up"] = lambda time: format_time(parse_time(time) + SECOND - 1)

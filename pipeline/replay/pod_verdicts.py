@@ -12,19 +12,17 @@ from msgspec.structs import replace
 from pipeline.replay.captions import headline
 from pipeline.replay.frames import Evaluation, Judgement
 from pipeline.replay.timeline import Lane, State
-from pipeline.replay.tracks import Track, end_of
+from pipeline.replay.tracks import Track
 from pipeline.replay.verdict_recorder import (
     FEW_NODES,
     MAX_LANES,
     QUERY_COST,
     VerdictRecorder,
-    cover_misses,
     is_only_an_attempt,
 )
-from streams.findings import Finding
-from streams.model import Change, SchedulingCycle
+from streams.model import Change, Processor, SchedulingCycle
 from streams.objects import Pod
-from streams.timestamps import parse_time
+from streams.timestamps import format_clock
 from streams.verdicts import FITS, NO_FIT, UNKNOWN, Explanation, NodeVerdict, Verdict, distance
 
 _NEW_FITS_WITH_LANES = 3
@@ -33,11 +31,6 @@ _BINDING_FAULTS = {
     "bad-placement": ", where it does not fit",
     "policy-bypass": ", which its policy forbids",
     "stale-policy": ", steered by a stale policy",
-}
-_LABEL_FAULTS = {
-    "dropped": "Its label keys were dropped",
-    "drift": "Its selector still holds the old label",
-    "absent": "It lacks the label that its keys name",
 }
 
 
@@ -52,12 +45,9 @@ def _describe(judgement: Judgement) -> str:
     return "; ".join(reason.message for reason in judgement[1]) or "fits"
 
 
-def _keeps_waiting(finding: Finding) -> bool:
-    return finding.kind == "stale-policy" and finding.reason in ("kept-pending", "rejected")
-
-
 class PodVerdicts(VerdictRecorder):
     judged = "nodes"
+    at_binding: Processor | None = None  # the fold then, if the pod was bound before the stretch
     _bound: tuple[int, str] | None = None
     _stale: set[str] | None = None  # the nodes whose verdicts may have changed. None stands for all.
     _cycle: SchedulingCycle | None = None  # of the last evaluation of all nodes, for its queueing hints
@@ -75,6 +65,15 @@ class PodVerdicts(VerdictRecorder):
     def start_afresh(self) -> None:
         if self._pod() and not self._bound:
             self.is_behind, self._stale = True, None
+
+    def catch_up(self, time: int, *, is_needed: bool) -> None:
+        pod = self._pod()
+        super().catch_up(time, is_needed=is_needed or bool(pod and pod.node))
+
+    def fall_silent(self, time: int) -> None:
+        if not self._bound:
+            super().fall_silent(time)
+            self.is_behind = True
 
     def note(self, change: Change) -> None:
         pod, is_own = self._pod(), (change.kind, change.key) == ("Pod", self._key)
@@ -96,21 +95,16 @@ class PodVerdicts(VerdictRecorder):
             text = "Deleted" if self._summary else "The pod is not there"
             self.frames.record(Evaluation(time, text, changed=self.frames.update(dict.fromkeys(current))))
             return False
-        explanation = self.processor.explain(self._key, sorted(self.state.nodes if stale is None else stale))
-        if explanation is None or (pod.node and not explanation.nodes):  # the nodes are yet to be listed
+        if pod.node:
+            self._record_binding(time, pod.node)
             return False
+        explanation = self.processor.explain(self._key, sorted(self.state.nodes if stale is None else stale))
+        assert explanation
         self.budget.spend(QUERY_COST + len(explanation.nodes))
-        found: dict[str, Judgement | None] = {}
-        if stale is None:
-            found = dict.fromkeys(current)
+        found: dict[str, Judgement | None] = dict.fromkeys(current if stale is None else ())
         found |= {each.node: (each.verdict, each.reasons) for each in explanation.nodes}
         before, was_judged = {name: current.get(name) for name in found}, bool(current)
-        changed, self._stale = self.frames.update(found), set()
-        for name in current if len(current) <= FEW_NODES else ():
-            self.add_lane(name)
-        if pod.node:
-            self._record_binding(time, pod.node, changed)
-            return False
+        changed = self._update(found)
         if stale is None:
             self._cycle = SchedulingCycle(pod, self.state)
         if stale is None or any(_outline(before[name]) != _outline(it) for name, it in changed.items()):
@@ -129,12 +123,25 @@ class PodVerdicts(VerdictRecorder):
         self.budget.spend(len(nodes) // _NODES_PER_VERDICT)
         return Evaluation(time, headline(replace(partial, verdict=verdict, nodes=nodes)), verdict)
 
-    def _record_binding(self, time: int, node: str, changed: dict[str, Judgement | None]) -> None:
+    def _update(self, found: dict[str, Judgement | None]) -> dict[str, Judgement | None]:
+        changed, self._stale = self.frames.update(found), set()
+        for name in self.frames.current if len(self.frames.current) <= FEW_NODES else ():
+            self.add_lane(name)
+        return changed
+
+    def _record_binding(self, time: int, node: str) -> None:
+        """Record the verdicts as they stood at the binding, so that they do not depend on where the stretch begins."""
+        found: dict[str, Judgement | None] = dict.fromkeys(self.frames.current)
+        note = "The binding itself was not seen, so there are no verdicts for it."
+        then = self.at_binding or self.processor
+        if self.scope.bound is not None and (explanation := then.explain(self._key, sorted(then.cluster.nodes))):
+            found |= {each.node: (each.verdict, each.reasons) for each in explanation.nodes}
+            note = f"These are the verdicts at its binding, at {format_clock(self.scope.bound)}."
+        changed, judgement = self._update(found), found.get(node)
         self._bound = time, node
         self.nodes[:] = [node, *(other for other in self.nodes if other != node)][:MAX_LANES]
-        judgement, notes = self.frames.current.get(node), ("From here on the verdicts are not updated.",)
         text = f"Bound to {node}{self._fault_in_binding()}"
-        self._summary = Evaluation(time, text, judgement[0] if judgement else None, notes, changed)
+        self._summary = Evaluation(time, text, judgement[0] if judgement else None, (note,), changed)
         self.frames.record(self._summary)
 
     def _add_notable_lanes(self, fitting: list[str]) -> None:
@@ -152,7 +159,9 @@ class PodVerdicts(VerdictRecorder):
 
     def see_change(self, change: Change) -> bool:
         pod, is_own = self._pod(), (change.kind, change.key) == ("Pod", self._key)
-        is_turning_point = is_own and (pod is None or bool(pod.node) or change.old is None)
+        if pod and pod.node:  # `catch_up` judges a binding, once every event of its moment is in
+            return False
+        is_turning_point = is_own and (pod is None or change.old is None)
         if not self.is_behind or not (is_turning_point or self.budget.allows(change.time)):
             return False
         # After changes that were not judged, this one cannot be blamed for the difference.
@@ -178,7 +187,7 @@ class PodVerdicts(VerdictRecorder):
         return self._bound is not None and evaluation.time == self._bound[0]
 
     def _pod_track(self) -> Track:
-        track, scope = Track(), self.scope
+        track = Track()
         for evaluation in self.frames.evaluations:
             if self._is_bound_at(evaluation):
                 track.turn(evaluation.time, "wrong" if self._fault_in_binding() else "bound", evaluation.headline)
@@ -190,14 +199,6 @@ class PodVerdicts(VerdictRecorder):
                     evaluation.verdict,
                     "Fits no node" if evaluation.verdict == NO_FIT else evaluation.headline,
                 )
-        for finding in scope.findings:
-            until = end_of(finding, scope.until)
-            if finding.kind == "label-keys" and finding.severity != "info":
-                text = _LABEL_FAULTS.get(finding.reason or "", "Its label keys do not work")
-                track.cover(parse_time(finding.since), until, "wrong", text)
-            elif _keeps_waiting(finding):
-                track.cover(parse_time(finding.detected_at), until, "wrong", "Kept waiting by a stale policy")
-        cover_misses(track, scope.findings, self._key, scope.until)
         return track
 
     def _verdict_track(self, node: str) -> Track:
@@ -222,5 +223,4 @@ class PodVerdicts(VerdictRecorder):
         return judgement[0], f"at the binding: {_describe(judgement)}"
 
     def _fault_in_binding(self) -> str:
-        faults = (each for each in self.scope.findings if each.severity != "info" and not _keeps_waiting(each))
-        return next((_BINDING_FAULTS[each.kind] for each in faults if each.kind in _BINDING_FAULTS), "")
+        return _BINDING_FAULTS.get(self.scope.binding_fault or "", "")

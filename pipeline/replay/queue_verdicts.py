@@ -7,7 +7,7 @@ from pipeline.replay.frames import Evaluation, Judgement
 from pipeline.replay.pending_pods import PendingVerdicts
 from pipeline.replay.timeline import Lane
 from pipeline.replay.tracks import Track
-from pipeline.replay.verdict_recorder import MAX_LANES, VerdictRecorder, cover_misses, is_only_an_attempt
+from pipeline.replay.verdict_recorder import MAX_LANES, VerdictRecorder, is_only_an_attempt
 from streams.model import Change
 from streams.objects import POLICY_KINDS, Pod
 from streams.verdicts import FITS, NO_FIT, UNKNOWN
@@ -52,11 +52,23 @@ class QueueVerdicts(VerdictRecorder):
         self.budget.spend(len(changed) // _NAMES_PER_VERDICT)
         fitting = [key for key, judgement in current.items() if judgement[0] == FITS]
         notes = [f"Only {len(current):,} of them are judged here."] if self._pods.unfollowed else []
-        room = f"{'at least ' if notes else ''}{len(fitting):,} with room on {self.scope.node or 'some node'}"
+        text = self._headline(len(fitting), is_partial=bool(notes))
         if gated := sum(bool(pending[key].spec.gates) for key in fitting):
             notes.append(f"A scheduling gate holds back {gated:,} of those with room.")
-        text = f"{counted(len(pending), 'pending pod')}, {room}" if pending else "No pod is pending"
         self.frames.record(Evaluation(time, text, None, tuple(notes), changed))
+
+    def _headline(self, fitting: int, *, is_partial: bool) -> str:
+        """Return the count of pending pods and of those with room. What is not known is never counted as none."""
+        pending = counted(len(self.state.pending), "pending pod")
+        if self.state.watches.why_blind("Pod"):
+            return "Pods cannot be seen" + (f"; the last count was {pending}" if self.state.pending else "")
+        if not self.state.pending:
+            return "No pod is pending"
+        unknown = sum(judgement[0] == UNKNOWN for judgement in self.frames.current.values())
+        if unknown and unknown == len(self.frames.current):
+            return f"{pending}, which cannot be judged"
+        room = f"{'at least ' if is_partial else ''}{fitting:,} with room on {self.scope.node or 'some node'}"
+        return f"{pending}, {room}" + (f", and {unknown:,} that cannot be judged" if unknown else "")
 
     def see_change(self, change: Change) -> bool:
         if self.scope.node:
@@ -94,7 +106,6 @@ class QueueVerdicts(VerdictRecorder):
                     track.turn(evaluation.time, "unjudged", "Not judged")
                 else:
                     track.turn(evaluation.time, judgement[0], self._words(judgement))
-            cover_misses(track, scope.findings, pod, scope.until)
             yield Lane("pod", pod, f"Pod/{pod}", track.spans(scope.since, scope.until))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from pipeline.replay.entry_log import EntryLog
+from pipeline.replay.omissions import SHORTEST_SUMMARY, summaries
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Topic
 from pipeline.replay.tracks import Track
@@ -19,6 +20,7 @@ from streams.timestamps import SECOND, format_clock, format_time
 # One attempt shows in up to three places, a moment apart.
 _SAME_ATTEMPT = SECOND // 2
 _SAME_CYCLE = SECOND // 10
+_FEW_STEPS = 100
 
 
 class SchedulerActivity:
@@ -29,7 +31,7 @@ class SchedulerActivity:
         self._last_rejection: dict[str, int] = {}
         self._attempts: list[int] = []
         self._unnamed_skips: list[tuple[int, str]] = []
-        self.bindings: list[tuple[int, str]] = []  # of all pods
+        self.bindings: list[tuple[int, str, str]] = []  # of all pods, each with its node
         self.track = Track()
 
     def follows(self, pod: str, uid: str = "") -> bool:
@@ -69,14 +71,25 @@ class SchedulerActivity:
         except UNREADABLE:
             return False
 
-    def other_work(self, history: History, scope: TimelineScope, listed: Collection[str]) -> list[tuple[int, Topic]]:
-        """Return the time of each binding and failed attempt of the pods that are not listed."""
+    def write_other_work(self, history: History, scope: TimelineScope, listed: Collection[str]) -> None:
+        """Sum up the bindings and failed attempts of the pods that are not listed.
+
+        In a stretch that the user has narrowed to a few of them, or as far as a summary goes, each gets its entry.
+        """
         window = f"time BETWEEN {literal(format_time(scope.since))} AND {literal(format_time(scope.until))}"
         with QuerySession(history.store, cluster=scope.cluster) as session:
-            attempts = session.run(f"SELECT epoch_us(time), pod FROM attempts WHERE {window}").rows
-        found: list[tuple[int, Topic]] = [(time, "bound") for time, pod in self.bindings if pod not in listed]
-        found += ((time, "rejected") for time, pod in attempts if pod not in listed)
-        return sorted(found)
+            attempts = session.run(f"SELECT epoch_us(time), pod, message FROM attempts WHERE {window}").rows
+        steps: list[tuple[int, Topic, str, str]] = [
+            *((time, "bound", pod, f"Bound {pod} to {node}") for time, pod, node in self.bindings),
+            *((time, "rejected", pod, f"Rejected {pod}: {message}") for time, pod, message in attempts),
+        ]
+        steps = sorted(step for step in steps if step[2] not in listed)
+        if scope.is_chosen and (len(steps) <= _FEW_STEPS or scope.until - scope.since <= SHORTEST_SUMMARY):
+            for time, topic, pod, text in steps:
+                self._log.write(time, topic, f"Pod/{pod}", text)
+        else:
+            for entry in summaries((step[:2] for step in steps), scope, "scheduler", "The scheduler's other work"):
+                self._log.add(entry)
 
     def see_lease(self, time: int, old: Lease | None, new: Lease | None) -> bool:
         """Returns whether the leader changed."""

@@ -1,11 +1,12 @@
 """What a timeline is about, and the stretch of history that it covers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from pipeline.errors import UserError
-from pipeline.store.read.history import History
-from pipeline.store.read.query import preemptions_of
-from streams.events import DELETED, OBJECT_TYPES, Event
+from pipeline.store.read.history import History, select_findings
+from pipeline.store.read.query import preemptions_of, preemptions_on
+from streams.events import DELETED, LISTED, OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.objects import KUEUE_WORKLOAD, UNREADABLE, Pod, named_policy, read_pod
 from streams.rows import PreemptionRow
@@ -17,7 +18,9 @@ MAX_BYTES = 32 << 20  # of events as JSON: about 12,000 versions of pods
 _LARGE_STATE_BYTES = 5 << 20  # loading such a state leaves less time for events
 _LEAD_IN = 15 * SECOND
 _TAIL = 10 * SECOND
-_CUT = "The story may {} than is shown. --since and --until choose another stretch."
+_CUT = "The story may {} than is shown."
+# The findings that bear on every pod, each with the subject of its lane.
+OUTAGES = {"scheduler-down": "scheduler", "autoscaler-down": "autoscaler"}
 
 
 class NotInHistory(UserError):
@@ -29,17 +32,20 @@ class TimelineScope:
     cluster: str
     since: int = 0
     until: int = 0
+    is_chosen: bool = False  # the user has said where the stretch begins and ends
     finding: Finding | None = None
     findings: list[Finding] = field(default_factory=list)  # all that belong in the timeline
     pod: str | None = None
     pod_uid: str | None = None
     pod_last_seen: int | None = None  # only where a later pod has taken its name
     is_pending: bool = False  # the pod, when it was last seen
+    bound: int | None = None  # when the pod was seen to be bound
+    binding_fault: str | None = None  # the kind of the warning about that binding
     node: str | None = None
     policy: str | None = None
     workload: str | None = None  # one that waits without pods, as Workload/namespace/name
     limits: tuple[str, ...] = ()
-    preemptions: tuple[PreemptionRow, ...] = ()  # of the pod, or by it
+    preemptions: tuple[PreemptionRow, ...] = ()  # of the pod or by it, or on the node
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class _PodLifetime:
     first_seen: int
     last_seen: int
     settled: int | None  # when it stopped waiting
+    bound: int | None
     policy: str | None
     preemptions: tuple[PreemptionRow, ...]
 
@@ -84,7 +91,7 @@ def finding_scope(
     start, end = history.span(cluster)
     if detected < start and since is None:
         raise NotInHistory(f"retention has dropped the history before {format_time(start)}, where this finding began")
-    lifetime = _lifetime(history, cluster, finding.pod, finding.pod_uid, None) if finding.pod else None
+    lifetime = _lifetime(history, cluster, finding.pod, finding.pod_uid, detected) if finding.pod else None
     first = min(parse_time(finding.since), detected, *(parse_time(evidence.time) for evidence in finding.evidence))
     last = parse_time(finding.resolved_at) if finding.resolved_at else end
     if lifetime:
@@ -97,6 +104,7 @@ def finding_scope(
         finding=finding,
         pod=finding.pod,
         pod_uid=finding.pod_uid or (lifetime.uid if lifetime else None),
+        bound=lifetime.bound if lifetime else None,
         node=finding.node,
         policy=None if workload else finding.policy or (lifetime.policy if lifetime else None),
         workload=workload,
@@ -115,13 +123,11 @@ def pod_scope(
     at: int | None = None,
     uid: str | None = None,
 ) -> TimelineScope:
-    """Of the pods that have had the name, the one with that uid, or else the last up to `at` or `until`."""
+    """Return the scope of the pod with that uid, or else of the one that had the name at `at` or `until`."""
     namespace, _, short_name = pod.partition("/")
     name = "Pod", namespace, short_name
-    if uid is None and at is not None and (until is None or at <= until):
-        uid = next((each.uid for each in history.latest(cluster, [name], at)), None)
-    lifetime = _lifetime(history, cluster, pod, uid, until)
-    if lifetime is None:
+    lifetime = _lifetime(history, cluster, pod, uid, min(filter(None, (at, until)), default=None))
+    if lifetime is None or (uid is None and until is not None and lifetime.first_seen > until):
         by_then = f" up to {format_time(until)}" if until is not None else ""
         raise NotInHistory(f"the history of cluster {cluster!r} has no pod {pod}{by_then}")
     start, end = history.span(cluster)
@@ -138,6 +144,7 @@ def pod_scope(
         pod_uid=lifetime.uid,
         pod_last_seen=max(lifetime.last_seen, start) if is_replaced else None,
         is_pending=lifetime.settled is None,
+        bound=lifetime.bound,
         policy=policy,
         preemptions=lifetime.preemptions,
     )
@@ -161,41 +168,58 @@ def cluster_scope(
     history: History, cluster: str, node: str | None, since: int | None, until: int | None, at: int | None = None
 ) -> TimelineScope:
     start, end = history.span(cluster)
+    scope = TimelineScope(cluster=cluster, node=node)
     if node is not None:
         versions = history.latest(cluster, [("Node", "", node)], end)
         if not versions:
             raise NotInHistory(f"the history of cluster {cluster!r} has no node {node}")
         if versions[0].type == DELETED:
             end = min(end, versions[0].time + _TAIL)
-    return _with_window(
-        history, TimelineScope(cluster=cluster, node=node), (start, end), (end - _LEAD_IN, end), since, until, at
-    )
+        preemptions = (row for row in preemptions_on(history, cluster, node) if row.preempted >= start)
+        scope = replace(scope, preemptions=tuple(preemptions))
+    return _with_window(history, scope, (start, end), (end - _LEAD_IN, end), since, until, at)
 
 
-def _lifetime(history: History, cluster: str, pod: str, uid: str | None, until: int | None) -> _PodLifetime | None:
-    namespace, _, name = pod.partition("/")
-    versions = list(
-        history.events(cluster, kinds=["Pod"], types=OBJECT_TYPES, namespace=namespace, name=name, uid=uid, until=until)
-    )
+def require_window(history: History, cluster: str, since: int | None, until: int | None) -> None:
+    """Raise NotInHistory for a window that lies wholly before or after the history."""
     start, end = history.span(cluster)
-    if not versions and (until is None or until >= start):  # it may have been still since retention's cut
-        versions = [
-            each for each in history.latest(cluster, [("Pod", namespace, name)], start) if uid in (None, each.uid)
-        ]
+    if (since is not None and since > end) or (until is not None and until < start):
+        raise NotInHistory(
+            f"the history of cluster {cluster!r} runs from {format_time(start)} to {format_time(end)}, "
+            "and has nothing in that window"
+        )
+
+
+def is_about_binding(finding: Finding) -> bool:
+    if finding.kind == "stale-policy":
+        return finding.reason not in ("kept-pending", "rejected")
+    return finding.kind in ("bad-placement", "policy-bypass")
+
+
+def _lifetime(history: History, cluster: str, pod: str, uid: str | None, time: int | None) -> _PodLifetime | None:
+    """Return the whole life of the pod with that uid, or else of the one that had the name then or was next to."""
+    namespace, _, name = pod.partition("/")
+    start, end = history.span(cluster)
+    carried = history.latest(cluster, [("Pod", namespace, name)], start) if history.manifest(cluster).cut else []
+    later = history.events(cluster, kinds=["Pod"], types=OBJECT_TYPES, namespace=namespace, name=name, uid=uid)
+    versions = [each for each in (*carried, *later) if uid in (None, each.uid)]
     if not versions:
         return None
-    read = [(each, _read(pod, each)) for each in versions if each.uid == versions[-1].uid]
-    settled = (each.time for each, record in read if each.type == DELETED or (record and not record.is_pending))
+    uid = next((each for each in reversed(versions) if time is None or each.time <= time), versions[0]).uid
+    read = [(each, _read(pod, each)) for each in versions if each.uid == uid]
+    first, last = read[0][0], read[-1][0]
+    settled = next((each.time for each, it in read if each.type == DELETED or (it and not it.is_pending)), None)
+    binding = next((each for each, record in read if record and record.node), None)
+    bound = binding.time if binding and binding.type != LISTED and binding not in carried else None
     named = next((policy for _, record in read if record and (policy := named_policy(record))), None)
-    uid, first_seen, settled_at = versions[-1].uid, read[0][0].time, next(settled, None)
     preemptions: tuple[PreemptionRow, ...] = ()
-    if versions[-1].type == DELETED or any(record and (record.nominated or record.terminating) for _, record in read):
+    if last.type == DELETED or any(record and (record.nominated or record.terminating) for _, record in read):
         preemptions = tuple(
             row
             for row in preemptions_of(history, cluster, pod)
-            if row.victim_uid == uid or (row.preemptor == pod and first_seen <= row.preempted <= (settled_at or end))
+            if row.victim_uid == uid or (row.preemptor == pod and first.time <= row.preempted <= (settled or end))
         )
-    return _PodLifetime(uid, first_seen, versions[-1].time, settled_at, named[1] if named else None, preemptions)
+    return _PodLifetime(uid, first.time, last.time, settled, bound, named[1] if named else None, preemptions)
 
 
 def _read(key: str, event: Event) -> Pod | None:
@@ -214,13 +238,11 @@ def _with_window(
     until: int | None,
     at: int | None,
 ) -> TimelineScope:
-    """The default window is moved where it would not hold `at`."""
+    """Return the scope with its stretch and findings. The default stretch is widened or moved until it holds `at`."""
+    require_window(history, scope.cluster, since, until)
     start, end = history.span(scope.cluster)
-    if (since is not None and since > end) or (until is not None and until < start):
-        raise NotInHistory(
-            f"the history of cluster {scope.cluster!r} runs from {format_time(start)} to {format_time(end)}, "
-            "and has nothing in that window"
-        )
+    if at is not None and not wanted[0] <= at <= wanted[1]:
+        wanted = min(wanted[0], at - _LEAD_IN), max(wanted[1], at + _TAIL)
     first, last = max(wanted[0], start), min(wanted[1], end)
     if until is not None and until < core[0]:
         core = until - _LEAD_IN, until
@@ -234,10 +256,20 @@ def _with_window(
     if until is None and near[1] < last:
         limits.append(_CUT.format("go on longer"))
     window = near[0], max(near[0], near[1] if until is None else min(until, end))
-    found = [
-        each for each in history.findings(scope.cluster, since=window[0], until=window[1]) if _belongs(each, scope)
-    ]
-    return replace(scope, since=window[0], until=window[1], findings=found, limits=tuple(limits))
+    found = [each for each in history.findings(scope.cluster) if _belongs(each, scope)]
+    return replace(
+        scope,
+        since=window[0],
+        until=window[1],
+        is_chosen=since is not None and until is not None,
+        findings=select_findings(found, None, *window),
+        binding_fault=_binding_fault(found) if scope.pod else None,
+        limits=tuple(limits),
+    )
+
+
+def _binding_fault(findings: Iterable[Finding]) -> str | None:
+    return next((each.kind for each in findings if each.severity != "info" and is_about_binding(each)), None)
 
 
 def _within_size_limit(
@@ -261,7 +293,7 @@ def _within_size_limit(
 
 
 def _belongs(finding: Finding, scope: TimelineScope) -> bool:
-    if finding.kind == "scheduler-down" or (scope.finding and finding.id == scope.finding.id):
+    if finding.kind in OUTAGES or (scope.finding and finding.id == scope.finding.id):
         return True
     if scope.workload:
         return finding.workload == scope.workload

@@ -56,6 +56,8 @@ def print_timeline(timeline: Timeline, speed: float | None = None, sleep: Callab
     _say()
     for line in (left_out_sentence(timeline.left_out), *timeline.limits):
         _say(line, "dim")
+    if timeline.limits:
+        _say("--since and --until choose another stretch.", "dim")
 
 
 def _print_lead(timeline: Timeline) -> None:

@@ -18,7 +18,9 @@ Topic = Literal[
     "resolved",
     "omitted",  # stands for moments that are not listed
 ]
-LaneKind = Literal["pod", "node", "cause", "policy", "metric", "scheduler", "recorder", "other"]
+LaneKind = Literal[
+    "pod", "node", "workload", "cause", "policy", "metric", "scheduler", "autoscaler", "recorder", "other"
+]
 State = Literal[Verdict, "missed", "bound", "wrong", "present", "absent", "stale", "down", "blind", "unjudged"]
 
 
@@ -86,6 +88,7 @@ class Lane(msgspec.Struct, frozen=True, omit_defaults=True):
     spans: tuple[Span, ...] = ()
     series: tuple[Series, ...] = ()
     thresholds: tuple[ThresholdLine, ...] = ()
+    uid: str | None = None  # of a lane's pod
 
 
 class Wait(msgspec.Struct, frozen=True):
@@ -136,4 +139,5 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True):
     limits: tuple[str, ...]  # where the timeline was cut or thinned, in words
     overview: PodOverview | None = None  # in a pod's own timeline
     workloads: tuple[StuckWorkload, ...] = ()  # in the cluster's
+    preemptions: tuple[Entry, ...] = ()  # in a node's, those of its whole history
     mentions: tuple[str, ...] = ()  # the nodes, and the pods as namespace/name, that its sentences name

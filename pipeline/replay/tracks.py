@@ -1,5 +1,7 @@
 """A lane's states over time."""
 
+from collections.abc import Iterable
+
 from pipeline.replay.timeline import Span, State
 from streams.findings import Finding
 from streams.timestamps import format_time, parse_time
@@ -12,6 +14,15 @@ def end_of(finding: Finding, otherwise: int) -> int:
 class Track:
     def __init__(self) -> None:
         self._turns: list[tuple[int, State | None, str]] = []
+
+    @classmethod
+    def of(cls, spans: Iterable[Span]) -> "Track":
+        track = cls()
+        for span in spans:
+            track.turn(parse_time(span.since), span.state, span.text)
+            if span.until > span.since:
+                track.turn(parse_time(span.until), None)
+        return track
 
     def turn(self, time: int, state: State | None, text: str = "") -> None:
         """The state holds until the next turn. None leaves the lane empty."""
@@ -27,7 +38,7 @@ class Track:
         self._turns = [
             *(turn for turn in self._turns if turn[0] < since),
             (since, state, text),
-            (until, *resumed),
+            *([(until, *resumed)] if until > since else ()),
             *after,
         ]
 

@@ -14,11 +14,9 @@ from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.frames import NOT_JUDGED, Evaluation, Frames, Judgement, VerdictBudget
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Lane
-from pipeline.replay.tracks import Track, end_of
-from streams.findings import Finding
+from pipeline.replay.tracks import Track
 from streams.model import Change, Processor
 from streams.objects import ENGINES, Node, Pod
-from streams.timestamps import format_duration, parse_time
 from streams.wording import abridged, counted
 
 MAX_LANES = 5
@@ -79,6 +77,12 @@ class VerdictRecorder(ABC):
         if self.is_behind:
             self.frames.record(Evaluation(time, NOT_JUDGED))
 
+    def fall_silent(self, time: int) -> None:
+        """Drop every verdict, as nothing was recorded after `time`."""
+        gone = self.frames.update(dict.fromkeys(self.frames.current))
+        self.frames.record(Evaluation(time + 1, "Nothing is known: the recorder was not running", changed=gone))
+        self.start_afresh()
+
     def course_of(self, name: str) -> Iterator[tuple[Evaluation, Judgement | None]]:
         """Each evaluation, with the name's last verdict by then."""
         judgement = None
@@ -111,7 +115,7 @@ class VerdictRecorder(ABC):
         if self.unchecked:
             yield (
                 f"{counted(self.unchecked, 'change')} came too fast to be judged one by one, so some moments have no "
-                "verdict. A shorter stretch, by --since and --until, is judged more finely."
+                "verdict. A shorter stretch is judged more finely."
             )
 
 
@@ -120,14 +124,6 @@ def is_only_an_attempt(change: Change) -> bool:
     if not (isinstance(old, Pod) and isinstance(new, Pod)):
         return False
     return replace(old, rejection=new.rejection, first_rejected=new.first_rejected) == new
-
-
-def cover_misses(track: Track, findings: list[Finding], pod: str, end: int) -> None:
-    for finding in findings:
-        if finding.kind == "requeue-miss" and finding.pod == pod:
-            since, until = parse_time(finding.since), end_of(finding, end)
-            length = format_duration(until - since) + ("" if finding.resolved_at else " so far")
-            track.cover(since, until, "missed", f"{length} left waiting, though it fits {finding.node or 'a node'}")
 
 
 def _condition(node: Node) -> str:

@@ -1,8 +1,8 @@
 """Who may read the pages. Any site that the user has open can send requests to loopback, so that needs guarding too."""
 
-import hashlib
 import hmac
 import ipaddress
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from pipeline.values import decode_text
 
 MIN_TOKEN_LENGTH = 16
 MAX_TOKEN_FILE_BYTES = 4096
+_MAX_SIGNED_IN = 10_000
 
 
 def read_token(path: Path) -> str:
@@ -80,11 +81,26 @@ class Access:
     def is_token(self, given: str) -> bool:
         return self.token is not None and _same(given, self.token)
 
-    def admits(self, authorization: str, cookie: str) -> bool:
+    def admits(self, authorization: str) -> bool:
         scheme, _, given = authorization.partition(" ")
-        return self.token is None or (scheme.lower() == "bearer" and self.is_token(given)) or _same(cookie, self.cookie)
+        return self.token is None or (scheme.lower() == "bearer" and self.is_token(given))
 
-    @property
-    def cookie(self) -> str:
-        """Derived, because a browser sends a cookie to every port of the host."""
-        return hmac.new((self.token or "").encode(), b"schedaudit serve", hashlib.sha256).hexdigest()
+
+class SignIns:
+    """The cookies of the browsers that are signed in. Each is random, so a copy is worth nothing once it is ended."""
+
+    def __init__(self) -> None:
+        self._cookies: dict[str, None] = {}  # oldest first
+
+    def begin(self) -> str:
+        if len(self._cookies) >= _MAX_SIGNED_IN:
+            self.end(next(iter(self._cookies)))
+        cookie = secrets.token_urlsafe(32)
+        self._cookies[cookie] = None
+        return cookie
+
+    def end(self, cookie: str) -> None:
+        self._cookies.pop(cookie, None)
+
+    def __contains__(self, cookie: str) -> bool:
+        return cookie in self._cookies

@@ -1,5 +1,6 @@
 """The pages. Each reads the store afresh, may block, and returns HTML; none knows of HTTP."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import get_args
 
@@ -9,7 +10,8 @@ from pipeline.replay.page import render_page
 from pipeline.replay.scope import NotInHistory, TimelineScope, cluster_scope, finding_scope, pod_scope
 from pipeline.store.read.history import select_findings
 from pipeline.store.read.query import describe_schema
-from pipeline.web.page_request import PageRequest
+from pipeline.web.clusters import read_health
+from pipeline.web.page_request import OF_ONE_CLUSTER, PageRequest
 from pipeline.web.pending import WORKLOADS_PER_PAGE, PendingFilter, read_pending
 from pipeline.web.queries import answer, is_signed, signature
 from pipeline.web.waits import WaitsFilter, read_waits
@@ -37,6 +39,16 @@ def _readable_findings(
     return found, unreadable
 
 
+def clusters(request: PageRequest) -> str:
+    return request.render(
+        "clusters.html",
+        clusters=read_health(request.history, request.history.clusters()),
+        target=request.choice("for", OF_ONE_CLUSTER),
+        times=request.times,
+        severities=SEVERITIES,
+    )
+
+
 def findings(request: PageRequest) -> str:
     kind, severity, open_only = (
         request.choice("kind", KINDS),
@@ -46,12 +58,20 @@ def findings(request: PageRequest) -> str:
     found, unreadable = _readable_findings(request, kind, severity, open_only=open_only)
     found = select_findings(found, request.lowered("namespace"), *request.window())
     text = request.lowered("text") or ""
-    found = [finding for finding in reversed(found) if text in _searchable(finding)]
+    found = sorted((finding for finding in reversed(found) if text in _searchable(finding)), key=_urgency)
+    folded = None  # `info` is asked for by its severity, by a kind or by a search
+    if not (severity or kind or text):
+        folded = [finding for finding in found if finding.severity == "info"]
+        found = [finding for finding in found if finding.severity != "info"]
     shown = found[(request.page - 1) * FINDINGS_PER_PAGE :][:FINDINGS_PER_PAGE]
+    healths = read_health(request.history, request.clusters)
     return request.render(
         "findings.html",
+        healths=healths,
+        tally=Counter(health.states[0] for health in healths),
         findings=shown,
-        ends={cluster: format_time(request.history.span(cluster)[1]) for cluster in {each.cluster for each in shown}},
+        folded=folded,
+        manifests={cluster: request.history.manifest(cluster) for cluster in {each.cluster for each in shown}},
         unreadable=unreadable,
         total=len(found),
         still_open=sum(not finding.resolved_at for finding in found),
@@ -64,6 +84,11 @@ def findings(request: PageRequest) -> str:
     )
 
 
+def _urgency(finding: Finding) -> int:
+    """Return a rank that puts open findings first, and of those the gravest."""
+    return 1 if finding.resolved_at else -SEVERITIES.index(finding.severity)
+
+
 def _searchable(finding: Finding) -> str:
     return " ".join(filter(None, (finding.id, finding.pod, finding.node, finding.workload, finding.summary))).lower()
 
@@ -71,8 +96,11 @@ def _searchable(finding: Finding) -> str:
 def pending_pods(request: PageRequest) -> str:
     cluster, page = request.choose_cluster(), request.page
     wanted = PendingFilter(request.lowered("namespace"), request.lowered("workload"), request.lowered("text") or "")
+    if "until" in request.fields:  # a stretch that another page was showing stands for its end
+        request.fields.setdefault("at", request.fields["until"])
     return request.render(
         "pods.html",
+        manifest=request.history.manifest(cluster),
         pending=read_pending(request.history, cluster, request.time("at"), wanted, page),
         page=page,
         per_page=WORKLOADS_PER_PAGE,
@@ -82,7 +110,9 @@ def pending_pods(request: PageRequest) -> str:
 
 def waits(request: PageRequest) -> str:
     cluster, cause = request.choose_cluster(), request.choice("cause", get_args(CauseName))
-    wanted = WaitsFilter(request.lowered("namespace"), cause, request.lowered("workload"))
+    wanted = WaitsFilter(request.lowered("namespace"), cause, request.lowered("detail"), request.lowered("workload"))
+    if at := request.fields.pop("at", None):  # and a moment stands for the time up to it
+        request.fields.setdefault("until", at)
     found = read_waits(request.history, cluster, wanted, *request.window())
     return request.render("waits.html", waits=found, wanted=wanted, clusters=request.history.clusters())
 

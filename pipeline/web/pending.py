@@ -1,21 +1,26 @@
-"""The pending pods at one time, by workload and with diagnoses. Those with a warning come first, then the oldest."""
+"""What waits at one time, by workload and with diagnoses: warnings first, then what is stuck, then the rest."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.output.finding_text import describe_coverage
+from pipeline.replay.scope import OUTAGES
 from pipeline.store.read.history import History
+from pipeline.web.namespaces import require_namespace
+from streams.events import LONGEST_SILENCE
 from streams.findings import Finding
 from streams.model import Processor, pod_signature, workload_of
-from streams.objects import Pod
+from streams.objects import KUEUE_WORKLOAD, Pod
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, time_or
-from streams.verdicts import UNKNOWN, Remedy
+from streams.verdicts import FITS, RESOLVING, STUCK, UNKNOWN, Outlook, Remedy
 
 WORKLOADS_PER_PAGE = 25
 _MAX_DIAGNOSES = 200
-_NODE_VERDICTS_PER_PAGE = 50_000  # so a large cluster has fewer diagnoses on a page
+_VERDICTS_PER_PAGE = 50_000  # on a node or a Workload, so a large cluster has fewer diagnoses on a page
+_OUTLOOKS: tuple[Outlook, ...] = (STUCK, UNKNOWN, RESOLVING)
 
 
 @dataclass(frozen=True)
@@ -32,70 +37,120 @@ class PendingFilter:
 
 
 @dataclass(frozen=True)
-class DiagnosedPods:
-    """Pods of one workload of which the same is to be said. The words are about the first."""
+class Diagnosed:
+    """What is said of a workload, or of those of its pods that share it. The words are about the first pod."""
 
     pods: list[str]
     label: str  # the verdict, or what overrides it
     tone: str  # the label's class on the page
+    outlook: Outlook
     diagnosis: str
     doubt: str = ""
     remedies: tuple[Remedy, ...] = ()
-    scheduler_message: str | None = None
+    last_word: str | None = None  # the scheduler's, or Kueue's
     group: Hashable = None  # equal where the same is to be said
 
 
 @dataclass
 class PendingWorkload:
     name: str  # Pod/namespace/name for a pod that no controller made
-    pods: list[Pod] = field(default_factory=list)  # oldest first
+    longest: float  # seconds, or zero if that is not known
+    pods: list[Pod] = field(default_factory=list)  # the pending ones, oldest first
+    lacks_pods: str = ""  # why, in a word, if some are missing that no pending pod stands for
     findings: list[Finding] = field(default_factory=list)
-    refusal: str | None = None
-    longest: float = 0  # seconds
-    diagnosed: list[DiagnosedPods] = field(default_factory=list)
-    undiagnosed: list[str] = field(default_factory=list)
+    diagnosed: list[Diagnosed] = field(default_factory=list)  # worst first
+    undiagnosed: list[list[str]] = field(default_factory=list)  # pods that are alike; none stands for the workload
+
+    @property
+    def outlook(self) -> Outlook:
+        """The worst of its pods' outlooks."""
+        worst = self.diagnosed[0].outlook if self.diagnosed else UNKNOWN
+        return UNKNOWN if worst == RESOLVING and self.undiagnosed else worst
 
 
 @dataclass(frozen=True)
 class Pending:
     at: str
+    last_seen: str | None  # if nothing was recorded from then until `at`
+    are_pods_seen: bool
     pod_count: int
+    queued_count: int  # Workloads that wait in Kueue
     workload_count: int
     workloads: list[PendingWorkload]
+    outages: list[Finding]
     coverage: str
 
 
+class _InquiryAsThen(StoredInquiry):
+    """An inquiry that knows nothing of what came after its moment."""
+
+    @cached_property
+    def processor(self) -> Processor:
+        """With its detectors, which know what could not be judged."""
+        return self.history.processor_at(self.cluster, self.moment)
+
+    @cached_property
+    def open_findings(self) -> list[Finding]:
+        """The store has a finding's last words, which tell how it ended. The fold has those of the moment."""
+        then = {finding.id: finding for finding in self.processor.open_findings()}
+        return [then.get(finding.id, finding) for finding in super().open_findings]
+
+
 def read_pending(history: History, cluster: str, at: int | None, wanted: PendingFilter, page: int) -> Pending:
-    inquiry = StoredInquiry(history, cluster, at, Config())
-    processor = history.processor_at(cluster, at)  # with its detectors, which know what could not be judged
-    workloads = _workloads(processor, inquiry.moment, wanted, inquiry.open_findings)
-    shown = workloads[(page - 1) * WORKLOADS_PER_PAGE :][:WORKLOADS_PER_PAGE]
+    inquiry = _InquiryAsThen(history, cluster, at, Config())
+    processor, watches = inquiry.processor, inquiry.processor.cluster.watches
+    workloads, diagnoses = _workloads(inquiry, wanted), _Diagnoses(inquiry)
+    if not workloads:
+        require_namespace(history, cluster, wanted.namespace)
     coverage = describe_coverage(processor.coverage())
-    _Diagnoses(processor, inquiry.open_findings).add_to(shown)
+    diagnoses.add_to(sorted(workloads, key=_rank))
+    workloads.sort(key=_rank)
+    shown = workloads[(page - 1) * WORKLOADS_PER_PAGE :][:WORKLOADS_PER_PAGE]
+    diagnoses.add_to([each for each in shown if not each.diagnosed])
+    is_silent = watches.is_live and inquiry.moment - processor.time > LONGEST_SILENCE
     return Pending(
-        format_time(inquiry.moment), sum(len(each.pods) for each in workloads), len(workloads), shown, coverage
+        at=format_time(inquiry.moment),
+        last_seen=format_time(processor.time) if is_silent else None,
+        are_pods_seen=not (is_silent or watches.why_blind("Pod")),
+        pod_count=sum(len(each.pods) for each in workloads),
+        queued_count=sum(each.lacks_pods == "queued" for each in workloads),
+        workload_count=len(workloads),
+        workloads=shown,
+        outages=[finding for finding in inquiry.open_findings if finding.kind in OUTAGES],
+        coverage=coverage,
     )
 
 
-def _workloads(processor: Processor, now: int, wanted: PendingFilter, findings: list[Finding]) -> list[PendingWorkload]:
-    state, workloads = processor.cluster, processor.workloads()
+def _workloads(inquiry: StoredInquiry, wanted: PendingFilter) -> list[PendingWorkload]:
+    state, workloads, now = inquiry.processor.cluster, inquiry.processor.workloads(), inquiry.moment
     found: dict[str, PendingWorkload] = {}
+
+    def add(name: str, since: int) -> PendingWorkload:
+        return found.setdefault(name, PendingWorkload(name, max(0, now - since) / SECOND))
+
     for pod in sorted(state.pending.values(), key=lambda pod: (pod.created, pod.key)):
         name = workload_of(state, pod) or f"Pod/{pod.key}"
         if wanted.admits(name, pod.key):
-            found.setdefault(name, PendingWorkload(name, longest=_age(pod, now))).pods.append(pod)
+            add(name, time_or(pod.created, now)).pods.append(pod)
     for name, since in workloads.refused_since().items():
-        if wanted.admits(name) and (text := workloads.refusal_of(name)):
-            found.setdefault(name, PendingWorkload(name, longest=(now - since) / SECOND)).refusal = text
-    for finding in findings:
+        if wanted.admits(name):
+            add(name, since).lacks_pods = "refused"
+    for name in workloads.short_of_pods(wanted.namespace):
+        if wanted.admits(name) and name not in found:
+            add(name, now).lacks_pods = "not running"
+    for queued in state.table(KUEUE_WORKLOAD).values():
+        name = f"{KUEUE_WORKLOAD.name}/{queued.key}"
+        if queued.is_waiting and wanted.admits(name):
+            add(name, queued.created or now).lacks_pods = "queued"
+    for finding in inquiry.open_findings:
         is_about_pending = finding.pod is None or finding.pod in state.pending
         if is_about_pending and (workload := found.get(finding.workload or f"Pod/{finding.pod}")):
             workload.findings.append(finding)
-    return sorted(found.values(), key=lambda each: (not _warnings(each.findings), -each.longest, each.name))
+    return list(found.values())
 
 
-def _age(pod: Pod, now: int) -> float:
-    return max(0, now - time_or(pod.created, now)) / SECOND
+def _rank(workload: PendingWorkload) -> tuple[bool, int, float, str]:
+    return not _warnings(workload.findings), _OUTLOOKS.index(workload.outlook), -workload.longest, workload.name
 
 
 def _warnings(findings: Iterable[Finding]) -> dict[str | None, Finding]:
@@ -103,44 +158,71 @@ def _warnings(findings: Iterable[Finding]) -> dict[str | None, Finding]:
 
 
 class _Diagnoses:
-    def __init__(self, processor: Processor, findings: list[Finding]) -> None:
-        self._state = processor.cluster
-        self._doubts = processor.unjudged_pods()
+    def __init__(self, inquiry: StoredInquiry) -> None:
+        findings = inquiry.open_findings
+        self._inquiry = inquiry
+        self._state = inquiry.processor.cluster
+        self._doubts = inquiry.processor.unjudged_pods()
         self._warnings = _warnings(findings)
+        # By pod, and under None an outage. A fault holds pods up from its start, which is before it is reported.
+        begun = inquiry.history.findings(
+            inquiry.cluster, since=inquiry.moment, until=inquiry.moment, severity="warning"
+        )
+        self._faults = {finding.pod: finding for finding in begun if finding.pod or finding.kind == "scheduler-down"}
         self._with_findings = {finding.pod for finding in findings}
-        self._diagnoser = processor.diagnoser(findings)
 
     def add_to(self, workloads: list[PendingWorkload]) -> None:
-        """Each workload's first sort of pod is diagnosed before any workload's second."""
-        sorts = [(rank, each, pods) for each in workloads for rank, pods in enumerate(self._sorts(each.pods))]
-        allowed = min(_MAX_DIAGNOSES, _NODE_VERDICTS_PER_PAGE // max(1, len(self._state.nodes)))
+        """Diagnose as many as there is time for: each workload's first sort of pod before any workload's second."""
+        sorts = [(rank, each, pods) for each in workloads for rank, pods in enumerate(self._sorts(each))]
+        size = max(1, len(self._state.nodes), len(self._state.table(KUEUE_WORKLOAD)))
+        allowed = min(_MAX_DIAGNOSES, _VERDICTS_PER_PAGE // size)
+        for workload in workloads:
+            workload.undiagnosed = []
         for number, (_, workload, pods) in enumerate(sorted(sorts, key=lambda sort: sort[0])):
             if number >= allowed:
-                workload.undiagnosed += pods
+                workload.undiagnosed.append(pods)
                 continue
-            new = self._diagnose(pods)
-            if same := next((old for old in workload.diagnosed if old.group == new.group), None):
+            new = self._about_pods(pods) if pods else self._about_workload(workload)
+            if same := next((old for old in workload.diagnosed if pods and old.group == new.group), None):
                 same.pods.extend(pods)
             else:
                 workload.diagnosed.append(new)
+                workload.diagnosed.sort(key=lambda each: _OUTLOOKS.index(each.outlook))
 
-    def _sorts(self, pods: list[Pod]) -> list[list[str]]:
-        """The pods that are sure to share a diagnosis."""
-        sorts: dict[Hashable, list[str]] = {}
-        for pod in sorted(pods, key=lambda pod: pod.key not in self._warnings):
+    def _sorts(self, workload: PendingWorkload) -> list[list[str]]:
+        """Return the pods that are sure to share a diagnosis, after an empty list if the workload needs its own."""
+        sorts: dict[Hashable, list[str]] = {None: []} if workload.lacks_pods else {}
+        for pod in sorted(workload.pods, key=lambda pod: pod.key not in self._warnings):
             is_special = pod.key in self._with_findings or pod.key in self._state.assumed_pods
             alike = pod_signature(pod), pod.terminating, pod.rejection is None, self._doubts.get(pod.key)
             sorts.setdefault(pod.key if is_special else alike, []).append(pod.key)
         return list(sorts.values())
 
-    def _diagnose(self, pods: list[str]) -> DiagnosedPods:
-        pod, explanation = self._state.pending[pods[0]], self._diagnoser.explain_pod(pods[0])
-        diagnosis, doubt = self._diagnoser.diagnose(explanation), self._doubts.get(pod.key)
-        label = tone = str(UNKNOWN if doubt else explanation.verdict)
-        if warning := self._warnings.get(pod.key):
+    def _about_workload(self, workload: PendingWorkload) -> Diagnosed:
+        answer = next(self._inquiry.workload(*workload.name.split("/", 2)))
+        label, tone, outlook = workload.lacks_pods, "", answer.outlook or UNKNOWN
+        if warning := _warnings(workload.findings).get(None):
             label, tone = warning.kind, warning.severity
-        elif not doubt and (pod.spec.gates or pod.terminating):
+        if warning or workload.lacks_pods == "refused":
+            outlook = STUCK
+        return Diagnosed([], label, tone, outlook, answer.diagnosis, "", answer.remedies[1:], answer.scheduler_message)
+
+    def _about_pods(self, pods: list[str]) -> Diagnosed:
+        diagnoser, pod = self._inquiry.diagnoser, self._state.pending[pods[0]]
+        explanation = diagnoser.explain_pod(pod.key)
+        diagnosis, doubt = diagnoser.diagnose(explanation), self._doubts.get(pod.key)
+        outlook = UNKNOWN if doubt and diagnosis.outlook == RESOLVING else diagnosis.outlook or UNKNOWN
+        label = tone = str(UNKNOWN if doubt else explanation.verdict)
+        is_held = not doubt and (pod.spec.gates or pod.terminating)
+        fault = (self._faults.get(pod.key) or self._faults.get(None)) if label == FITS and not is_held else None
+        if fault := self._warnings.get(pod.key, fault):
+            label, tone, outlook = fault.kind, fault.severity, STUCK
+        elif is_held:
             label, tone = "gated" if pod.spec.gates else "terminating", ""
+        elif label == FITS and outlook != RESOLVING:
+            tone = ""  # to fit is good news only for a pod that is on its way
         untold = doubt.message if doubt and explanation.verdict != UNKNOWN else ""
         group = (label, untold, diagnosis.group)
-        return DiagnosedPods(pods, label, tone, diagnosis.text, untold, diagnosis.remedies[1:], pod.rejection, group)
+        return Diagnosed(
+            pods, label, tone, outlook, diagnosis.text, untold, diagnosis.remedies[1:], pod.rejection, group
+        )

@@ -47,7 +47,8 @@ def answer(store: Path, cluster: str | None, query: str) -> QueryAnswer:
     try:
         result = run_query(store, query, max_rows=MAX_ROWS, timeout=MAX_SECONDS, cluster=cluster)
     except UserError as refusal:
-        return QueryAnswer(error=str(refusal), position=_syntax_error_in(query))
+        error = str(refusal).replace("--cluster reads", "the Cluster box chooses")
+        return QueryAnswer(error=error, position=_syntax_error_in(query))
     return QueryAnswer(result.columns, [list(map(_cell, row)) for row in result.rows], result.truncated)
 
 

@@ -14,7 +14,7 @@ from pipeline.errors import UserError
 from pipeline.replay.scope import NotInHistory
 from pipeline.store.read.history import History, open_history
 from pipeline.web import pages
-from pipeline.web.access import Access
+from pipeline.web.access import Access, SignIns
 from pipeline.web.page_request import PageRequest
 
 logger = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ _LONGEST_ADDRESS = 2**18  # the address of a query's result holds the query
 _POOLS = {"lists": 1, "folds": 1, "waits": 1, "queries": 2}
 _ROUTES: dict[str, tuple[pages.Page, str]] = {
     "/": (pages.findings, "lists"),
+    "/clusters": (pages.clusters, "lists"),
     "/findings": (pages.findings, "lists"),
     "/findings/{id}": (pages.finding_replay, "folds"),
     "/pods": (pages.pending_pods, "folds"),
@@ -56,6 +57,10 @@ def _shown(page: pages.Page, page_request: PageRequest) -> web.Response:
         return _html(text, 404 if isinstance(error, NotInHistory) else 400)
 
 
+def _cookie(request: web.Request) -> str:
+    return request.cookies.get(_COOKIE, "")
+
+
 async def _form(request: web.Request) -> dict[str, str]:
     if request.method != "POST" or request.content_type != "application/x-www-form-urlencoded":
         return {}
@@ -69,6 +74,7 @@ class Site:
     def __init__(self, history: History, access: Access) -> None:
         self._history = history
         self._access = access
+        self._sign_ins = SignIns()
         self._pools = {name: ThreadPoolExecutor(threads, name) for name, threads in _POOLS.items()}
 
     def application(self) -> web.Application:
@@ -97,7 +103,7 @@ class Site:
         given = (await _form(request)).get("token")
         if given is not None and access.is_token(given.strip()):
             return self._sign_in(request)
-        is_admitted = access.admits(request.headers.get("Authorization", ""), request.cookies.get(_COOKIE, ""))
+        is_admitted = access.admits(request.headers.get("Authorization", "")) or _cookie(request) in self._sign_ins
         if not is_admitted and (request.method, request.path) != ("POST", "/sign-out"):
             page_request = PageRequest(self._history, request.rel_url.raw_path, {}, dict(request.query))
             response = _html(
@@ -117,19 +123,21 @@ class Site:
         query = request.rel_url.raw_query_string
         here = f"./{quote(request.rel_url.name, safe='')}" + (f"?{query}" if query else "")
         response = web.Response(status=303, headers={"Location": here})
+        self._sign_ins.end(_cookie(request))
         secure = request.headers.get("Origin", "").startswith("https:")
-        response.set_cookie(_COOKIE, self._access.cookie, httponly=True, samesite="Lax", secure=secure)
+        response.set_cookie(_COOKIE, self._sign_ins.begin(), httponly=True, samesite="Lax", secure=secure)
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
         response = web.Response(status=303, headers={"Location": (await self._page_request(request)).link("")})
+        self._sign_ins.end(_cookie(request))
         response.del_cookie(_COOKIE)
         return response
 
     async def _page_request(self, request: web.Request) -> PageRequest:
         form = await _form(request)
         fields = {name: value.strip() for name, value in {**request.query, **form}.items() if value.strip()}
-        is_signed_in = self._access.token is not None and _COOKIE in request.cookies
+        is_signed_in = _cookie(request) in self._sign_ins
         route, path = dict(request.match_info), request.rel_url.raw_path
         return PageRequest(self._history, path, route, fields, is_signed_in, is_posted="query" in form)
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.explaining.wait_profile import WaitProfile
+from pipeline.replay.scope import require_window
 from pipeline.store.read.history import History
+from pipeline.web.namespaces import require_namespace
 from streams.timestamps import SECOND, format_duration, format_time
 
 _MAX_BARS = 40
@@ -23,6 +25,7 @@ class WaitsFilter:
 
     namespace: str | None
     cause: str | None
+    detail: str | None
     workload: str | None
 
 
@@ -49,6 +52,7 @@ class Waits:
     ticks: list[tuple[int, str]]  # a bar, and its time
     grid: list[float]  # from 0 to the chart's top
     causes: list[Row]
+    details: list[Row]
     workloads: list[Row]
     pods: list[Row]
     parts: dict[str, dict[str, float]]  # seconds by cause, for each of those workloads and each pod's uid
@@ -58,16 +62,20 @@ class Waits:
 
 
 def read_waits(history: History, cluster: str, wanted: WaitsFilter, since: int | None, until: int | None) -> Waits:
+    require_window(history, cluster, since, until)
     first, last = history.span(cluster)
-    since = first if since is None else min(max(since, first), last)
-    until = last if until is None else max(min(until, last), since)
+    since = first if since is None else max(since, first)
+    until = last if until is None else min(until, last)
     step = _round_step((until - since) / SECOND / _MAX_BARS) * SECOND
     start = since - since % step
-    values = {"start": start, "step": step, "stop": until, "shown": _SHOWN}
+    filters = {"cause": wanted.cause, "detail": wanted.detail, "workload": wanted.workload}
+    values = {"start": start, "step": step, "shown": _SHOWN} | {name: text or "" for name, text in filters.items()}
     [row] = WaitProfile(history, cluster, wanted.namespace, since, until).query(
-        "page", cause=wanted.cause or "", workload=wanted.workload or "", **{k: str(v) for k, v in values.items()}
+        "page", **{name: str(value) for name, value in values.items()}
     )
-    bar_rows, causes, workloads, pods, part_rows = (each or [] for each in row[:5])
+    bar_rows, causes, details, workloads, pods, part_rows = (each or [] for each in row[:6])
+    if not causes:
+        require_namespace(history, cluster, wanted.namespace)
     parts: dict[str, dict[str, float]] = {}
     for part in part_rows:
         parts.setdefault(part["name"], {})[part["cause"]] = part["seconds"]
@@ -76,7 +84,9 @@ def read_waits(history: History, cluster: str, wanted: WaitsFilter, since: int |
     ticks = [(bar, format_time(edges[bar])) for bar in range(0, bars, math.ceil(bars / _MAX_TICKS) or 1)]
     grid = _grid(max((block.base + block.height for block in blocks), default=1))
     window = format_time(since), format_time(until)
-    return Waits(*window, bars, format_duration(step), blocks, ticks, grid, causes, workloads, pods, parts, *row[5:])
+    return Waits(
+        *window, bars, format_duration(step), blocks, ticks, grid, causes, details, workloads, pods, parts, *row[6:]
+    )
 
 
 def _round_step(seconds: float) -> int:

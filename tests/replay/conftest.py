@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.browser import chromium
+from tests.support.browser import chromium, tab
 from tests.support.made_up import large_cluster
 from tests.support.replays import SIX_KINDS, audit, audit_recording, marked_up_recording, shop_recording
 from tests.support.serving import serving
@@ -40,3 +40,10 @@ def browser():
     """It goes with the module, because Playwright holds the thread's event loop while it runs."""
     with chromium() as running:
         yield running
+
+
+@pytest.fixture
+def page(browser):
+    with tab(browser) as opened:
+        opened.set_default_timeout(60_000)
+        yield opened

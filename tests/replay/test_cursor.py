@@ -102,7 +102,8 @@ def test_changes_that_reach_beyond_one_node(tmp_path, cluster):
 @pytest.mark.browser
 def test_the_page_shows_what_why_says(browser, busy, tmp_path):
     path = tmp_path / "busy.html"
-    path.write_text(render_page(timeline_of(busy, BUSY, **CROWDED)))
+    timeline = timeline_of(busy, BUSY, **CROWDED)
+    path.write_text(render_page(timeline))
     with tab(browser) as page:
         for at in ("2026-12-25T06:07:08.000000Z", "2026-12-25T06:07:17.000000Z"):
             answers = list(StoredInquiry(busy, BUSY, parse_time(at), Config()).unbound_pods(None))
@@ -112,4 +113,5 @@ def test_the_page_shows_what_why_says(browser, busy, tmp_path):
             assert page.inner_text("#verdicts .lead") == lead
             assert "default/web" in fitting
             assert "default/web" in page.inner_text("#verdicts .group.fits")
-            assert "The scheduler's other work" in page.inner_text("#said")
+            said = [each.text for each in timeline.entries if each.topic in ("bound", "rejected") and each.time <= at]
+            assert page.inner_text("#said .lead") == said[-1].partition(": ")[0]

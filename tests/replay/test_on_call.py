@@ -1,39 +1,26 @@
 """The served pages, as someone uses them who was sent there by an alert."""
 
+import re
 import shutil
-from urllib.parse import parse_qs, urlsplit
+from typing import get_args
 
 import pytest
 
 from pipeline.errors import UserError
+from pipeline.replay.page import ASSETS, templates
 from pipeline.store.format.manifest import cluster_folder
 from pipeline.store.read.history import History
 from pipeline.values import moment
 from pipeline.web import pages
 from pipeline.web.page_request import PageRequest
+from streams.model import CauseName
 from streams.timestamps import MINUTE, SECOND, parse_time
-from tests.support.browser import tab
+from tests.support.browser import follow, parameters
 from tests.support.replays import last_warning
 from tests.support.serving import fetch
 
 MISS = "miss-blocker-deleted"
 PHONE = {"width": 390, "height": 800}
-
-
-@pytest.fixture
-def page(browser):
-    with tab(browser) as opened:
-        opened.set_default_timeout(60_000)
-        yield opened
-
-
-def follow(page, selector):
-    with page.expect_navigation():
-        page.locator(selector).first.click()
-
-
-def parameters(page):
-    return {name: values[0] for name, values in parse_qs(urlsplit(page.url).query).items()}
 
 
 @pytest.mark.browser
@@ -110,12 +97,75 @@ def test_the_chart_leads_to_the_workloads_then_the_pods_then_why_a_node_won(page
     page.goto(f"http://{site}/waits?cluster=shop")
     assert {"capacity", "no-node"} <= set(page.locator("#causes a").all_inner_texts())
     follow(page, "#chart .cause-capacity >> nth=5")
-    assert page.locator("#workloads a").all_inner_texts() == ["StatefulSet/default/api"]
+    assert page.locator("#workloads .prose").all_inner_texts() == ["StatefulSet/default/api"]
     follow(page, "#workloads a")
     assert page.locator("#longest td.prose").all_inner_texts() == ["default/api-0", "default/api-1"]
     follow(page, "#longest >> text=default/api-0")
     assert "capacity 4 min 40 s" in page.inner_text("#waits .causes")
     assert "n1 is the only node that fits" in page.inner_text("#ranking")
+
+
+@pytest.mark.browser
+def test_a_cause_leads_to_its_detail_and_to_the_diagnosis_at_that_time(page, site):
+    page.goto(f"http://{site}/waits?cluster=shop&namespace=default")
+    follow(page, "#causes >> text=capacity")
+    assert "The nodes that it may use are full." in page.inner_text("#causes")
+    follow(page, "#details >> text=capacity: cpu")
+    assert parameters(page)["detail"] == "cpu"
+    follow(page, "#details .diagnose")
+    assert parameters(page)["namespace"] == "default"
+    assert "default/api-0 fits no node" in page.inner_text("#workloads")  # though it was bound later
+
+
+def test_every_cause_has_a_colour_and_a_meaning():
+    meanings = templates().get_template("causes.html").module.MEANINGS
+    colours = dict(re.findall(r"\.cause-([a-z-]+) \{ --cause: (#\w+)", (ASSETS / "theme.css").read_text()))
+    assert set(get_args(CauseName)) <= meanings.keys() == colours.keys()
+    assert len(set(colours.values())) == len(colours)
+
+
+@pytest.mark.browser
+def test_the_menu_keeps_the_namespace_and_the_time_and_chooses_no_cluster(page, site):
+    page.goto(f"http://{site}/?namespace=default&until=2026-03-01T12:04:00Z")
+    follow(page, "nav >> text=Pending pods")
+    assert page.inner_text("h1") == "Choose a cluster"
+    follow(page, "#clusters >> text=shop")
+    assert (page.inner_text("h1"), page.input_value("[name=namespace]")) == ("4 pending pods in 3 workloads", "default")
+    page.fill("[name=at]", "12:02")
+    follow(page, "button:text('Filter')")
+    follow(page, "nav >> text=Replay")
+    assert page.inner_text("#clock") == "12:02:00.000"
+    page.keyboard.press("Shift+ArrowLeft")
+    follow(page, "nav >> text=Waits")
+    assert "to 2026-03-01 12:01:59 UTC" in page.inner_text("main")
+    assert (parameters(page)["cluster"], page.input_value("[name=namespace]")) == ("shop", "default")
+    page.goto(f"http://{site}/waits")  # which shows the first by name
+    follow(page, "nav >> text=Findings")
+    assert parameters(page) == {}
+
+
+@pytest.mark.browser
+def test_every_figure_of_waits_is_of_the_window(page, site):
+    page.goto(f"http://{site}/waits?cluster=shop&since=12:04:00&until=12:04:10")
+    assert "4 pods spent 40 s pending, with a median of 10 s." in page.inner_text("main")
+    assert set(page.locator("#longest td:first-child").all_inner_texts()) == {"10 s"}
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("waits?since=2026-03-02T00:00Z", "has nothing in that window"),
+        ("waits?until=2026-02-02T00:00Z", "has nothing in that window"),
+        ("waits?namespace=defualt", "Did you mean default?"),
+        ("pods?namespace=defualt", "Did you mean default?"),
+        ("waits?namespace=kube-system", "No pod that these filters match was seen waiting"),
+        ("waits?detail=${workload}&workload=' OR true OR '", "No pod that these filters match was seen waiting"),
+    ],
+)
+@pytest.mark.browser
+def test_a_filter_that_names_nothing_does_not_pass_for_good_news(page, site, path, words):
+    page.goto(f"http://{site}/{path}&cluster=shop")
+    assert words in page.inner_text("main")
 
 
 @pytest.mark.browser
@@ -143,6 +193,9 @@ def test_a_wide_row_is_one_line_high_and_a_syntax_error_has_its_position(page, s
     page.fill("textarea", "SELECT 'é€'\nFROM pods WHERE AND x")
     follow(page, "button:text('Run')")
     assert page.inner_text("[role=alert]").startswith("Line 2, column 17: ")
+    page.fill("textarea", "SELECT 1; SELECT 2")
+    follow(page, "button:text('Run')")
+    assert page.inner_text("[role=alert]") == "these are 2 statements, and only one can be run at a time"
 
 
 @pytest.mark.browser
@@ -154,6 +207,7 @@ def test_on_a_phone_nothing_lies_off_the_screen(page, site, history):
     page.set_viewport_size(PHONE)
     for path, telling in (
         ("", "td a"),
+        ("clusters", "td time"),
         ("waits?cluster=shop", "#chart rect"),
         ("pods?cluster=shop", ".pods a"),
         ("replay?cluster=shop", "#stuck p"),

@@ -10,7 +10,7 @@ from pipeline.sources.files import read_files
 from pipeline.store.write.writer import ClusterWriter
 from pipeline.web.access import Access, read_token
 from streams.timestamps import parse_time
-from tests.support.browser import tab
+from tests.support.browser import follow, tab
 from tests.support.command import RECORDINGS, schedaudit
 from tests.support.replays import MARKUP, last_warning
 from tests.support.serving import fetch, serving
@@ -24,6 +24,8 @@ def test_from_the_list_to_a_replay(browser, site, history):
     finding = last_warning(history, MISS)
     with tab(browser) as page:
         page.goto(f"http://{site}/")
+        assert page.locator("tr").count() == len(history.findings(severity="warning")) + 1
+        follow(page, "#folded a")
         assert page.locator("tr").count() == len(history.findings()) + 1
         page.select_option("[name=kind]", "requeue-miss")
         page.fill("[name=text]", "GUARD")
@@ -89,12 +91,17 @@ def test_a_token_is_asked_for_once_and_leads_back_to_the_link(browser, history):
         page.keyboard.press("Enter")
         page.wait_for_selector("#verdicts .group")
         assert page.inner_text("h1") == finding.summary
+        page.go_back()  # to the page that answered the wrong token
+        assert page.inner_text("h1") == finding.summary
         assert page.goto(f"http://{address}/").status == 200
+        copied = "{name}={value}".format(**page.context.cookies()[0])
+        assert fetch(address, "/", Cookie=copied)[0] == 200
         assert [(each["httpOnly"], TOKEN in each["value"]) for each in page.context.cookies()] == [(True, False)]
         page.goto(f"http://{address}/waits?cluster={MISS}")
         page.click("text=Sign out")
         page.wait_for_selector("#token")
         assert page.context.cookies() == []
+        assert fetch(address, "/", Cookie=copied)[0] == 401
         assert page.get_attribute("nav >> text=Waits", "href").endswith(f"?cluster={MISS}")
 
 
@@ -157,7 +164,7 @@ def test_a_store_is_shown_while_it_is_written(tmp_path, history):
         writer.append(early)
         writer.commit()
         with serving(tmp_path) as address:
-            assert "No finding matches" in fetch(address, "/")[1]
+            assert "No warning matches" in fetch(address, "/")[1]
             assert "default/web" in fetch(address, "/pods")[1]
             writer.append(events[len(early) :])
             finding = writer.commit()[0]
@@ -177,7 +184,7 @@ def test_any_other_address_needs_a_token():
         True,
         False,
     ]
-    assert not access.admits("", "")
+    assert not access.admits("")
     assert not Access.of("127.0.0.1", None).knows_host("192.0.2.7")
 
 

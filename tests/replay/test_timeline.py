@@ -1,5 +1,6 @@
 """What goes into a timeline, and that its verdicts are the engine's."""
 
+import dataclasses
 from collections import Counter
 
 import pytest
@@ -235,10 +236,12 @@ def test_each_moment_that_does_not_fit_is_counted_where_it_was(busy, monkeypatch
 
 def test_the_schedulers_work_on_other_pods_is_summed_up_as_sql_counts_it(busy):
     since, until = "2026-12-25T06:05:25Z", "2026-12-25T06:05:35Z"
-    timeline = timeline_of(busy, "busy-cluster-one-miss", since=parse_time(since), until=parse_time(until))
+    chosen = scope.cluster_scope(busy, "busy-cluster-one-miss", None, parse_time(since), parse_time(until))
     attempts = f"SELECT count(*) FROM attempts WHERE time BETWEEN '{since}' AND '{until}'"
     [(expected,)] = run_query(busy.store, attempts).rows
-    assert [entry.omits for entry in timeline.entries] == [{"bound": 49, "rejected": expected}]
+    summed = build_timeline(busy, dataclasses.replace(chosen, is_chosen=False))
+    assert [entry.omits for entry in summed.entries] == [{"bound": 49, "rejected": expected}]
+    assert Counter(entry.topic for entry in build_timeline(busy, chosen).entries) == summed.entries[0].omits
 
 
 def test_a_clusters_timeline_leads_with_its_stuck_workloads(history):

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import contextmanager
+from urllib.parse import parse_qs, urlsplit
 
 from playwright.sync_api import sync_playwright
 
@@ -29,6 +30,15 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def follow(page, selector):
+    with page.expect_navigation():
+        page.locator(selector).first.click()
+
+
+def parameters(page):
+    return {name: values[0] for name, values in parse_qs(urlsplit(page.url).query).items()}
 
 
 @contextmanager

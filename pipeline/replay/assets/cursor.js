@@ -126,7 +126,7 @@ byId("find").oninput = () => showVerdicts(shownFrame);
 window.onresize = redraw;
 setUpEntries(thenKept(select));
 for (const element of document.querySelectorAll(".linked")) {
-  fill(element, linked(element.textContent, element.dataset.at && micros(element.dataset.at)));
+  fill(element, linked(element.textContent, element.dataset.at && micros(element.dataset.at), element.dataset.finding));
 }
 for (const button of document.querySelectorAll("[data-moment]")) {
   button.onclick = () => {
@@ -139,5 +139,7 @@ tracks.setAttribute("aria-valuemax", Math.round((END - START) / SECOND));
 redraw();
 const asked = micros(document.body.dataset.at || (new URL(location.href).searchParams.get("at") ?? ""));
 const opening = entries.findIndex((entry) => entry.topic === "finding" && entry.finding === timeline.finding?.id);
+byId("outside").hidden = !(asked < START || asked > END);
+if (!byId("outside").hidden) fill(byId("asked"), `${rfc3339(asked).slice(0, 10)} ${clock(asked)}`);
 if (asked) moveTo(asked);
 else select(opening < 0 ? entries.length : opening);

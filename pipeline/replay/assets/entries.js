@@ -8,7 +8,11 @@ function diffLines({ path, before, after }) {
 }
 
 const diffView = (entry) => make("ul", "diff", (entry.diff ?? []).flatMap(diffLines));
-const omittedLink = (entry) => stretchLink("Zoom in", entry.at, Math.max(micros(entry.until), entry.at + SECOND), entry.at);
+
+function omittedLink(entry) {
+  const until = Math.max(micros(entry.until), entry.at + Math.min(SECOND, (END - START) / 4));
+  return until - entry.at < END - START && stretchLink("Zoom in", entry.at, until, entry.at);
+}
 
 // The panels may be far above the row, so what they say of its moment is put in the row too.
 function toggleDetail(index) {
@@ -47,7 +51,7 @@ function arrangeEntries() {
 function setUpEntries(select) {
   rows.forEach((row, index) => {
     const [entry, text] = [entries[index], row.querySelector(".text")];
-    fill(text, linked(entry.text, entry.at), entry.omits && [" ", omittedLink(entry)].filter(Boolean));
+    fill(text, linked(entry.text, entry.at, entry.finding), entry.omits && [" ", omittedLink(entry)].filter(Boolean));
     row.onclick = (click) => {
       if (click.target.closest("a, .detail")) return;
       select(index);

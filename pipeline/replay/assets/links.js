@@ -11,16 +11,31 @@ function withTimes(address, times) {
 }
 
 // A pod's name has its namespace before a slash, and a node's has none. Without a time, the link follows the cursor.
-function linkTo(name, time) {
+// Pods can have one name in turn: the time tells which is meant, unless there is a uid.
+function linkTo(name, time, uid) {
   if (!HOME || name === (timeline.finding ? null : (timeline.pod ?? timeline.node))) return name;
   const home = new URL(HOME, location.href);
   const path = `${name.includes("/") ? "pods" : "nodes"}/${name.split("/").map(encodeURIComponent).join("/")}`;
   const link = make("a", time === undefined ? "follows" : "", name);
-  link.href = withTimes(new URL(path + home.search, home), { at: time ?? now });
+  link.href = withUid(withTimes(new URL(path + home.search, home), { at: time ?? now }), uid);
   return link;
 }
 
-const linked = (text, time) => text.split(NAME).map((part) => (mentions.has(part) ? linkTo(part, time) : part));
+function withUid(address, uid) {
+  const url = new URL(address);
+  if (uid) url.searchParams.set("uid", uid);
+  else url.searchParams.delete("uid");
+  return url.href;
+}
+
+// A finding's sentence is about the finding's own pod, whichever has that name at the time.
+function linked(text, time, findingId) {
+  const finding = timeline.findings.find(({ id }) => id === findingId) ?? (findingId && timeline.finding);
+  return text.split(NAME).map((part) => (mentions.has(part) ? linkTo(part, time, part === finding?.pod && finding.pod_uid) : part));
+}
+
+// Where a pod's lane is empty, its name may be another pod's.
+const laneUid = (lane) => !spanAt(lane, now) && lane.uid;
 
 // This timeline over another stretch.
 function stretchLink(text, since, until, at) {
@@ -33,6 +48,10 @@ function stretchLink(text, since, until, at) {
 function updateLinks() {
   if (!HOME) return;
   for (const link of document.querySelectorAll("a.follows")) link.href = withTimes(link.href, { at: now });
+  timeline.lanes.forEach((lane, index) => {
+    const link = byId("labels").children[index + 1]?.querySelector("a");
+    if (link) link.href = withUid(link.href, laneUid(lane));
+  });
   const around = (text, reach) => stretchLink(text, now - Math.max(reach, SECOND), now + Math.max(reach, SECOND), now);
   fill(byId("zoom"), around("Zoom in", (END - START) / 8), around("Zoom out", 2 * (END - START)));
   byId("stretch").elements.at.value = rfc3339(now);
@@ -40,6 +59,8 @@ function updateLinks() {
 
 // Browsers limit how often the address may change, so a drag writes it once, at its end.
 function keepInAddress() {
+  byId("outside").hidden = true;
+  for (const link of document.querySelectorAll("nav a")) link.href = withTimes(link.href, { at: now });
   try {
     history.replaceState(null, "", withTimes(location.href, { at: now }));
   } catch {

@@ -7,6 +7,9 @@ const START = micros(timeline.since);
 const END = Math.max(micros(timeline.until), START + 1);
 const entries = timeline.entries.map((entry) => ({ ...entry, at: micros(entry.time) }));
 
+// A span includes its end only where the timeline ends.
+const spanAt = (lane, time) => lane?.spans?.findLast(({ since, until }) => micros(since) <= time && (time < micros(until) || until === timeline.until));
+
 function duration(length) {
   const seconds = Math.round(length / SECOND);
   if (seconds < 60) return `${seconds} s`;

@@ -4,13 +4,14 @@ const ORDER = ["fits", "unknown", "no-fit"];
 const WORDS = { fits: "fits", unknown: "unknown", "no-fit": "no fit" };
 const inLanes = new Set(timeline.lanes.map((lane) => lane.label));
 
-const FAULTS = ["missed", "wrong"];
+const FAULTS = ["missed", "wrong", "down"];
 const frameAt = (time) => frames.findLast(({ at }) => at <= time);
 
-// A pod that fits is no good news while it is left waiting, or where it was placed wrongly.
+// A pod that fits is no good news while it is left waiting, while the scheduler is down, or where it was placed wrongly.
 function isFaultAt(time) {
-  const spans = timeline.lanes.find((lane) => lane.subject === `Pod/${timeline.pod}`)?.spans ?? [];
-  return FAULTS.includes(spans.findLast(({ since }) => micros(since) <= time)?.state);
+  const stateOf = (subject) => spanAt(timeline.lanes.find((lane) => lane.subject === subject), time)?.state;
+  const own = stateOf(`Pod/${timeline.pod}`);
+  return FAULTS.includes(own) || (own !== "bound" && FAULTS.includes(stateOf("scheduler")));
 }
 
 // A frame holds only what changed, so the frames up to it are laid over one another.

@@ -98,6 +98,9 @@ class QuerySession:
 
         Raises UserError with DuckDB's message, also while rows are read.
         """
+        ended, rest = split_statements(sql)
+        if (count := len(ended) + bool(rest)) > 1:
+            raise UserError(f"these are {count} statements, and only one can be run at a time")
         with self._user_errors():
             self._connection.execute("FROM query(?)", [sql])
         description = self._connection.description
@@ -264,7 +267,16 @@ def bind(query: Definition, given: Mapping[str, str]) -> dict[str, tuple[str, st
 
 def preemptions_of(history: History, cluster: str, pod: str) -> list[PreemptionRow]:
     """Return the preemptions in which a pod of that name was the victim or the preemptor, oldest first."""
+    return _preemptions(history, cluster, f"{literal(pod)} IN (victim, preemptor)")
+
+
+def preemptions_on(history: History, cluster: str, node: str) -> list[PreemptionRow]:
+    """Return the preemptions that made room on a node, oldest first."""
+    return _preemptions(history, cluster, f"node = {literal(node)}")
+
+
+def _preemptions(history: History, cluster: str, condition: str) -> list[PreemptionRow]:
     columns = ", ".join(field.name for field in msgspec.structs.fields(PreemptionRow))
-    sql = f"SELECT {columns} FROM internal.preemptions WHERE {literal(pod)} IN (victim, preemptor) ORDER BY ALL"
+    sql = f"SELECT {columns} FROM internal.preemptions WHERE {condition} ORDER BY ALL"
     rows = run_query(history.store, sql, cluster=cluster).rows
     return [PreemptionRow(parse_time(time), *rest) for time, *rest in rows]
