@@ -331,7 +331,7 @@ class _TimelineBuilder:
             spans, is_workload = track.spans(scope.since, scope.until), subject == self._workload
             if (spans or is_workload) and not any(lane.subject == subject for lane in lanes):
                 lanes.append(Lane("workload" if is_workload else "cause", subject.partition("/")[2], subject, spans))
-        yield from (replace(lane, uid=self._pods.get(lane.label)) if lane.kind == "pod" else lane for lane in lanes)
+        yield from lanes
         subjects = {"scheduler", "autoscaler", *(lane.subject for lane in lanes)}
         of_findings = set(map(subject_of, scope.findings))
         of_entries = {entry.subject for entry in entries if entry.topic in ("change", "omitted")}

@@ -179,7 +179,8 @@ class PodVerdicts(VerdictRecorder):
 
     def lanes(self) -> Iterator[Lane]:
         scope = self.scope
-        yield Lane("pod", self._key, f"Pod/{self._key}", self._pod_track().spans(scope.since, scope.until))
+        spans = self._pod_track().spans(scope.since, scope.until)
+        yield Lane("pod", self._key, f"Pod/{self._key}", spans, uid=scope.pod_uid)
         for node in self.nodes:
             yield Lane("node", node, f"Node/{node}", self._verdict_track(node).spans(scope.since, scope.until))
 

@@ -22,12 +22,13 @@ class QueueVerdicts(VerdictRecorder):
     _pods: PendingVerdicts | None = None
 
     @cached_property
-    def _named(self) -> list[str]:
-        return list(dict.fromkeys(finding.pod for finding in self.scope.findings if finding.pod))
+    def _named(self) -> dict[str, str | None]:
+        """The pods that have a finding, each with its uid."""
+        return {finding.pod: finding.pod_uid for finding in self.scope.findings if finding.pod}
 
     @cached_property
-    def _rejected(self) -> dict[str, None]:
-        """The judged pods that the scheduler has rejected."""
+    def _rejected(self) -> dict[str, str]:
+        """The judged pods that the scheduler has rejected, each with its uid."""
         return {}
 
     def start_afresh(self) -> None:
@@ -47,7 +48,8 @@ class QueueVerdicts(VerdictRecorder):
             self._pods = PendingVerdicts(self.processor, self.scope.node, set(self._named), self.budget)
             found = dict.fromkeys(current)
         found |= self._pods.judge()
-        self._rejected.update((key, None) for key, it in found.items() if it and pending[key].rejection is not None)
+        judged = (pending[key] for key, it in found.items() if it)
+        self._rejected.update((pod.key, pod.uid) for pod in judged if pod.rejection is not None)
         changed = self.frames.update(found)
         self.budget.spend(len(changed) // _NAMES_PER_VERDICT)
         fitting = [key for key, judgement in current.items() if judgement[0] == FITS]
@@ -106,7 +108,8 @@ class QueueVerdicts(VerdictRecorder):
                     track.turn(evaluation.time, "unjudged", "Not judged")
                 else:
                     track.turn(evaluation.time, judgement[0], self._words(judgement))
-            yield Lane("pod", pod, f"Pod/{pod}", track.spans(scope.since, scope.until))
+            uid = self._named.get(pod) or self._rejected.get(pod)
+            yield Lane("pod", pod, f"Pod/{pod}", track.spans(scope.since, scope.until), uid=uid)
 
 
 def _changes_room(change: Change) -> bool:

@@ -32,6 +32,8 @@ def print_timeline(timeline: Timeline, speed: float | None = None, sleep: Callab
         _say(f"{finding.severity} {finding.kind} {finding.id}", "red")
     _say(timeline.title, "bold")
     if finding:
+        if finding.summary != timeline.title:
+            _say(f"When it was reported, the diagnosis was: {finding.summary}")
         _say(finding.advice)
     _say()
     _say(f"Cluster {timeline.cluster}, from {timeline.since[:19]}Z to {timeline.until[:19]}Z", "dim")
