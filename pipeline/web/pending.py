@@ -75,6 +75,7 @@ class Pending:
     are_pods_seen: bool
     pod_count: int
     queued_count: int  # Workloads that wait in Kueue
+    podless_count: int  # other workloads that lack pods, and have no pending one
     workload_count: int
     workloads: list[PendingWorkload]
     outages: list[Finding]
@@ -114,6 +115,7 @@ def read_pending(history: History, cluster: str, at: int | None, wanted: Pending
         are_pods_seen=not (is_silent or watches.why_blind("Pod")),
         pod_count=sum(len(each.pods) for each in workloads),
         queued_count=sum(each.lacks_pods == "queued" for each in workloads),
+        podless_count=sum(not each.pods and each.lacks_pods != "queued" for each in workloads),
         workload_count=len(workloads),
         workloads=shown,
         outages=[finding for finding in inquiry.open_findings if finding.kind in OUTAGES],

@@ -103,6 +103,10 @@ def test_a_link_keeps_its_pod_and_its_moment_or_says_that_it_cannot(page, addres
         page.goto(f"{address}/{path}?cluster=db&at=12:00:30")
         follow(page, "#labels >> text=default/db-0")
         assert (page.input_value("[name=uid]"), page.inner_text("#clock")) == ("second", "12:00:30.000")
+    page.goto(f"{address}/pods/default/db-0?cluster=db")
+    page.keyboard.press("Home")  # to when the first still had the name
+    page.reload()
+    assert (page.input_value("[name=uid]"), page.inner_text("#clock")) == ("second", "12:00:45.000")
     page.goto(f"{address}/pods/default/db-0?cluster=db&at=12:00:30")
     assert page.input_value("[name=uid]") == "first"
     assert not page.is_visible("#outside")

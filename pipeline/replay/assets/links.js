@@ -37,11 +37,14 @@ function linked(text, time, findingId) {
 // Where a pod's lane is empty, its name may be another pod's.
 const laneUid = (lane) => !spanAt(lane, now) && lane.uid;
 
+// A pod's own page keeps its uid, or a moment before its creation would lead to an earlier pod of that name.
+const ownAddress = () => withUid(location.href, byId("stretch")?.elements.uid?.value);
+
 // This timeline over another stretch.
 function stretchLink(text, since, until, at) {
   if (!HOME) return null;
   const link = make("a", "whole", text);
-  link.href = withTimes(location.href, { since, until, at });
+  link.href = withTimes(ownAddress(), { since, until, at });
   return link;
 }
 
@@ -62,7 +65,7 @@ function keepInAddress() {
   byId("outside").hidden = true;
   for (const link of document.querySelectorAll("nav a")) link.href = withTimes(link.href, { at: now });
   try {
-    history.replaceState(null, "", withTimes(location.href, { at: now }));
+    history.replaceState(null, "", withTimes(ownAddress(), { at: now }));
   } catch {
     // The cursor still moves.
   }
