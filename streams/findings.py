@@ -23,6 +23,8 @@ KINDS: Final = (
     "stuck-preemption",
     "stuck-volume",
     "admission-miss",
+    "autoscaler-down",
+    "stuck-scale-up",
     # These are always `info`.
     "orphaned-label",
     "missing-policy",
@@ -59,6 +61,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     pod_uid: str | None = None
     muted: bool = False  # the pod or its namespace opted out of alerts with MUTE_ANNOTATION
     workload: str | None = None  # Kind/namespace/name
+    wait_cause: str | None = None  # of a stalled workload, as in the view `waits`
 
     @property
     def namespace(self) -> str:
@@ -80,3 +83,5 @@ def finding_id(cluster: str, kind: str, subject: str, trigger: str) -> str:
 
 STUCK_PREEMPTION: Final = "stuck-preemption"
 STALE_NOMINATION: Final = "stale-nomination"  # one of its reasons
+AUTOSCALER_DOWN: Final = "autoscaler-down"
+STUCK_SCALE_UP: Final = "stuck-scale-up"

@@ -1,5 +1,6 @@
 """What `pipeline` may use of the scheduling model: the processor, the cluster, the cycle and the explainers."""
 
+from streams.api.pod import belongs_to_its_node
 from streams.cache.changes import ASSUMED_POD, AnyRecord, Change
 from streams.cache.cluster import ClusterState
 from streams.cache.watch_status import WatchStatus
@@ -8,13 +9,13 @@ from streams.detectors.scheduler.known_bugs import AFFINITY_RULES, KnownBug, Pat
 from streams.explain.coverage import blind_kinds
 from streams.explain.diagnoser import Diagnoser
 from streams.explain.dumps import DUMP_COMMAND, command_for
-from streams.explain.node_edits import belongs_to_its_node, pods_on
+from streams.explain.node_edits import pods_on
 from streams.explain.obstacles import amount_held
 from streams.explain.what_if.experiment import Experiment
 from streams.explain.what_if.manifests import ManifestError, affects_scheduling
 from streams.explain.what_if.outcome import Outcome, Unplaced
 from streams.explain.what_if.templates import WORKLOAD_KINDS, Manifest, replica_count, template_of
-from streams.explain.workloads import pods_of
+from streams.explain.workloads import pods_of, revisions_of
 from streams.framework.cycle import SchedulingCycle
 from streams.framework.hints import affects_from_any_node
 from streams.framework.messages import parse_message
@@ -28,6 +29,7 @@ from streams.plugins.inter_pod_affinity import InterPodAffinity
 from streams.plugins.node_affinity import pod_accepts
 from streams.processor import Effect, Processor
 from streams.projections.causes import Cause, cause_of
+from streams.projections.failed_creates import controller_record
 from streams.projections.pending_pods.equivalence_class import EquivalenceClass
 from streams.projections.pending_pods.tracker import FitTracker
 from streams.projections.waits.causes import CauseName
@@ -75,6 +77,7 @@ __all__ = [
     "blind_kinds",
     "cause_of",
     "command_for",
+    "controller_record",
     "filters_named",
     "known_bug",
     "kueue_workloads_of",
@@ -85,6 +88,7 @@ __all__ = [
     "pods_on",
     "policy_labels_on",
     "replica_count",
+    "revisions_of",
     "selects",
     "template_of",
     "workload_of",

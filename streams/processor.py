@@ -25,6 +25,7 @@ from streams.projections.notifications import Listener
 from streams.projections.object_events import ObjectEvents
 from streams.projections.object_rows import DESCRIBERS
 from streams.projections.waits.causes import CauseName
+from streams.projections.waits.current import current_causes
 from streams.registry import READERS
 from streams.rows import Row
 from streams.settings import Config
@@ -149,7 +150,7 @@ class Processor:
                 context.deduplicator.note_passing(
                     event.uid, None if event.type == events.DELETED else event.resource_version, context.now
                 )
-                changed = kind == "Event" and self._objects.fold_scheduler_event(event)
+                changed = kind == "Event" and self._objects.fold_kubernetes_event(event)
         except UNREADABLE as error:
             self._note_unreadable(event, key, error)
             return Effect.CHANGED
@@ -227,6 +228,10 @@ class Processor:
 
     def verdict(self, pod: str) -> Verdict | None:
         return verdict_of(self.context, self.cluster.pods[pod])[0] if pod in self.cluster.pods else None
+
+    def current_causes(self) -> dict[str, CauseName]:
+        """Return the cause that `waits` would give each pending pod now, worked out from the cluster alone."""
+        return {key: cause.name for key, cause in current_causes(self.context).items()}
 
     def unjudged_pods(self) -> dict[str, Reason]:
         """Return the pending pods that `coverage` counts as unknown, each with why."""

@@ -23,6 +23,7 @@ from streams.api.namespace import NAMESPACE
 from streams.api.node import NODE
 from streams.api.pod import POD
 from streams.api.pod_disruption_budget import POD_DISRUPTION_BUDGET
+from streams.api.runtime_class import RUNTIME_CLASS
 from streams.api.service import SERVICE
 from streams.api.storage.csi_driver import CSI_DRIVER
 from streams.api.storage.csi_node import CSI_NODE
@@ -31,6 +32,7 @@ from streams.api.storage.persistent_volume import PERSISTENT_VOLUME
 from streams.api.storage.persistent_volume_claim import PERSISTENT_VOLUME_CLAIM
 from streams.api.storage.storage_class import STORAGE_CLASS
 from streams.api.storage.volume_attachment import VOLUME_ATTACHMENT
+from streams.karpenter.api import KARPENTER_LEASE, NODE_CLAIM, NODE_POOL
 from streams.kueue.api.cluster_queue import CLUSTER_QUEUE
 from streams.kueue.api.cohort import COHORT
 from streams.kueue.api.common import KUEUE_LEASE
@@ -74,6 +76,10 @@ _ALL: Final[tuple[Kind[Any], ...]] = (
     LOCAL_QUEUE,
     KUEUE_WORKLOAD,
     KUEUE_LEASE,
+    RUNTIME_CLASS,
+    NODE_POOL,
+    NODE_CLAIM,
+    KARPENTER_LEASE,
 )
 
 WATCHED_KINDS: Final = {kind.name: kind for kind in _ALL}

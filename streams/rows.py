@@ -114,15 +114,6 @@ class WaitRow(Row, frozen=True):
     workload: str | None = None
 
 
-class ScaleUpRow(Row, frozen=True):
-    """An autoscaler has said that it is adding a node for the pod."""
-
-    table = "scale_up"
-
-    uid: str
-    began: Time
-
-
 class CountedReason(Struct, frozen=True, gc=False):
     reason: str
     nodes: int | None
@@ -164,7 +155,6 @@ ROW_TYPES: Final[tuple[type[Row], ...]] = (
     DeviceRow,
     AllocationRow,
     WaitRow,
-    ScaleUpRow,
     AttemptRow,
     GapRow,
 )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
+from streams.autoscalers.projection import ScaleUps
 from streams.detectors.detector import Detector
 from streams.detectors.placement.bad_placement import BadPlacement
 from streams.detectors.placement.kubelet_rejection import KubeletRejection
@@ -22,6 +23,8 @@ from streams.detectors.scheduler.unexplained_rejection import UnexplainedRejecti
 from streams.detectors.stalled_workload import StalledWorkload
 from streams.detectors.volumes.stuck_volume import StuckVolume
 from streams.detectors.volumes.volume_overcommit import VolumeOvercommit
+from streams.karpenter.autoscaler_down import AutoscalerDown
+from streams.karpenter.stuck_scale_up import StuckScaleUp
 from streams.kueue.admission_miss import AdmissionMiss
 from streams.kueue.stale_quota import StaleQuota
 from streams.kueue.waits import AdmissionWaits
@@ -37,6 +40,7 @@ from streams.tas.missing_policy import MissingPolicy
 
 DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (  # in any order
     AdmissionMiss,
+    AutoscalerDown,
     BadPlacement,
     KubeletRejection,
     LabelKeys,
@@ -53,12 +57,20 @@ DETECTORS: Final[tuple[type[Detector[Any]], ...]] = (  # in any order
     StaleNomination,
     StaleQuota,
     StalledWorkload,
+    StuckScaleUp,
     StuckVictim,
     StuckVolume,
     UnexplainedRejection,
     VolumeOvercommit,
 )
-_SAVED: Final[tuple[type[Subscriber[Any]], ...]] = (SchedulerLease, SchedulingQueue, PendingPods, Preemptions, Waits)
+_SAVED: Final[tuple[type[Subscriber[Any]], ...]] = (
+    SchedulerLease,
+    SchedulingQueue,
+    PendingPods,
+    Preemptions,
+    ScaleUps,
+    Waits,
+)
 # By name, the type of each state that a snapshot keeps.
 SAVED_TYPES: Final = {subscriber.name: subscriber.state_type for subscriber in (*_SAVED, *DETECTORS)}
 

@@ -19,3 +19,13 @@ def name_some(keys: Iterable[str], limit: int = 3) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def as_quote(message: str, limit: int = 300) -> str:
+    """Return another program's message on one line, to end a sentence of ours."""
+    return truncated(" ".join(message.split()), limit).rstrip(".: ") + "."
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return the items in their order, such as "a and b" or "a, b, c and 2 more"."""
+    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 3 else abridged(names)

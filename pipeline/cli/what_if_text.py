@@ -7,7 +7,7 @@ from pipeline.output.tables import print_paragraph, print_table
 from streams.model import Outcome, Unplaced
 from streams.wording import abridged, counted
 
-_CSV_COLUMNS = ("pod", "outcome", "node", "budget", "diagnosis", "was_pending")
+_CSV_COLUMNS = ("pod", "outcome", "node", "budget", "diagnosis", "was_pending", "pool")
 
 
 def print_outcome(outcome: Outcome, output: Format) -> None:
@@ -20,16 +20,18 @@ def print_outcome(outcome: Outcome, output: Format) -> None:
 
 
 def _csv_rows(outcome: Outcome) -> Iterator[tuple[object, ...]]:
-    yield from ((each.pod, "placed", each.node, "", "", each.was_pending) for each in outcome.placed)
-    yield from ((each.pod, "stranded", "", "", each.diagnosis, each.was_pending) for each in outcome.stranded)
-    yield from ((each.pod, "blocked", "", each.budget, "", False) for each in outcome.blocked)
-    yield from ((each.pod, "unknown", "", "", each.diagnosis, each.was_pending) for each in outcome.unknown)
+    yield from ((each.pod, "placed", each.node, "", "", each.was_pending, "") for each in outcome.placed)
+    yield from ((each.pod, "needs_node", "", "", "", "", each.pool) for each in outcome.needs_node)
+    yield from ((each.pod, "stranded", "", "", each.diagnosis, each.was_pending, "") for each in outcome.stranded)
+    yield from ((each.pod, "blocked", "", each.budget, "", False, "") for each in outcome.blocked)
+    yield from ((each.pod, "unknown", "", "", each.diagnosis, each.was_pending, "") for each in outcome.unknown)
 
 
 def _print_table_form(outcome: Outcome) -> None:
     stranded = [each for each in outcome.stranded if not each.was_pending]
     still_pending = [each.pod for each in outcome.stranded if each.was_pending]
-    counts = f"{counted(len(outcome.placed), 'pod')} would be placed, {len(stranded):,} stranded"
+    needing = f" {len(outcome.needs_node):,} would need a new node," if outcome.needs_node else ""
+    counts = f"{counted(len(outcome.placed), 'pod')} would be placed,{needing} {len(stranded):,} stranded"
     unknown = f"; {len(outcome.unknown):,} cannot be judged" if outcome.unknown else ""
     print_paragraph(f"{counts} and {len(outcome.blocked):,} blocked{unknown}.", "bold")
     for note in outcome.notes:
@@ -40,6 +42,12 @@ def _print_table_form(outcome: Outcome) -> None:
         print_paragraph(f"{each.pod}, by the disruption budget {each.budget}", margin="  ")
     _print_diagnoses("Stranded:", stranded)
     _print_diagnoses("Unknown:", outcome.unknown)
+    by_pool: dict[str, list[str]] = {}
+    for waiting in outcome.needs_node:
+        by_pool.setdefault(waiting.pool, []).append(waiting.pod)
+    print(end="\nWaiting for a new node:\n" if by_pool else "")
+    for pool, pods in sorted(by_pool.items()):
+        print_paragraph(f"from NodePool {pool}: {abridged(pods)}", margin="  ")
     if outcome.placed:
         print()
         rows = [(each.pod, each.node, "yes" if each.was_pending else "") for each in outcome.placed]

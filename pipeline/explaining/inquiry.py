@@ -1,7 +1,7 @@
 """Answers `why` from one state of a cluster, wherever that came from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from pipeline.errors import UserError
 from streams.findings import Finding
 from streams.model import Diagnoser, Processor, kueue_workloads_of, pods_of, workload_of
-from streams.objects import KUEUE_WORKLOAD, KueueWorkload
+from streams.objects import KUEUE_WORKLOAD, KueueWorkload, Pod
 from streams.timestamps import format_time
-from streams.verdicts import UNKNOWN, Explanation
+from streams.verdicts import NO_FIT, STUCK, UNKNOWN, Explanation
 
 _POD_KINDS = ("pod", "pods", "po")
 
@@ -90,21 +90,44 @@ class Inquiry(ABC):
 
     def _about_workload(self, workload: str) -> Iterator[Explanation]:
         """Yield an answer for each pending pod. One without a pod leads where pods are missing, or none is pending."""
-        state, workloads = self.processor.cluster, self.processor.workloads()
-        pods = pods_of(state, workload)
-        about_workload = list(map(self._admission, kueue_workloads_of(state, workload)))
-        if not about_workload and (text := workloads.diagnose(workload, pods)):
-            about_workload = [Explanation("", format_time(self.moment), UNKNOWN, (), workload=workload, diagnosis=text)]
+        pods = pods_of(self.processor.cluster, workload)
+        about_workload = list(map(self._admission, kueue_workloads_of(self.processor.cluster, workload)))
+        if not about_workload and (found := self.diagnoser.diagnose_workload(workload, pods)):
+            text = found.text if found.outlook else f"{found.text} {self._last_rollout(workload)}".rstrip()
+            at = format_time(self.moment)
+            about_workload = [
+                Explanation("", at, UNKNOWN, (), workload=workload, diagnosis=text, outlook=found.outlook)
+            ]
         return chain(about_workload, (self._waiting(pod.key) for pod in pods if pod.is_pending))
+
+    def _last_rollout(self, workload: str) -> str:
+        """Return a sentence on how long the workload's last rollout waited, and for what. Only a history tells that."""
+        return ""
+
+    def _wait_cause(self, pod: Pod) -> str | None:
+        return self._current_causes.get(pod.key) if pod.is_pending else None
+
+    @cached_property
+    def _current_causes(self) -> Mapping[str, str]:
+        return self.processor.current_causes()
 
     def _no_such_pod(self, key: str) -> UserError:
         return UserError(f"{self.cluster} has no pod or workload {key}")
 
     def _admission(self, workload: KueueWorkload) -> Explanation:
         found, name = self.diagnoser.diagnose_admission(workload), f"{KUEUE_WORKLOAD.name}/{workload.key}"
-        at, said = format_time(self.moment), workload.refusal
+        is_waiting = workload.is_waiting and workload.is_wanted
         return Explanation(
-            "", at, found.verdict, (), said, workload=name, diagnosis=found.text, remedies=found.remedies
+            "",
+            format_time(self.moment),
+            found.verdict,
+            (),
+            workload.refusal,
+            workload=name,
+            diagnosis=found.text,
+            remedies=found.remedies,
+            outlook=(STUCK if found.verdict == NO_FIT else UNKNOWN) if is_waiting else None,
+            cause="admission" if is_waiting else None,
         )
 
     def _waiting(self, key: str) -> Explanation:
@@ -120,5 +143,6 @@ class Inquiry(ABC):
             diagnosis=diagnosis.text,
             remedies=diagnosis.remedies,
             outlook=diagnosis.outlook,
+            cause=self._wait_cause(state.pods[key]),
             nodes=tuple(replace(node, other_pool=node.node in diagnosis.other_pools) for node in explanation.nodes),
         )

@@ -50,5 +50,5 @@ def _gist(record: Any, manifest: Manifest | None) -> Any:
 
 
 def _is_alike(new: Any, old: Any) -> bool:
-    is_record = hasattr(new, "differs_only_in_ranking") and old is not None
-    return bool(new == old or (is_record and new.differs_only_in_ranking(old)))
+    is_record = hasattr(new, "is_alike_to_filters") and old is not None
+    return bool(new == old or (is_record and new.is_alike_to_filters(old)))

@@ -8,13 +8,17 @@ from msgspec.structs import replace
 from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
 from pipeline.explaining.pod_life import PodLife, read_disruption, read_life
+from pipeline.explaining.rollout import describe_last_rollout
+from pipeline.explaining.wait_profile import WaitProfile
 from pipeline.sources.logged_pods import DUMP_NEEDED, LoggedPod, logged_pods
 from pipeline.store.read.history import History
+from pipeline.store.read.query import run_query
 from streams import events
 from streams.findings import Finding
 from streams.model import Processor, workload_of
+from streams.objects import Pod
 from streams.settings import Config
-from streams.timestamps import format_time, parse_time
+from streams.timestamps import format_time, parse_time, time_or
 from streams.verdicts import UNKNOWN, Explanation
 
 
@@ -61,7 +65,7 @@ class StoredInquiry(Inquiry):
         if time == self._time and key in processor.cluster.pending:
             return self._waiting(key)
         explanation = processor.explain(key)
-        return explanation and replace(
+        explanation = explanation and replace(
             explanation,
             at=format_time(self.moment if time is None else min(time, self._end)),
             workload=workload_of(processor.cluster, processor.cluster.pods[key]),
@@ -69,6 +73,33 @@ class StoredInquiry(Inquiry):
                 self.history.findings(self.cluster, pod=key, until=self.moment),
                 read_disruption(self.history, self.cluster, life),
             ),
+        )
+        may_wait = (life.pod.is_starting or life.pod.waiting) and key in self.processor.cluster.pods
+        if explanation and may_wait and (found := self.diagnoser.diagnose_pod(key)).outlook:
+            return replace(explanation, diagnosis=found.text, outlook=found.outlook)
+        return explanation
+
+    def _wait_cause(self, pod: Pod) -> str | None:
+        """Return the cause that the view `waits` has, which knows what came of the wait."""
+        if not pod.is_pending:
+            return None
+        first_seen = self.processor.cluster.watches.first_seen.get("Pod", self.moment)
+        was_watched = self.moment > first_seen and time_or(pod.created, 0) >= first_seen
+        return self._stored_causes.get(pod.uid) or ("queue" if was_watched else super()._wait_cause(pod))
+
+    @cached_property
+    def _stored_causes(self) -> dict[str, str]:
+        """By uid. A row holds from its beginning on, whatever the rows before it said of that time."""
+        rows = f"internal.wait_rows WHERE epoch_us(began) <= {self.moment}"
+        return dict(
+            run_query(
+                self.history.store, f"SELECT uid, arg_max(cause, number) FROM {rows} GROUP BY uid", cluster=self.cluster
+            ).rows
+        )
+
+    def _last_rollout(self, workload: str) -> str:
+        return describe_last_rollout(
+            WaitProfile(self.history, self.cluster, None, None, self.moment), self.processor.cluster, workload
         )
 
     def _no_such_pod(self, key: str) -> UserError:

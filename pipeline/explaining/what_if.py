@@ -58,8 +58,8 @@ class WhatIf:
             experiment = self._inquiry.processor.experiment(fork, unready)
             notes = [self._undo(experiment, name) for name in proposal.undo]
             notes += [self._add(experiment, text) for text in proposal.add]
-            for nodes in lost.values():
-                experiment.lose(nodes)
+            for text, nodes in lost.items():
+                experiment.lose(nodes, () if text in (node.key for node in nodes) else parse_selector(text))
                 notes.append(f"Lost {counted(len(nodes), 'node')}: {abridged([node.key for node in nodes])}.")
             for node in drained:
                 if node.key in self._state.nodes:

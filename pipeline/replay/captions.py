@@ -17,7 +17,7 @@ from streams.wording import abridged, counted
 def change_phrase(change: Change) -> str:
     """Return what happened to the object, as the words that follow its name."""
     old, new = change.old, change.new
-    if isinstance(old, Pod) and isinstance(new, Pod) and new.differs_only_in_ranking(old):
+    if isinstance(old, Pod) and isinstance(new, Pod) and new.is_alike_to_filters(old):
         return "changed its status"
     what = cause_of(change).what
     if old is None:

@@ -83,7 +83,7 @@ def fields_event(
     # A custom resource may share a kind's name, as Longhorn's Node does.
     if api_version and api_version.rpartition("/")[0] not in watched.groups:
         return None
-    if kind == "Event" and not is_kept(text_of(fields.get("reason")), text_of(fields.get("action"))):
+    if kind == "Event" and not _is_event_kept(fields):
         return None
 
     metadata = parts_of(fields.get("metadata", {}))
@@ -108,6 +108,11 @@ def fields_event(
     except RecursionError:
         raise LimitError(f"an object is nested deeper than {MAX_DEPTH} levels") from None
     return Event(time, type, kind, namespace, name, uid, version, Raw(text), actor)
+
+
+def _is_event_kept(fields: Mapping[str, Raw | Split]) -> bool:
+    subject = fields.get("involvedObject") or fields.get("regarding") or {}
+    return is_kept(lambda name: text_of(fields.get(name)), lambda: text_of(parts_of(subject).get("kind")))
 
 
 def text_of(field: Raw | Split) -> str | None:

@@ -50,6 +50,7 @@ _SIGN = re.compile("|".join(_SIGNS), re.IGNORECASE)
 _NAME = re.compile("|".join(_NAMES))
 _IMAGE = re.compile(rf"\b(?:image|reference) {_QUOTE}([\w./:-]{{1,400}})(?:@sha256:\w{{64}})?{_QUOTE}")
 _URL = re.compile(r"""(?<=\w://)(?:[^\s"']{0,400}@)?(?P<host>[^\s/?#"'\\]*)(?P<path>[^\s?#"'\\]*)[^\s"'\\]*""")
+_MOUNT_ARGUMENTS = re.compile(r"(?<=Mounting arguments: ).*")  # a volume's mount options, up to the end of the line
 _CACHED_LENGTH = 4096
 
 
@@ -66,6 +67,7 @@ def without_credentials(address: str) -> str:
 def _cut(message: str) -> str:
     # The path of a webhook's URL is its password.
     message = _URL.sub(lambda url: url["host"] + (f"/{CUT}" if url["path"] else ""), message)
+    message = _MOUNT_ARGUMENTS.sub(CUT, message)
     masked = _NAME.sub(lambda name: "#" * len(name[0]), message)
     for image in _IMAGE.findall(message)[:4]:
         masked = masked.replace(image, "#" * len(image))

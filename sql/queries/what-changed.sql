@@ -6,7 +6,7 @@
 WITH seen AS NOT MATERIALIZED (
     SELECT cluster, position, time, type, kind, namespace, name, uid, resource_version, inert, actor
     FROM internal.objects
-    WHERE kind NOT IN ('Event', 'Lease', 'KueueLease') AND kind = coalesce(getvariable('kind'), kind)
+    WHERE kind NOT IN ('Event', 'Lease', 'KueueLease', 'KarpenterLease') AND kind = coalesce(getvariable('kind'), kind)
         AND time <= getvariable('until')
         AND (namespace = '' OR internal.in_namespace(namespace))
 ),

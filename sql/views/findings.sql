@@ -17,13 +17,14 @@
 --   pod_uid: The pod's uid.
 --   muted: Whether the pod or its namespace opted out of alerts.
 --   workload: The top owner of its pods, as Kind/namespace/name.
+--   wait_cause: For a stalled workload, why its pods wait, as in the view waits.
 CREATE VIEW findings AS
 SELECT unnest(from_json(arg_max(finding, filename), '{
     "id": "VARCHAR", "kind": "VARCHAR", "severity": "VARCHAR", "cluster": "VARCHAR", "pod": "VARCHAR",
     "node": "VARCHAR", "policy": "VARCHAR", "reason": "VARCHAR", "cause": "VARCHAR", "since": "TIMESTAMPTZ",
     "detected_at": "TIMESTAMPTZ", "resolved_at": "TIMESTAMPTZ", "summary": "VARCHAR", "advice": "VARCHAR",
     "evidence": [{"time": "TIMESTAMPTZ", "text": "VARCHAR"}], "pod_uid": "VARCHAR", "muted": "BOOLEAN",
-    "workload": "VARCHAR"
+    "workload": "VARCHAR", "wait_cause": "VARCHAR"
 }'))
 FROM internal.finding_changes
 GROUP BY finding ->> 'cluster', finding ->> 'id'

@@ -9,8 +9,8 @@
 --   ended: When it ended. For a pod that still waits, the cluster's last event.
 --   seconds: How long it lasted.
 --   cause: Why the pod waited, such as capacity or constraint.
---   detail: The gate, plugin or resource that the cause is about.
---   scale_up: An autoscaler had said that it was adding a node for the pod.
+--   detail: The gate, plugin, resource or pool that the cause is about.
+--   scale_up: Whether the cause is node-startup.
 CREATE VIEW waits AS
 WITH said AS MATERIALIZED (
     SELECT DISTINCT cluster, uid, number, began, cause, nullif(detail, '') AS detail, workload FROM internal.wait_rows
@@ -47,29 +47,25 @@ stretches AS (
         FROM waiters
     )
 ),
-scale_ups AS (SELECT cluster, uid, min(began) AS asked FROM internal.scale_up_rows GROUP BY cluster, uid),
 pieces AS (
     SELECT
-        cluster, pod, uid, namespace, workload, cause, detail, scale_up,
-        greatest(stretches.began, waiters.began, CASE WHEN scale_up THEN asked END) AS start,
-        least(stretches.ended, waiters.ended, CASE WHEN NOT scale_up THEN asked END) AS stop
+        cluster, pod, uid, namespace, workload, cause, detail,
+        greatest(stretches.began, waiters.began) AS start, least(stretches.ended, waiters.ended) AS stop
     FROM stretches
     JOIN waiters USING (cluster, uid)
-    LEFT JOIN scale_ups USING (cluster, uid)
-    CROSS JOIN (VALUES (false), (true)) AS sides (scale_up)
-    WHERE cause IS NOT NULL AND (asked IS NOT NULL OR NOT scale_up) AND start < stop
+    WHERE cause IS NOT NULL AND start < stop
 ),
 -- Where a row was replaced, its neighbours may say the same, and become one.
 runs AS (
     SELECT *, count(*) FILTER (is_new) OVER (PARTITION BY cluster, uid ORDER BY start) AS run
     FROM (
-        SELECT *, lag((stop, cause, detail, scale_up)) OVER (PARTITION BY cluster, uid ORDER BY start)
-            IS DISTINCT FROM (start, cause, detail, scale_up) AS is_new
+        SELECT *, lag((stop, cause, detail)) OVER (PARTITION BY cluster, uid ORDER BY start)
+            IS DISTINCT FROM (start, cause, detail) AS is_new
         FROM pieces
     )
 )
 SELECT
     cluster, pod, uid, namespace, workload, min(start) AS began, max(stop) AS ended,
-    (epoch_us(max(stop)) - epoch_us(min(start))) / 1e6 AS seconds, cause, detail, scale_up
+    (epoch_us(max(stop)) - epoch_us(min(start))) / 1e6 AS seconds, cause, detail, cause = 'node-startup' AS scale_up
 FROM runs
-GROUP BY cluster, pod, uid, namespace, workload, cause, detail, scale_up, run
+GROUP BY cluster, pod, uid, namespace, workload, cause, detail, run

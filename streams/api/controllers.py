@@ -1,5 +1,7 @@
-"""Controllers that make pods from a template: who owns them, how many pods they want, and their label keys."""
+"""Controllers that make pods from a template: who owns them, how many pods they want, and how they roll out."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Final
 
@@ -8,9 +10,10 @@ from msgspec.json import Decoder
 
 from streams.api.fields import LABEL_SELECTOR, LABELS, Fields
 from streams.api.kind import Kind
-from streams.api.pod.fields import PLACEMENT_FIELDS
-from streams.api.pod.spec import LabelKeyUse, Placement
-from streams.api.record import Metadata, Record, controller_of
+from streams.api.pod.fields import PLACEMENT_FIELDS, SPEC_FIELDS
+from streams.api.pod.spec import LabelKeyUse
+from streams.api.pod.template import PodTemplate, WrittenTemplate
+from streams.api.record import Condition, Metadata, Record, controller_of
 from streams.api.service import SPREAD_UNSCORED, read_plain_selector
 from streams.selectors import LabelSelector, Selector, to_selector
 
@@ -40,26 +43,36 @@ class Controller(Record, frozen=True, tag="Template"):
     wanted_pods: int = 0
     suspended: bool = False
     refusal: str = ""  # why it cannot create pods, where its status says so
+    template: PodTemplate | None = None
+    created: str = ""
+    # How many ready pods a rolling update may take away before new ones are ready. None where there is no such update.
+    max_unavailable: int | None = None
+    is_paused: bool = False
+    update_revision: str = ""  # of a StatefulSet: the ControllerRevision from which it makes every new pod
+    is_ordered: bool = False  # a StatefulSet that makes no pod until the earlier ones are ready
 
 
-class _PodTemplate(Struct):
-    metadata: Metadata = field(default_factory=Metadata)
-    spec: Placement = field(default_factory=Placement)
+class _RollingUpdate(Struct, rename="camel"):
+    max_unavailable: int | str | None = None
+    max_surge: int | str | None = None
+    partition: int | None = None
 
 
-class _Spec(Struct):
-    template: _PodTemplate = field(default_factory=_PodTemplate)
+class _Strategy(Struct, rename="camel"):
+    rolling_update: _RollingUpdate | None = None
+
+
+class _Spec(Struct, rename="camel"):
+    template: WrittenTemplate = field(default_factory=WrittenTemplate)
     selector: LabelSelector | None = None
     replicas: int | None = None
     parallelism: int | None = None
     completions: int | None = None
     suspend: bool | None = None
-
-
-class _Condition(Struct):
-    type: str = ""
-    status: str = ""
-    message: str | None = None
+    paused: bool | None = None
+    strategy: _Strategy | None = None
+    update_strategy: _Strategy | None = None
+    pod_management_policy: str = ""
 
 
 class _Status(Struct, rename="camel"):
@@ -67,7 +80,7 @@ class _Status(Struct, rename="camel"):
     observed_generation: int | None = None
     desired_number_scheduled: int | None = None
     succeeded: int | None = None
-    conditions: list[_Condition] | None = None
+    conditions: list[Condition] | None = None
 
 
 class _Patch(Struct):
@@ -86,7 +99,8 @@ _decode = Decoder(_Workload).decode
 
 def read_controller(key: str, uid: str, raw: Raw) -> Controller:
     workload = _decode(raw)
-    uses = (workload.data or workload).spec.template.spec.label_key_uses()
+    spec, template = workload.spec, (workload.data or workload).spec.template
+    uses, rolling = template.label_key_uses(), (spec.strategy or spec.update_strategy or _Strategy()).rolling_update
     owner = controller_of(workload.metadata.owner_references)
     conditions = {
         condition.type: condition.message or ""
@@ -105,6 +119,12 @@ def read_controller(key: str, uid: str, raw: Raw) -> Controller:
         wanted_pods=0 if has_ended or workload.spec.suspend else _wanted_pods(workload.spec, workload.status),
         suspended=bool(workload.spec.suspend),
         refusal=conditions.get("ReplicaFailure", ""),
+        template=PodTemplate.of_written(template) if template.spec.containers else None,
+        created=workload.metadata.creation_timestamp or "",
+        max_unavailable=_max_unavailable(rolling, spec.replicas) if rolling else None,
+        is_paused=bool(spec.paused),
+        update_revision="" if rolling and rolling.partition else workload.status.update_revision,
+        is_ordered=spec.pod_management_policy == "OrderedReady",
     )
 
 
@@ -112,6 +132,18 @@ def _revision(workload: _Workload) -> str:
     labels = (workload.data or workload).spec.template.metadata.labels or {}
     is_current = workload.status.observed_generation == workload.metadata.generation
     return (is_current and workload.status.update_revision) or labels.get("pod-template-hash", "")
+
+
+def _max_unavailable(rolling: _RollingUpdate, replicas: int | None) -> int:
+    """Return the number as a controller works it out. A DaemonSet, which has no `replicas`, rounds a percentage up."""
+
+    def number(written: int | str | None, rounded: Callable[[float], int]) -> int:
+        if isinstance(written, str):
+            return rounded(int(written.removesuffix("%")) * (replicas or 1) / 100)
+        return written or 0
+
+    unavailable = number(rolling.max_unavailable, math.ceil if replicas is None else math.floor)
+    return unavailable or int(not number(rolling.max_surge, math.ceil))
 
 
 def _wanted_pods(spec: _Spec, status: _Status) -> int:
@@ -159,8 +191,8 @@ DAEMON_SET: Final = _controller_kind(
     name="DaemonSet",
     group="apps",
     plural="daemonsets",
-    loss="`why` cannot tell whether a DaemonSet lacks pods",
-    fields=WORKLOAD_FIELDS,
+    loss="`why` cannot tell whether a DaemonSet lacks pods, nor what room it will take on a new node",
+    fields=WORKLOAD_FIELDS | {"spec": {"template": {"metadata": {"labels": LABELS}, "spec": SPEC_FIELDS}}},
 )
 
 

@@ -1,7 +1,8 @@
-"""The Events that tell of scheduling. They are logged, and the cluster does not hold them."""
+"""The Events that tell of scheduling, or of why a pod has not started. The cluster does not hold them."""
 
 import re
 from collections import deque
+from collections.abc import Callable
 from typing import Final, Literal
 
 from msgspec import Raw, Struct, field
@@ -10,12 +11,34 @@ from msgspec.json import Decoder
 from streams.api.fields import Fields
 from streams.api.kind import Kind
 from streams.api.record import ObjectReference, Record
-from streams.timestamps import parse_time
+from streams.timestamps import parse_time, time_or
 
-_AUTOSCALER_REASONS = ("TriggeredScaleUp", "NotTriggerScaleUp", "Nominated")
+CLUSTER_AUTOSCALER_REASONS: Final = ("TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp")
+KARPENTER_FAILURE: Final = "Failed to schedule pod, "  # begins its FailedScheduling, whatever component it reports as
+_AUTOSCALER_REASONS = (*CLUSTER_AUTOSCALER_REASONS, "Nominated", "InsufficientCapacityError")
+# Beside a claim's Warnings, and those of a pod that begin with "Failed".
+_STARTUP_REASONS = (
+    *("NetworkNotReady", "InspectFailed", "ErrImageNeverPull"),
+    *("FailedBinding", "ExternalProvisioning", "Provisioning"),
+)
+# The server leaves these out, since a selector has no "or" for the reasons that are kept.
+_ROUTINE_REASONS = (
+    *("SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "Completed", "SawCompletedJob"),
+    *("Pulling", "Pulled", "Created", "Started", "Killing", "SandboxChanged", "SuccessfulAttachVolume"),
+    *("Unhealthy", "ProbeWarning", "BackOff", "DNSConfigForming", "FailedToRetrieveImagePullSecret", "PolicyViolation"),
+    *("FailedKillPod", "FailedPreStopHook", "FailedPostStartHook"),  # which also quote a command and its output
+)
 _EVICTION_REASONS = ("TaintManagerEviction", "DeviceTaintManagerEviction", "ScaleDown", "Evicted", "Descheduled")
 _KEPT_REASONS = frozenset(
-    {"FailedScheduling", "Scheduled", "Preempted", "FailedCreate", *_AUTOSCALER_REASONS, *_EVICTION_REASONS}
+    {
+        "FailedScheduling",
+        "Scheduled",
+        "Preempted",
+        "FailedCreate",
+        *_AUTOSCALER_REASONS,
+        *_EVICTION_REASONS,
+        *_STARTUP_REASONS,
+    }
 )
 _DESCHEDULED = "Descheduled"  # a newer descheduler has this as the action, and its strategy as the reason
 _NODE_OF_VICTIM = re.compile(r" on node (\S+)")
@@ -46,15 +69,27 @@ class FailedCreate(Struct, frozen=True):
 
 
 class Notice(Struct, frozen=True):
-    """What an Event says is being done to a pod, or for it. In a "scale-up", an autoscaler adds a node for the pod."""
+    """What an Event says is being done to a pod."""
 
-    topic: Literal["preempted", "evicted", "scale-up"]
+    topic: Literal["preempted", "evicted"]
     pod: ObjectReference
     time: int | None  # by the reporter's clock
     reporter: str
     message: str
     preemptor: ObjectReference | None = None  # a pod, or a group of pods
     node: str = ""  # the victim's
+
+
+class ObjectEvent(Struct, frozen=True, array_like=True):
+    """An Event that tells why a pod or a claim still waits, or what an autoscaler does about it."""
+
+    subject: str  # Kind/namespace/name, or Kind/name
+    uid: str
+    reason: str
+    message: str
+    is_warning: bool
+    first: int  # by the reporter's clock
+    last: int
 
 
 class _Source(Struct, gc=False):
@@ -69,6 +104,7 @@ class _Series(Struct, rename="camel", gc=False):
 class _Event(Struct, rename="camel", gc=False):
     """An Event as core v1 or events.k8s.io writes it."""
 
+    type: str = ""
     reason: str = ""
     action: str = ""
     source: _Source = field(default_factory=_Source)
@@ -110,8 +146,17 @@ def _decode_event(raw: Raw) -> _Event:
     return _last_decoded[0][1]
 
 
-def is_kept(reason: str | None, action: str | None) -> bool:
-    return reason in _KEPT_REASONS or action == _DESCHEDULED
+def is_kept(text_of: Callable[[str], str | None], subject_kind: Callable[[], str | None]) -> bool:
+    """Return whether an Event is recorded. `text_of` gives one of its top-level fields, so that few are decoded."""
+    reason = text_of("reason") or ""
+    if reason in _KEPT_REASONS or text_of("action") == _DESCHEDULED:
+        return True
+    if reason in _ROUTINE_REASONS or text_of("type") != "Warning":
+        return False
+    if reason == "Failed":  # its other messages quote a command, or repeat the container's status
+        return (text_of("message") or text_of("note") or "").startswith("Failed to pull image")
+    kind = subject_kind()
+    return kind == "PersistentVolumeClaim" or (kind == "Pod" and reason.startswith("Failed"))
 
 
 def pods_named(raw: Raw) -> list[str]:
@@ -151,21 +196,24 @@ def read_notice(raw: Raw) -> Notice | None:
             return None
         node = _NODE_OF_VICTIM.search(message)
         return Notice("preempted", *about, event.related, node[1] if node else "")
-    if _adds_node(event.reason, message):
-        return Notice("scale-up", *about)
     is_eviction = event.reason in _EVICTION_REASONS or event.action == _DESCHEDULED
     is_called_off = event.reason == "EvictionFailed" or message.startswith("Cancelling")
     return Notice("evicted", *about) if is_eviction and not is_called_off else None
 
 
-def _adds_node(reason: str, message: str) -> bool:
-    """Return whether the Event says that a new node is coming. Karpenter also nominates pods for nodes that exist."""
-    names_claim = "nodeclaim/" in message or "machine" in message
-    return reason == "TriggeredScaleUp" or (reason == "Nominated" and names_claim and " node/" not in message)
+def read_object_event(raw: Raw, now: int) -> ObjectEvent | None:
+    """Return any Event that the readers above leave, but for the scheduler's. One with no time is of `now`."""
+    event = _decode_event(raw)
+    subject, message = event.subject, event.message or event.note
+    is_schedulers = event.reason in ("Scheduled", "FailedScheduling", "Preempted")
+    if subject is None or (is_schedulers and not message.startswith(KARPENTER_FAILURE)):
+        return None
+    last = parse_time(event.stamp) if event.stamp else now
+    first = time_or(event.first_timestamp or event.event_time or "", last)
+    name = f"{subject.kind or 'Pod'}/{subject.name if subject.kind == 'NodeClaim' else subject.key}"
+    return ObjectEvent(name, subject.uid, event.reason, message, event.type == "Warning", first, last)
 
 
-# A selector has no "or" for the reasons that are kept, so it leaves out the commonest of the others.
-_ROUTINE_REASONS = ("SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "Completed", "SawCompletedJob")
 _POD_REFERENCE: Fields = {"kind": "constant", "namespace": "namespace", "name": "pod", "uid": "uid"}
 
 EVENT: Final[Kind[Record]] = Kind(
@@ -174,12 +222,13 @@ EVENT: Final[Kind[Record]] = Kind(
     plural="events",
     namespaced=True,
     affects_fit=False,
-    loss="the scheduler's repeated attempts go unseen",
-    field_selector=",".join(("source!=kubelet", *(f"reason!={reason}" for reason in _ROUTINE_REASONS))),
+    loss="the scheduler's repeated attempts go unseen, and so does why a bound pod has not started",
+    field_selector=",".join(f"reason!={reason}" for reason in _ROUTINE_REASONS),
     bookmarks=False,
     optional=False,
     name_category="event",
     fields={
+        "type": "constant",
         "reason": "constant",
         "involvedObject": _POD_REFERENCE,
         "regarding": _POD_REFERENCE,
@@ -194,5 +243,5 @@ EVENT: Final[Kind[Record]] = Kind(
         "lastTimestamp": "time",
         "eventTime": "time",
     },
-    constants=" ".join((*_KEPT_REASONS, "karpenter")),
+    constants=" ".join((*_KEPT_REASONS, "karpenter", "Normal", "Warning")),
 )

@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 from streams.api.fields import AMOUNTS, TAINT
 from streams.api.images import NodeImage
 from streams.api.kind import Kind
-from streams.api.record import Record
+from streams.api.record import Condition, Record
 from streams.quantity import Quantity, parse_amount
 
 HOSTNAME: Final = "kubernetes.io/hostname"
@@ -33,17 +33,22 @@ class Node(Record, frozen=True):
     soft_taints: tuple[Taint, ...] = ()  # PreferNoSchedule
     images: tuple[NodeImage, ...] = ()
     declared_features: tuple[str, ...] = ()
+    created: str = ""
+    provider_id: str = ""
+    faults: tuple[Condition, ...] = ()  # the conditions that keep pods off: not ready, or under pressure
 
-    ranking_fields = ("soft_taints", "images")
+    fields_ignored_by_filters = ("soft_taints", "images", "provider_id", "faults")
 
 
-class _Labelled(Struct):
+class _Metadata(Struct, rename="camel"):
     labels: dict[str, str] | None = None
+    creation_timestamp: str | None = None
 
 
 class _Spec(Struct):
     taints: list[Taint] | None = None
     unschedulable: bool | None = None
+    provider_id: str = field(default="", name="providerID")
 
 
 class _NodeInfo(Struct, rename="camel"):
@@ -53,18 +58,25 @@ class _NodeInfo(Struct, rename="camel"):
 class _Status(Struct, rename="camel"):
     allocatable: dict[str, Quantity] | None = None
     capacity: dict[str, Quantity] | None = None
+    conditions: list[Condition] | None = None
     images: list[Raw] | None = None
     declared_features: tuple[str, ...] | None = None
     node_info: _NodeInfo = field(default_factory=_NodeInfo)
 
 
 class _Node(Struct):
-    metadata: _Labelled
+    metadata: _Metadata
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
 
 _decode_node = Decoder(_Node).decode
+
+
+def _is_fault(condition: Condition) -> bool:
+    if condition.type == "Ready":
+        return condition.status != "True"
+    return condition.status == "True" and condition.type.endswith(("Pressure", "NetworkUnavailable"))
 
 
 def read_node(key: str, uid: str, raw: Raw) -> Node:
@@ -81,6 +93,9 @@ def read_node(key: str, uid: str, raw: Raw) -> Node:
         tuple(taint for taint in node.spec.taints or () if taint.effect == "PreferNoSchedule"),
         tuple(map(NodeImage.of, map(bytes, node.status.images or ()))),
         node.status.declared_features or (),
+        node.metadata.creation_timestamp or "",
+        node.spec.provider_id,
+        tuple(filter(_is_fault, node.status.conditions or ())),
     )
 
 
@@ -94,7 +109,7 @@ NODE: Final = Kind(
     blind_if_not_dumped=True,
     name_category="node",
     fields={
-        "spec": {"taints": [TAINT], "unschedulable": bool},
+        "spec": {"taints": [TAINT], "unschedulable": bool, "providerID": "address"},
         "status": {
             "allocatable": AMOUNTS,
             "capacity": AMOUNTS,

@@ -20,11 +20,11 @@ class Record(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True,
     key: str  # "namespace/name", or the name alone
     uid: str
 
-    # Only scores and the choice of victims read these, and both are worked out on demand.
-    ranking_fields: ClassVar[tuple[str, ...]] = ()
+    # Only scores, the choice of victims and diagnoses read these, and all are worked out on demand.
+    fields_ignored_by_filters: ClassVar[tuple[str, ...]] = ()
 
-    def differs_only_in_ranking(self, other: "Record") -> bool:
-        fields = self.ranking_fields
+    def is_alike_to_filters(self, other: "Record") -> bool:
+        fields = self.fields_ignored_by_filters
         return bool(fields) and replace(self, **{name: getattr(other, name) for name in fields}) == other
 
 
@@ -49,12 +49,21 @@ class ObjectReference(Struct, gc=False):
 class Metadata(Struct, rename="camel", gc=False):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
+    creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
     owner_references: list[Owner] | None = None
     generation: int | None = None
 
     def annotation(self, name: str) -> str:
         return self.annotations.get(name, "") if self.annotations else ""
+
+
+class Condition(Struct, frozen=True, gc=False, rename={"since": "lastTransitionTime"}):
+    type: str = ""
+    status: str = ""
+    reason: str | None = None
+    message: str | None = None
+    since: str | None = None
 
 
 def controller_of(owners: list[Owner] | None) -> Owner | None:

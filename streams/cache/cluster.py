@@ -11,6 +11,7 @@ from streams.api.kind import Kind, R
 from streams.api.lease import LEASE
 from streams.api.namespace import NAMESPACE
 from streams.api.node import NODE, Node
+from streams.api.node_lifecycle import is_started_by_autoscaler
 from streams.api.pod import POD, Pod
 from streams.api.pod_disruption_budget import POD_DISRUPTION_BUDGET, Budget
 from streams.api.service import SERVICE
@@ -83,6 +84,7 @@ class ClusterState:
         self._budgets_in: MultiMap[str, str] = MultiMap()
         self.undercounted: MultiMap[str, str] = MultiMap()  # by node, the pods whose resources has an unknown field
         self.kubelet_versions: dict[str, int] = {}
+        self.starting_nodes: dict[str, int] = {}  # those that an autoscaler has added, and still waits for
         self.topologies = Topologies(self.nodes)
         self.node_sets = NodeSets(self.nodes)
         self.free_resources = FreeResources(self.nodes, self.node_infos)
@@ -181,7 +183,10 @@ class ClusterState:
             self._after_node(key)
 
     def amend(self, kind: str, record: AnyRecord) -> None:
-        """Take a version that differs only in its ranking fields. No index goes by them, so it is no change."""
+        """Take a version that differs only in fields that no filter reads.
+
+        No index goes by them, so it is no change.
+        """
         key = record.key
         self.tables[kind][key] = record
         if isinstance(record, Pod):
@@ -259,6 +264,8 @@ class ClusterState:
 
     def _index_node(self, node: Node, by: int) -> None:
         bump(self.kubelet_versions, node.kubelet_version, by)
+        if is_started_by_autoscaler(node):
+            bump(self.starting_nodes, node.key, by)
         if self._score_index:
             self._score_index.node_changed()
 

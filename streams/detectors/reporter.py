@@ -7,7 +7,7 @@ from streams.cache.workloads import workload_of
 from streams.detectors.evidence import Grounds, find_doubts
 from streams.projections.context import NoState, Subscriber
 from streams.projections.notifications import Listener
-from streams.projections.open_findings import Draft, HeldFinding, slot_of
+from streams.projections.open_findings import Closing, Draft, HeldFinding, slot_of
 from streams.projections.scheduler_log import Entry
 from streams.timestamps import MINUTE
 
@@ -40,6 +40,17 @@ class Reporter(Subscriber[NoState]):
     def inform(self, draft: Draft, pod: Pod | str | None, *, subject: str = "", lingers: bool = False) -> None:
         """Open a finding of severity `info`, which needs no grounds."""
         self._open(draft._replace(severity="info"), pod, subject, lingers)
+
+    def reword(self, kind: str, subject: str, summary: str, advice: str) -> None:
+        """Give the subject's open finding a new summary and new advice."""
+        self.context.findings.amend(self.context.now, slot_of(kind, subject), summary=summary, advice=advice)
+
+    def renew(self, draft: Draft, subject: str) -> None:
+        """Give the subject's open finding the draft's words and causes, and its words for when it has resolved."""
+        findings, slot = self.context.findings, slot_of(draft.kind, subject)
+        fields = {name: getattr(draft, name) for name in ("summary", "advice", "reason", "cause", "wait_cause")}
+        findings.amend(self.context.now, slot, **fields)
+        findings.closings[slot] = Closing(draft.recap, draft.follow_up)
 
     def report(
         self, draft: Draft, pod: Pod | None, grounds: Grounds, *, subject: str = "", lingers: bool = False

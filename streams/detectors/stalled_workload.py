@@ -1,6 +1,11 @@
-"""Detects a workload whose pods have been pending, or refused at creation, for two minutes, and diagnoses it."""
+"""Detects a workload that has been short of running pods for two minutes, and diagnoses it.
+
+Its pods may be pending, refused at creation, or bound and not started. Time in which something under way was going to
+place them does not count.
+"""
 
 from collections.abc import Collection
+from itertools import chain, takewhile
 
 from msgspec import Struct
 
@@ -10,23 +15,22 @@ from streams.api.pod import Pod
 from streams.cache.changes import Change
 from streams.cache.workloads import chain_from, workload_of
 from streams.detectors.detector import Detector
-from streams.explain.diagnoser import Diagnoser
+from streams.explain.diagnoser import Diagnoser, Diagnosis
 from streams.explain.workloads import CONTROLLER_KINDS, Workloads
 from streams.projections.open_findings import Draft
-from streams.projections.waits.causes import fault_of
+from streams.projections.waits.causes import CauseName
 from streams.timestamps import MINUTE, SECOND, format_clock, time_or
-from streams.verdicts import FITS
+from streams.verdicts import RESOLVING, STUCK
 from streams.wording import abridged
 
 _LIMIT = 2 * MINUTE
 # A stall that a list reveals may be old, but the other kinds' lists must come in before it can be diagnosed.
 _FIRST_SIGHT = 30 * SECOND
-_REFUSAL_CHECK = 15 * SECOND
-# Freed room suits a stalled pod until another takes it, and a diagnosis made then would say only that it fits.
-_TIMEOUT_WITH_FIT = 20 * SECOND
-_RETRY_AFTER = 3 * SECOND
+_LOOK_EVERY = 5 * SECOND
+_RENEW_AFTER = 30 * SECOND
 # A diagnosis judges every node several times over, so a large cluster's are spread out in time.
 _PAUSE_PER_NODE = SECOND // 1000
+_RENEWAL_PAUSES = 60
 
 
 class Stall(Struct):
@@ -34,6 +38,13 @@ class Stall(Struct):
     due: int
     pods: dict[str, None] = {}  # the pending ones, oldest first
     refused: dict[str, None] = {}  # the controllers that could not create a pod
+    starting: dict[str, None] = {}  # the bound pods that have not started after two minutes
+    looked: int = 0  # when it was last seen whether the wait was resolving
+    # Of the diagnosis that its finding gives.
+    diagnosed: int = 0
+    subject: str = ""
+    wait_cause: CauseName | None = None
+    gist: str = ""
 
 
 class State(Struct):
@@ -41,6 +52,7 @@ class State(Struct):
     workloads: dict[str, str] = {}  # by pending pod
     next_look: int | None = None
     next_diagnosis: int = 0
+    bound: dict[str, int] = {}  # the pods that were bound in the last two minutes, oldest first, each with when
 
 
 class StalledWorkload(Detector[State]):
@@ -49,6 +61,7 @@ class StalledWorkload(Detector[State]):
     kinds = ("Pod", *CONTROLLER_KINDS)
 
     def on_change(self, change: Change) -> None:
+        new = change.new
         if change.kind == "Pod":
             pod = self.cluster.pending.get(change.key)
             if pod is None or pod.terminating:
@@ -57,7 +70,9 @@ class StalledWorkload(Detector[State]):
                 self._note_pending(
                     pod, min(time_or(pod.created, change.time), change.time) if change.listed else change.time
                 )
-        elif isinstance(change.new, Controller) and change.new.refusal:
+            if isinstance(new, Pod) and new.is_starting and new.owner and change.is_arrival:
+                self._note_bound(new, change)
+        elif isinstance(new, Controller) and new.refusal:
             self._note_refused(f"{change.kind}/{change.key}", change.time)
 
     def on_failed_create(self, refusal: FailedCreate) -> None:
@@ -82,16 +97,39 @@ class StalledWorkload(Detector[State]):
         state.next_look, diagnoser = None, None
         if context.watches.clear_since(("Pod", "Node")) is None:
             return
+        self._find_unstarted()
         for workload, stall in sorted(state.stalls.items(), key=lambda item: (item[1].due, item[0])):
-            if (stall.refused and not self._goes_on(workload, stall)) or self.findings.is_open(self.name, workload):
+            if not self._goes_on(workload, stall):
                 continue
-            if context.now < (due := max(stall.due, state.next_diagnosis)):
+            self._look_at(context.now + _LOOK_EVERY)
+            if context.now < (due := max(self._due(workload, stall), state.next_diagnosis)):
                 self._look_at(due)
                 continue
-            self._look_at(context.now + _LIMIT)  # for the others, should this diagnosis fail
+            # Set first, should the diagnosis fail.
             stall.due, state.next_diagnosis = context.now + _LIMIT, context.now + self._pause
             diagnoser = diagnoser or Diagnoser(context, context.findings.open.values(), most_remedies=1)
             self._report(workload, stall, diagnoser)
+
+    def _due(self, workload: str, stall: Stall) -> int:
+        """Return when to diagnose the workload, for the first time or again."""
+        now, looked, stall.looked = self.context.now, stall.looked, self.context.now
+        if self.findings.is_open(self.name, workload):
+            subject = self._subject(stall)
+            has_changed = (subject, self._wait_cause(subject)) != (stall.subject, stall.wait_cause)
+            return stall.diagnosed + (_RENEW_AFTER if has_changed else max(_RENEW_AFTER, _RENEWAL_PAUSES * self._pause))
+        if not (stall.refused or stall.starting) and all(map(self._is_resolving, stall.pods)):
+            stall.due += now - (looked or now)
+        return stall.due
+
+    def _is_resolving(self, key: str) -> bool:
+        """Return whether the cause of a pod's wait is one that passes. That is far quicker to tell than its outlook."""
+        cause, pod = self.projections.waits.cause_of(key).name, self.cluster.pods[key]
+        if cause == "node-startup":
+            scale_up = self.projections.scale_ups.state.by_pod.get(key)
+            return scale_up is None or scale_up.link.outlook == RESOLVING
+        if cause == "queue":  # one whose provisioner fails is given a node again and again
+            return self.context.now - self.projections.waits.since(key) < _LIMIT and not pod.claims
+        return cause == "preemption" and self.context.now - self.projections.waits.since(key) < _LIMIT
 
     @property
     def _pause(self) -> int:
@@ -99,9 +137,10 @@ class StalledWorkload(Detector[State]):
 
     def _stall_of(self, workload: str, since: int) -> Stall:
         due = max(since + _LIMIT, self.context.now + _FIRST_SIGHT)
-        stall = self.state.stalls.setdefault(workload, Stall(since, due))
-        stall.since, stall.due = min(stall.since, since), min(stall.due, due)
-        self._look_at(due)
+        stall = self.state.stalls.setdefault(workload, Stall(since, due, looked=self.context.now))
+        if since < stall.since:
+            stall.since, stall.due = since, min(stall.due, due)
+        self._look_at(min(due, self.context.now + _LOOK_EVERY))
         return stall
 
     def _note_pending(self, pod: Pod, since: int) -> None:
@@ -111,26 +150,59 @@ class StalledWorkload(Detector[State]):
 
     def _note_refused(self, controller: str, since: int) -> None:
         self._stall_of(chain_from(self.cluster, controller)[-1], since).refused[controller] = None
-        self._look_at(self.context.now + _REFUSAL_CHECK)
+
+    def _note_bound(self, pod: Pod, change: Change) -> None:
+        if change.listed and 0 < pod.started * SECOND <= change.time - _LIMIT:
+            self._note_unstarted(pod, pod.started * SECOND, change.time + _FIRST_SIGHT)
+        else:
+            self.state.bound.pop(pod.key, None)
+            self.state.bound[pod.key] = change.time
+            self._look_at(change.time + _LIMIT)
+
+    def _find_unstarted(self) -> None:
+        """Look at the pods that were bound two minutes ago. No change tells of a pod's start, which no filter reads."""
+        now, bound = self.context.now, self.state.bound
+        for key, time in list(takewhile(lambda item: item[1] <= now - _LIMIT, bound.items())):
+            del bound[key]
+            if pod := self._unstarted(key):
+                self._note_unstarted(pod, time, now)
+        if bound:
+            self._look_at(max(next(iter(bound.values())) + _LIMIT, now + SECOND))
+
+    def _unstarted(self, key: str) -> Pod | None:
+        """Return the pod if it is seen not to start. In a log without the kubelets' writes, no pod ever does."""
+        pod = self.cluster.pods.get(key)
+        if pod is None or pod.terminating or not pod.is_starting:
+            return None
+        node = self.cluster.nodes.get(pod.node)
+        has_warning = any(event.is_warning for event in self.context.recent_events.about("Pod", pod))
+        return pod if pod.started or has_warning or (node and node.faults) else None
+
+    def _note_unstarted(self, pod: Pod, since: int, due: int) -> None:
+        if workload := workload_of(self.cluster, pod):
+            stall = self._stall_of(workload, since)
+            stall.starting[pod.key], stall.due = None, min(stall.due, due)
 
     def _forget(self, key: str) -> None:
         if workload := self.state.workloads.pop(key, None):
             stall = self.state.stalls[workload]
             del stall.pods[key]
-            if not (stall.pods or stall.refused):
+            if not (stall.pods or stall.refused or stall.starting):
                 self._end(workload, "It has no pending pod left.")
 
     def _goes_on(self, workload: str, stall: Stall) -> bool:
-        """Drop the refusals that are over. No event marks their end."""
+        """Drop the refusals that are over and the pods that have started. No change marks either."""
         refusals, now = self.context.failed_creates, self.context.now
-        stall.refused = {
-            controller: None for controller in stall.refused if refusals.holds_up(self.cluster, controller, now)
-        }
-        if stall.refused:
-            self._look_at(now + _REFUSAL_CHECK)
-        elif not stall.pods:
-            self._end(workload, "Its pods are no longer refused, and none is pending.")
-        return bool(stall.refused or stall.pods)
+        ending = (
+            "Its pods are no longer refused, and none is pending."
+            if stall.refused
+            else "None of its pods is still waiting to start."
+        )
+        stall.refused = {name: None for name in stall.refused if refusals.holds_up(self.cluster, name, now)}
+        stall.starting = dict.fromkeys(filter(self._unstarted, stall.starting))
+        if not (stall.refused or stall.pods or stall.starting):
+            self._end(workload, ending)
+        return workload in self.state.stalls
 
     def _end(self, workload: str, ending: str) -> None:
         del self.state.stalls[workload]
@@ -145,44 +217,60 @@ class StalledWorkload(Detector[State]):
             self.state.next_look = time
             self.set_timer(time, "")
 
+    def _subject(self, stall: Stall) -> str:
+        """Return the pod that the diagnosis is about. One that is rejected says more than one that waits its turn."""
+        pods = map(self.cluster.pods.__getitem__, stall.pods)
+        rejected = (pod.key for pod in pods if pod.rejection and not self._is_resolving(pod.key))
+        return next(chain(rejected, stall.starting, stall.pods), "")
+
+    def _wait_cause(self, key: str) -> CauseName | None:
+        return self.projections.waits.cause_of(key).name if key in self.cluster.pending else None
+
     def _report(self, workload: str, stall: Stall, diagnoser: Diagnoser) -> None:
-        context, pods = self.context, [self.cluster.pods[key] for key in stall.pods]
-        evidence = [(stall.since, f"From here on {workload} has had pods pending or refused without a break.")]
-        if pods:
-            evidence.append((context.now, f"Pending pods: {len(pods):,} ({abridged(list(stall.pods))})."))
-        summary, cause = Workloads(context).refusal_of(workload) if stall.refused else None, None
-        advice = "Remove what refuses its pods. The controller then creates them by itself, within 17 minutes."
-        if summary is None and pods:
-            # One that the scheduler has rejected says more than one that waits for its turn.
-            pod = next((pod for pod in pods if pod.rejection), pods[0])
-            explanation = diagnoser.explain_pod(pod.key)
-            may_pass = explanation.verdict == FITS and pod.rejection and not (pod.nominated or fault_of(context, pod))
-            if may_pass and context.now < stall.since + _LIMIT + _TIMEOUT_WITH_FIT:
-                stall.due = context.now + _RETRY_AFTER
-                self._look_at(stall.due)
-                return
-            diagnosis = diagnoser.diagnose(explanation)
-            summary, cause = diagnosis.text, diagnosis.cause
-            remedy = f"{diagnosis.remedies[0].text}. " if diagnosis.remedies else ""
-            advice = f"{remedy}`schedaudit why {workload}` says what is in the way now."
-        if summary is None:
+        context, subject, is_open = self.context, self._subject(stall), self.findings.is_open(self.name, workload)
+        refusal = Workloads(context).refusal_of(workload) if stall.refused else None
+        if refusal:
+            advice = "Remove what refuses its pods, and the controller creates them within 17 minutes"
+            diagnosis = Diagnosis(refusal, outlook=STUCK, advice=advice, gist="refused")
+        elif subject:
+            diagnosis = diagnoser.diagnose_pod(subject)
+        else:
             return
-        if cause:
-            evidence.append((cause.time, cause.sentence))
-        draft = Draft(
+        if diagnosis.outlook == RESOLVING and not is_open:
+            stall.due = context.now + _LOOK_EVERY
+            return
+        said = (subject, self._wait_cause(subject), f"{diagnosis.outlook} {diagnosis.gist or diagnosis.advice}")
+        is_news, stall.diagnosed = said != (stall.subject, stall.wait_cause, stall.gist), context.now
+        stall.subject, stall.wait_cause, stall.gist = said
+        reason = "refused" if refusal else "starting" if subject in stall.starting else "pending"
+        draft = self._draft(workload, stall, diagnosis, reason)
+        if not is_open:
+            self.reporter.inform(draft, None, subject=workload)
+        elif is_news and diagnosis.outlook == RESOLVING:  # what it was stalled by stays as it was
+            self.reporter.reword(self.name, workload, draft.summary, "Nothing needs doing now.")
+        elif is_news:
+            self.reporter.renew(draft, workload)
+
+    def _draft(self, workload: str, stall: Stall, diagnosis: Diagnosis, reason: str) -> Draft:
+        now, cause, keys = self.context.now, diagnosis.cause, [*stall.pods, *stall.starting]
+        pods = [self.cluster.pods[key] for key in keys]
+        evidence = [(stall.since, f"From here on {workload} has been short of running pods without a break.")]
+        evidence += [(now, f"Pods that wait: {len(pods):,} ({abridged(keys)}).")] if pods else []
+        evidence += [(cause.time, cause.sentence)] if cause else []
+        remedy = f"{diagnosis.advice}. " if diagnosis.advice else ""
+        return Draft(
             self.name,
             "info",
-            f"{pods[0].uid if pods else stall.since}",
+            f"{pods[0].uid if pods else stall.since}{' starting' * (not stall.pods and bool(pods))}",
             stall.since,
-            summary,
-            advice,
+            diagnosis.text,
+            f"{remedy}`schedaudit why {workload}` says what is in the way now.",
             evidence,
-            reason="refused" if stall.refused else "pending",
+            reason=reason,
             cause=cause.name if cause else None,
             workload=workload,
-            recap=f"{workload} was stalled from {format_clock(stall.since)}. The diagnosis was: {summary}",
+            recap=f"{workload} was stalled from {format_clock(stall.since)}. The diagnosis was: {diagnosis.text}",
             follow_up="Nothing needs doing now. `schedaudit waits` shows what the stall cost.",
-        )
-        self.reporter.inform(
-            draft._replace(muted=bool(pods) and all(pod.muted for pod in pods)), None, subject=workload
+            muted=bool(pods) and all(pod.muted for pod in pods),
+            wait_cause=stall.wait_cause if reason == "pending" else None,
         )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streams.api.node import Node
+from streams.api.node_lifecycle import is_being_removed
 from streams.api.pod import Pod
 from streams.cache.changes import Change
 from streams.cache.cluster import ClusterState, Fork
@@ -95,6 +96,8 @@ def _may_be_to_blame(pod: Pod, change: Change, created: int) -> bool:
     if change.kind != "Node":
         return True
     if not isinstance(change.old, Node):  # taking a new node away is no remedy
+        return False
+    if is_being_removed(change.new if isinstance(change.new, Node) else change.old):  # that was an autoscaler's plan
         return False
     if not isinstance(change.new, Node):
         return change.time >= created - _LOOK_BACK_FOR_LOST_NODES

@@ -8,34 +8,12 @@ from msgspec.structs import replace
 
 from streams.api.devices.resource_slice import ResourceSlice, SliceSpec
 from streams.api.node import HOSTNAME, Node, Taint
-from streams.api.pod import Pod
+from streams.api.node_lifecycle import is_lifecycle_taint
+from streams.api.pod import Pod, belongs_to_its_node
 from streams.cache.cluster import ClusterState, Fork
 from streams.plugins.node_unschedulable import CORDON_TAINT
 
 T = TypeVar("T")
-
-
-# Kubernetes, autoscalers and node agents set these while a node starts, ails or is about to go.
-_LIFECYCLE_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "node.cluster.x-k8s.io/",
-    "ToBeDeletedByClusterAutoscaler",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
-    "karpenter.sh/disrupt",
-    "karpenter.sh/unregistered",
-    "aws-node-termination-handler/",
-    "cloud.google.com/impending-node-termination",
-)
-
-
-def is_lifecycle_taint(taint: Taint) -> bool:
-    return taint.key.startswith(_LIFECYCLE_TAINTS) or taint.key.endswith("/agent-not-ready")
-
-
-def belongs_to_its_node(pod: Pod) -> bool:
-    """Return whether it is a DaemonSet's pod or a static pod, which is never moved to another node."""
-    return pod.owner.startswith(("DaemonSet/", "Node/"))
 
 
 def pods_on(cluster: ClusterState, node: str) -> list[Pod]:
@@ -88,7 +66,7 @@ def add_node_like(fork: Fork, model: Node) -> Node:
     name = next(name for number in count(1) if (name := f"{model.key}-new-{number}") not in cluster.nodes)
     labels = {key: name if value == model.key or key == HOSTNAME else value for key, value in model.labels.items()}
     taints = tuple(taint for taint in model.taints if not is_lifecycle_taint(taint))
-    node = replace(model, key=name, uid=name, labels=labels, taints=taints, unschedulable=False)
+    node = replace(model, key=name, uid=name, labels=labels, taints=taints, unschedulable=False, faults=())
     fork.put_node(node)
     for pod in pods_on(cluster, model.key):
         if belongs_to_its_node(pod) and not pod.terminating:

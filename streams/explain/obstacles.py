@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streams.api.node import Node
-from streams.api.pod import Pod
+from streams.api.node_lifecycle import is_being_removed, is_lifecycle_taint, is_started_by_autoscaler, is_startup_taint
+from streams.api.pod import Pod, belongs_to_its_node, named_nodes
 from streams.cache.node_info import POD_SLOTS
 from streams.explain.blocking_change import BlockingChange
-from streams.explain.node_edits import belongs_to_its_node, is_lifecycle_taint
 from streams.explain.pools import NearMiss, Pools, Suitability, is_about_equipment
 from streams.plugins.inter_pod_affinity import InterPodAffinity
 from streams.plugins.node_affinity import NodeAffinity
@@ -19,7 +19,7 @@ from streams.quantity import format_amount, is_extended
 from streams.selectors import describe
 from streams.timestamps import format_clock
 from streams.verdicts import Reason
-from streams.wording import abridged, name_some
+from streams.wording import listed, name_some
 
 _CLAUSES = 2
 _CLOSED = (NodeAffinity.name, NodeUnschedulable.name, TaintToleration.name)
@@ -124,7 +124,7 @@ class Obstacles:
         is_same_everywhere = (
             len(group) > 1 and all(candidate.reasons[0] == reason for candidate in group) and "{node}" not in form
         )
-        return text if is_same_everywhere else text + _likewise(group[1:])
+        return text if is_same_everywhere else text + _likewise(reason, group[1:])
 
     def _closed(self, reason: Reason, group: Sequence[NearMiss]) -> str:
         node = group[0].node
@@ -132,13 +132,13 @@ class Obstacles:
         if reason.plugin == TaintToleration.name:
             taint = self._pools.untolerated(node)[0]
             text = f"it does not tolerate the taint {taint} on {node.key}"
-            text = f"{node.key} is out of service, with the taint {taint.key}" if is_lifecycle_taint(taint) else text
+            text = (
+                f"{node.key} {_out_of_service(node)}, with the taint {taint.key}" if is_lifecycle_taint(taint) else text
+            )
         if self._blocking and node.key in self._lately_closed:
             self._told_blocking = True
             text += f", since {format_clock(self._blocking.cause.time)}"
-        return text + _likewise(
-            [candidate for candidate in group[1:] if candidate.reasons[0].message == reason.message]
-        )
+        return text + _likewise(reason, group[1:])
 
     def _full(self, group: Sequence[NearMiss]) -> str:
         pools = self._pools
@@ -151,14 +151,18 @@ class Obstacles:
         free = {node.key: max(free_amount(pools, node, resource), 0) for node in nodes}
         node = max(nodes, key=lambda node: free[node.key])
         if resource == POD_SLOTS:
-            others = [candidate for candidate in group if candidate.node in nodes and candidate.node is not node]
-            return f"{node.key} is full at {node.allocatable.get(POD_SLOTS, 0)} pods{_likewise(others)}"
+            reason = resources.describe(POD_SLOTS, node)
+            return f"{node.key} {reason.message}{_likewise(reason, [miss for miss in group if miss.node is not node])}"
         need, most, total = (
             format_amount(resource, amount) for amount in (pools.needs[resource], free[node.key], sum(free.values()))
         )
         holders = takers(pools, node, resource)
+        if not holders or pools.needs[resource] > node.allocatable.get(
+            resource, 0
+        ):  # it has only just lost the resource
+            return self._too_small(group, resource)
         holders = [pod for pod in holders if not belongs_to_its_node(pod)] or holders
-        names = _in_order([pod.key if pod.node else f"{pod.key} (not bound yet)" for pod in holders])
+        names = listed([pod.key if pod.node else f"{pod.key} (not bound yet)" for pod in holders])
         if len(nodes) == 1:
             return f"it needs {need} {resource}, and {node.key} has {most} free since {names} took the room"
         is_fragmented = sum(free.values()) >= pools.needs[resource]
@@ -192,8 +196,7 @@ class Obstacles:
         )
 
     def _not_selected(self, nearest: NearMiss) -> str:
-        affinity = self._pools.cycle.pod.spec.node_affinity
-        named = affinity.named_nodes() if affinity else None
+        named = named_nodes(self._pools.cycle.pod)
         if named and named.isdisjoint(self._pools.cycle.cluster.nodes):
             return f"the node {name_some(named)} does not exist"
         labels = [candidate.node.labels for candidate in self._pools.candidates]
@@ -208,11 +211,11 @@ class Obstacles:
     def _unequipped(self, group: Sequence[NearMiss]) -> str:
         nearest = group[0]
         if reason := next(filter(is_about_equipment, nearest.reasons), None):
-            return f"{nearest.node.key} {reason.message}{_likewise(group[1:])}"
+            return f"{nearest.node.key} {reason.message}{_likewise(reason, group[1:])}"
         return self._too_small(group)
 
-    def _too_small(self, group: Sequence[NearMiss]) -> str:
-        resource = self._pools.oversized(group[0].node)[0]
+    def _too_small(self, group: Sequence[NearMiss], resource: str = "") -> str:
+        resource = resource or self._pools.oversized(group[0].node)[0]
         largest = max((candidate.node for candidate in group), key=lambda node: node.allocatable.get(resource, 0))
         need, most = self._pools.needs[resource], largest.allocatable.get(resource, 0)
         text = f"it needs {format_amount(resource, need)} {resource}"
@@ -233,10 +236,14 @@ def _one_per_plugin(reasons: Sequence[Reason]) -> list[Reason]:
     return list(first.values())
 
 
-def _likewise(others: Sequence[NearMiss]) -> str:
-    names = [candidate.node.key for candidate in others]
+def _likewise(reason: Reason, others: Sequence[NearMiss]) -> str:
+    """Name those of the other nodes that have the very same reason."""
+    names = [miss.node.key for miss in others if any(it.message == reason.message for it in miss.reasons)]
     return f" (likewise {name_some(names, 2)})" if names else ""
 
 
-def _in_order(names: Sequence[str]) -> str:
-    return " and ".join(names) if len(names) == 2 else abridged(names)
+def _out_of_service(node: Node) -> str:
+    if is_being_removed(node):
+        return "is being removed"
+    is_starting = is_started_by_autoscaler(node) or any(map(is_startup_taint, node.taints))
+    return "has not finished starting" if is_starting else "is out of service"

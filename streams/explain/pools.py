@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from streams.api.node import Node, Taint
-from streams.explain.node_edits import is_lifecycle_taint
+from streams.api.node_lifecycle import is_lifecycle_taint
 from streams.framework.cycle import SchedulingCycle
 from streams.plugins.interface import Filter
 from streams.plugins.node_affinity import NodeAffinity

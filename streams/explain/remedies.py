@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import product
 
 from streams.api.node import Node
+from streams.api.node_lifecycle import is_lifecycle_taint
 from streams.api.pod import Pod
 from streams.cache.cluster import ClusterState, Fork
 from streams.explain.blocking_change import BlockingChange
-from streams.explain.node_edits import is_lifecycle_taint
 from streams.explain.pools import NearMiss, Pools, Suitability
 from streams.explain.remedy_steps import Preference, RemedyStep, adding_a_node, steps_for
 from streams.framework.binding import gains_from_other_pods, is_queued, place_pods
@@ -54,14 +54,18 @@ class RemedyFinder:
                 break
         return tuple(Remedy(remedy.text[0].upper() + remedy.text[1:], remedy.frees) for remedy in found)
 
+    def count_placed(self, pod: Pod, step: RemedyStep) -> int:
+        """Return how many pending pods the step places, or zero if it does not place this one."""
+        return self._count_freed((step,), "", pod) if self._places((step,), pod) else 0
+
     def _places(self, plan: Plan, pod: Pod) -> bool:
         with self._cluster.fork() as fork:
             _apply(plan, fork, [pod])
             return any(SchedulingCycle(self._cluster.pods[pod.key], self._cluster).feasible_nodes())
 
     def _count_freed(self, plan: Plan, text: str, pod: Pod) -> int:
-        edits_pods = any(step.edit_pod for step in plan)
-        if not edits_pods and text in self._frees:
+        is_for_any_pod = bool(text) and not any(step.edit_pod for step in plan)
+        if is_for_any_pod and text in self._frees:
             return self._frees[text]
         replicas = self._replicas(pod)
         with self._cluster.fork() as fork:
@@ -82,7 +86,7 @@ class RemedyFinder:
         with self._cluster.fork() as fork:
             _apply(plan, fork, replicas)
             freed = len(place_pods(fork, filter(None, map(self._cluster.pending.get, keys)), choose))
-        if not edits_pods:
+        if is_for_any_pod:
             self._frees[text] = freed
         return freed
 

@@ -6,17 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from streams.api.node import HOSTNAME, Node
-from streams.api.pod import Pod
+from streams.api.node import HOSTNAME, Node, Taint
+from streams.api.node_lifecycle import NODE_POOL_LABEL, is_being_removed, is_lifecycle_taint, is_startup_taint
+from streams.api.pod import Pod, belongs_to_its_node
 from streams.cache.cluster import Fork
 from streams.explain import pod_edits as edit
-from streams.explain.node_edits import (
-    add_node_like,
-    belongs_to_its_node,
-    is_lifecycle_taint,
-    uncordoned,
-    without_taints,
-)
+from streams.explain.node_edits import add_node_like, uncordoned, without_taints
 from streams.explain.obstacles import amount_held, emptiest_domains, free_amount, takers
 from streams.explain.pools import NearMiss, Pools, Suitability
 from streams.plugins.inter_pod_affinity import InterPodAffinity
@@ -36,6 +31,8 @@ from streams.wording import name_some
 _MOST_PODS_MOVED = 5
 _DIVISIBLE = ("cpu", "memory", "ephemeral-storage")
 _NODE_ROLE = "node-role.kubernetes.io/"
+_ADD_ONS_TAINT = "CriticalAddonsOnly"
+_SYSTEM_TAINTS = frozenset({_ADD_ONS_TAINT, f"{_NODE_ROLE}control-plane", f"{_NODE_ROLE}master"})
 
 
 class Preference(IntEnum):
@@ -67,12 +64,13 @@ def steps_for(pools: Pools, node: Node, reason: Reason) -> list[RemedyStep]:
 
 
 def _for_cordon(pools: Pools, node: Node) -> Iterator[RemedyStep]:
-    yield RemedyStep(f"uncordon {node.key}", Preference.REOPEN, _editing_node(node, uncordoned))
+    if not is_being_removed(node):
+        yield RemedyStep(f"uncordon {node.key}", Preference.REOPEN, _editing_node(node, uncordoned))
 
 
 def _for_taints(pools: Pools, node: Node) -> Iterator[RemedyStep]:
     taints = [taint for taint in pools.untolerated(node) if not (node.unschedulable and taint == CORDON_TAINT)]
-    if not taints:
+    if not taints or is_being_removed(node) or _would_crowd_the_system(pools, taints):
         return
     names = name_some(dict.fromkeys(map(str, taints)))
     removal = _editing_node(node, lambda current: without_taints(current, *taints))
@@ -84,6 +82,19 @@ def _for_taints(pools: Pools, node: Node) -> Iterator[RemedyStep]:
     )
     if not any(taint.key in node.allocatable or taint.key.startswith(_NODE_ROLE) for taint in taints):
         yield RemedyStep(f"remove the taint {names} from {node.key}", Preference.EDIT_NODE, removal)
+
+
+def _would_crowd_the_system(pools: Pools, taints: Sequence[Taint]) -> bool:
+    """Return whether these taints keep a node for add-ons or the control plane, in a cluster that has other nodes.
+
+    A pod that selects only such nodes was meant for them.
+    """
+    selected = (miss for miss in pools.candidates if miss.suitability is not Suitability.NOT_SELECTED)
+    has_other_nodes = any(_SYSTEM_TAINTS.isdisjoint(taint.key for taint in miss.node.taints) for miss in selected)
+    keys = {taint.key for taint in taints}
+    return bool(keys & _SYSTEM_TAINTS) and (
+        has_other_nodes or (_ADD_ONS_TAINT in keys and not pools.cycle.plugin(NodeAffinity))
+    )
 
 
 def _for_node_affinity(pools: Pools, node: Node) -> Iterator[RemedyStep]:
@@ -114,7 +125,7 @@ def _for_resources(pools: Pools, node: Node) -> Iterator[RemedyStep]:
             yield RemedyStep(
                 f"give the DaemonSet a priority above {highest}, so that it preempts {name_some(keys)}",
                 Preference.CORRECT,
-                _removing(keys),
+                removing(keys).edit_cluster,
                 lambda replica: edit.with_spec(replica, priority=highest + 1),
             )
     if len(short) == 1 and short[0] in _DIVISIBLE:
@@ -155,13 +166,13 @@ def _moving(pools: Pools, keys: Sequence[str], source: str) -> Iterator[RemedySt
     if len(keys) <= _MOST_PODS_MOVED and all(other and _is_movable(other, pools.cycle.pod) for other in others):
         leaving = all(other and other.terminating for other in others)
         text = f"wait for {name_some(keys)} to terminate" if leaving else f"remove {name_some(keys)}{source}"
-        yield RemedyStep(text, Preference.REOPEN if leaving else Preference.MOVE_PODS, _removing(keys))
+        yield removing(keys, text, Preference.REOPEN if leaving else Preference.MOVE_PODS)
 
 
 def _for_spread(pools: Pools, node: Node) -> Iterator[RemedyStep]:
     spread = pools.cycle.plugin(PodTopologySpread)
     balances = spread.obstacles(node) if spread else []
-    if not balances or balances[0].spread.topology_key not in node.labels:
+    if not balances:
         return
     balance = balances[0]
     key, domains = balance.spread.topology_key, len(balance.topology.members)
@@ -170,6 +181,9 @@ def _for_spread(pools: Pools, node: Node) -> Iterator[RemedyStep]:
         text = f"set {name}: {value} on its spread constraint over {key}"
         return RemedyStep(text, preference, edit_pod=lambda pod: edit.with_spread(pod, key, **{name: value}))
 
+    if key not in node.labels:
+        labelling = _editing_node(node, lambda current: replace(current, labels=current.labels | {key: node.key}))
+        yield RemedyStep(f"give the nodes the label {key}", Preference.CORRECT, labelling)
     if domains < balance.spread.min_domains:
         yield setting("minDomains", domains, Preference.EDIT_POD)
     if not balance.spread.honours_taints:
@@ -219,6 +233,9 @@ def adding_a_node(pools: Pools, model: NearMiss) -> RemedyStep | None:
     }
     if belongs_to_its_node(pod) or HOSTNAME in labels or model.suitability is Suitability.TAINTED:
         return None
+    # Nobody adds one of Karpenter's nodes by hand, and a new node would keep the same startup taint.
+    if NODE_POOL_LABEL in node.labels or any(map(is_startup_taint, node.taints)):
+        return None
     sizes = {resource: pools.needs[resource] for resource in pools.oversized(node)}
     differences = [f"{key}={value}" for key, value in labels.items()]
     differences += [f"room for {format_amount(name, amount)} {name}" for name, amount in sizes.items()]
@@ -252,12 +269,14 @@ def _editing_node(node: Node, change: Callable[[Node], Node]) -> Callable[[Fork]
     return lambda fork: fork.put_node(change(fork.cluster.nodes[node.key]))
 
 
-def _removing(keys: Sequence[str]) -> Callable[[Fork], None]:
+def removing(keys: Sequence[str], text: str = "", preference: Preference = Preference.MOVE_PODS) -> RemedyStep:
+    """Return the step that takes these pods out of the cluster."""
+
     def remove(fork: Fork) -> None:
         for key in keys:
             fork.remove_pod(key)
 
-    return remove
+    return RemedyStep(text, preference, remove)
 
 
 _BY_PLUGIN: dict[str, Callable[[Pools, Node], Iterator[RemedyStep]]] = {

@@ -1,7 +1,8 @@
-"""Finds a workload and its pods, and says why it lacks pods where no pending pod can tell."""
+"""Finds workloads, their pods and their revisions, and says why a controller cannot create pods."""
 
-from collections.abc import Sequence
+from collections import Counter
 
+from streams.api.controllers import CONTROLLER_REVISION, REPLICA_SET, Controller
 from streams.api.pod import Pod
 from streams.cache.cluster import ClusterState
 from streams.cache.workloads import chain_from, owners_of, workload_of
@@ -10,7 +11,7 @@ from streams.kueue.diagnosis import names_of
 from streams.projections.context import Context
 from streams.projections.failed_creates import controller_record
 from streams.timestamps import format_clock
-from streams.wording import abridged, truncated
+from streams.wording import truncated
 
 _SHORT_NAMES = {
     "deploy": "deployment",
@@ -47,25 +48,24 @@ class Workloads:
 
     def short_of_pods(self, namespace: str | None) -> list[str]:
         """Return the workloads that have fewer running pods than they want. A pod without one is Pod/namespace/name."""
-        cluster = self._cluster
-        found = {workload_of(cluster, pod) or f"Pod/{pod.key}" for pod in cluster.pending.values()}
-        return sorted(name for name in found | self.refused_since().keys() if namespace in (None, name.split("/")[1]))
-
-    def diagnose(self, workload: str, pods: Sequence[Pod]) -> str | None:
-        """Return why a workload lacks pods, or None where its pending pods tell the whole story."""
-        if refusal := self.refusal_of(workload):
-            return refusal
-        if any(pod.is_pending for pod in pods):
-            return None
-        if pods:
-            nodes = abridged(sorted({pod.node for pod in pods}))
-            return f"{workload} has no pending pod, and {len(pods):,} bound, on {nodes}."
-        record = controller_record(self._cluster, workload)
-        if record and record.suspended:
-            return f"{workload} is suspended, so it has no pods."
-        if record and record.wanted_pods:
-            return f"{workload} wants pods and has none, and no refusal was seen. Check that its controller is running."
-        return f"{workload} has no pods{', and wants none' if record else ''}."
+        cluster, found = self._cluster, set(self.refused_since())
+        present: Counter[str] = Counter()
+        workloads: dict[tuple[str, str], str | None] = {}
+        for pod in cluster.pods.values():
+            if namespace in (None, pod.namespace) and not (pod.finished or pod.terminating):
+                if (pod.namespace, pod.owner) not in workloads:
+                    workloads[pod.namespace, pod.owner] = workload_of(cluster, pod)
+                name = workloads[pod.namespace, pod.owner] or f"Pod/{pod.key}"
+                present[name] += 1
+                if pod.is_pending or is_not_running(pod):
+                    found.add(name)
+        for kind in CONTROLLER_KINDS if cluster.watches.why_blind("Pod") is None else ():
+            for key, controller in cluster.tables[kind].items():
+                if not controller.owner and present[f"{kind}/{key}"] < controller.wanted_pods:
+                    found.add(f"{kind}/{key}")
+        queued = (it for it in cluster.table(KUEUE_WORKLOAD).values() if it.is_waiting and it.is_wanted)
+        found.update(names_of(cluster, workload)[-1] for workload in queued)
+        return sorted(name for name in found if namespace in (None, name.split("/")[1]))
 
     def refusal_of(self, workload: str) -> str | None:
         """Return why its controller cannot create pods, if it cannot."""
@@ -107,8 +107,22 @@ def pods_of(cluster: ClusterState, workload: str) -> list[Pod]:
     return sorted((pod for pod in pods if workload in owners_of(cluster, pod)), key=lambda pod: pod.key)
 
 
+def is_not_running(pod: Pod) -> bool:
+    """Return whether a bound pod has not started, or has a container that keeps failing."""
+    return not pod.terminating and bool(pod.waiting or (pod.is_starting and pod.started))
+
+
+def revisions_of(cluster: ClusterState, workload: str) -> list[Controller]:
+    """Return a workload's ReplicaSets or ControllerRevisions, newest first."""
+    kind, namespace, name = workload.split("/", 2)
+    table = cluster.table(REPLICA_SET if kind == "Deployment" else CONTROLLER_REVISION)
+    own = (it for it in table.values() if it.owner == f"{kind}/{name}" and it.key.startswith(f"{namespace}/"))
+    return sorted(own, key=lambda revision: (revision.created, revision.key), reverse=True)
+
+
 def _api_server_answer(message: str) -> str:
     """Return the API server's part of a message. Controllers wrap the API server's answer in words of their own."""
-    answer = truncated(message.partition("is forbidden: ")[2] or message, _LONGEST_REFUSAL).rstrip(".")
+    answer = message.partition("is forbidden: ")[2] or message.rpartition("Error creating: ")[2]
+    answer = truncated(answer, _LONGEST_REFUSAL).rstrip(".")
     advice = " Raise that ResourceQuota, or lower the requests." if answer.startswith("exceeded quota") else ""
     return f"{answer}.{advice}"

@@ -14,7 +14,7 @@ from streams.quantity import format_amount
 from streams.selectors import matches
 from streams.verdicts import Reason
 
-_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
+NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 _FOR_BOUND_CLAIMS = ("Node", "PersistentVolumeClaim", "PersistentVolume")
 
 
@@ -138,7 +138,7 @@ class VolumeBinding(Filter[Reason]):
         self.reads = (*_FOR_BOUND_CLAIMS, "StorageClass", *capacity)
         storage_class = self.cluster.storage_classes.get(claim.storage_class)
         if claim.volume or not (storage_class and storage_class.waits_for_consumer):
-            return "is not bound yet, and does not wait for its consumer"
+            return "is not bound"
         self._waiting.append((claim, storage_class, [] if claim.selected_node else self._volumes_for(claim)))
         return None
 
@@ -164,7 +164,7 @@ class VolumeBinding(Filter[Reason]):
         return reserved[:1] or [pair for pair in usable(unclaimed) if _is_on_offer(pair, claim)]
 
     def _provisioning_problem(self, claim: Claim, storage_class: StorageClass, node: Node) -> str | None:
-        if storage_class.provisioner in _NO_PROVISIONER:
+        if storage_class.provisioner in NO_PROVISIONER:
             return f"the class {storage_class.key} provisions none"
         topologies = storage_class.allowed_topologies
         if topologies and not any(topology and matches(topology, node.labels) for topology in topologies):

@@ -13,6 +13,7 @@ from streams.cache.watch_status import WatchStatus
 from streams.projections.failed_creates import FailedCreates
 from streams.projections.notifications import Listener, Notifier
 from streams.projections.open_findings import OpenFindings
+from streams.projections.recent_events import RecentEvents
 from streams.projections.scheduler_log import SchedulerLog
 from streams.projections.timers import Timers
 from streams.rows import Row
@@ -36,6 +37,7 @@ class Context:
         self.history = PolicyHistory()
         self.scheduler_log = SchedulerLog()
         self.failed_creates = FailedCreates()
+        self.recent_events = RecentEvents()
         self.rows: list[Row] = []  # for SQL, from the event that is being folded
         self.notifier = Notifier(self.fail)
         self.notify = self.notifier.notify

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import ClassVar, Concatenate, NamedTuple, ParamSpec
 
-from streams.api.event import FailedCreate, Notice
+from streams.api.event import FailedCreate, Notice, ObjectEvent
 from streams.api.pod import Pod
 from streams.cache.changes import Change
 from streams.events import LogNote
@@ -55,7 +55,10 @@ class Listener:
         """An Event says that the scheduler has just rejected or bound a pod that the Pod watch shows unbound."""
 
     def on_notice(self, notice: Notice, is_listed: bool) -> None:
-        """An Event tells of a preemption, an eviction or a scale-up. The pod may be gone, and a listed Event old."""
+        """An Event tells of a preemption or an eviction. The pod may be gone, and a listed Event old."""
+
+    def on_object_event(self, event: ObjectEvent) -> None:
+        """An Event tells why a pod or a claim still waits, or what an autoscaler does about it."""
 
     def on_failed_create(self, refusal: FailedCreate) -> None:
         """An Event says that a controller could not create a pod."""
@@ -97,6 +100,12 @@ class Listener:
 
     def on_backlog(self, pod: Pod, since: int) -> None:
         """The pod has waited for its turn since then, while its scheduler was deciding others."""
+
+    def on_scale_ups(self) -> None:
+        """What the autoscaler does for each rejected pod has been worked out again."""
+
+    def on_autoscaler_cause(self, key: str, since: int) -> None:
+        """The cause that the autoscaler gives to a pod's wait has changed, from that time on."""
 
     def on_finding(self, finding: Finding) -> None:
         """A finding has been opened or resolved."""

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from streams.api.event import read_failed_create, read_notice
+from streams.api.event import read_failed_create, read_notice, read_object_event
 from streams.api.node import Node
 from streams.api.pod import Pod
 from streams.cache.assumed_pods import assumed_pod_for, pods_to_review
@@ -60,7 +60,7 @@ class ObjectEvents:
             return False
         if context.cluster.failed and kind == "Pod":
             context.cluster.failed.discard(key)
-        if old is not None and new.differs_only_in_ranking(old):
+        if old is not None and new.is_alike_to_filters(old):
             self._cluster.amend(kind, new)
             return True
         if kind == "Node" and event.type == ADDED and "Pod" in context.watches.partial:
@@ -116,7 +116,7 @@ class ObjectEvents:
         pod_resources = pod.resources.counted(self._context.setup.behaviour.resizes_count_by_pod)
         return pod if pod_resources is pod.resources else replace(pod, resources=pod_resources)
 
-    def fold_scheduler_event(self, event: Event) -> bool:
+    def fold_kubernetes_event(self, event: Event) -> bool:
         """Take a Kubernetes Event, and return whether it told the listeners anything."""
         context = self._context
         if event.type == DELETED:
@@ -126,6 +126,10 @@ class ObjectEvents:
             context.notify(Listener.on_failed_create, refusal)
         elif notice := read_notice(event.object):
             context.notify(Listener.on_notice, notice, event.type == LISTED)
+        elif about_object := read_object_event(event.object, context.now):
+            if not context.recent_events.note(about_object, self._cluster, context.now):
+                return False
+            context.notify(Listener.on_object_event, about_object)
         else:
             return self._attempts.note_event(event)
         return True

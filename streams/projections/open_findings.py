@@ -12,6 +12,7 @@ from streams.projections.scheduler_log import Entry
 from streams.timestamps import format_duration, format_time, parse_time
 
 _NOTHING_TO_DO = "It is over, and nothing needs doing now."
+_EVIDENCE_KEPT = 8  # of a finding that is renewed again and again
 
 
 class Draft(NamedTuple):
@@ -32,6 +33,7 @@ class Draft(NamedTuple):
     recap: str = ""  # the summary in the past tense, for when the finding has resolved
     follow_up: str = ""  # the advice for then; for a finding about a past decision, once its pod is gone
     muted: bool = False  # for a finding that has no pod to say so
+    wait_cause: str | None = None
 
     def doubted(self, now: int, doubt: str | None) -> "Draft":
         """Return the draft as `info` with the doubt in its evidence, or as it is if there is no doubt."""
@@ -107,9 +109,18 @@ class OpenFindings(Struct):
             pod_uid=pod.uid if isinstance(pod, Pod) else None,
             muted=muted,
             workload=draft.workload,
+            wait_cause=draft.wait_cause,
         )
         self.closings[slot_of(draft.kind, subject)] = Closing(draft.recap, draft.follow_up)
         self.changes.append(finding)
+
+    def amend(self, now: int, slot: str, **fields: str | None) -> None:
+        """Change fields of an open finding. Its evidence keeps the summary that it had."""
+        finding = self.open[slot]
+        earlier = Evidence(format_time(now), f"Until now it was: {finding.summary}")
+        evidence = (*finding.evidence[:1], *finding.evidence[1:][-_EVIDENCE_KEPT:], earlier)
+        self.open[slot] = replace(finding, evidence=evidence, **fields)
+        self.changes.append(self.open[slot])
 
     def resolve(self, now: int, slot: str, ending: str, more: Iterable[Entry] = ()) -> None:
         """Resolve a finding whose fault is over. The summary says for how long it lasted and how it ended."""

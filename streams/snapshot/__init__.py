@@ -24,6 +24,7 @@ from streams.projections.context import Context
 from streams.projections.control_events import Progress
 from streams.projections.failed_creates import FailedCreates
 from streams.projections.open_findings import OpenFindings
+from streams.projections.recent_events import RecentEvents
 from streams.projections.scheduler_log import SchedulerLog
 from streams.projections.timers import Timer, Timers
 from streams.settings import Config
@@ -78,6 +79,7 @@ class _Body(Struct, kw_only=True, rename=_STORED_NAMES):
     progress: Progress
     change_log: ChangeLog = msgspec.field(default_factory=ChangeLog)
     failed_creates: FailedCreates = msgspec.field(default_factory=FailedCreates)
+    recent_events: RecentEvents = msgspec.field(default_factory=RecentEvents)
 
 
 def dump(context: Context, saved_states: Mapping[str, Struct], progress: Progress) -> bytes:
@@ -120,6 +122,7 @@ def _body_of(context: Context, saved_states: dict[str, Raw], progress: Progress)
         progress=progress,
         change_log=context.cluster.changes,
         failed_creates=context.failed_creates,
+        recent_events=context.recent_events,
     )
 
 
@@ -152,6 +155,7 @@ def load(data: bytes, reread: Reread | None = None) -> Restored:
     context.now, context.errors, context.timers = body.now, body.errors, Timers(body.timers)
     context.findings, context.deduplicator, context.history = body.findings, body.deduplicator, body.history
     context.scheduler_log, context.failed_creates = body.scheduler_log, body.failed_creates
+    context.recent_events = body.recent_events
     saved = {
         name: msgspec.msgpack.decode(raw, type=SAVED_TYPES[name], dec_hook=shared)
         for name, raw in body.saved_states.items()

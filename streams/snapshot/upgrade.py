@@ -20,6 +20,7 @@ def upgrade_snapshot(encoded: Raw) -> bytes:
         _merge_change_logs(body)
         _split_gaps(body)
         _move_projections_out_of_detectors(body)
+        _drop_scale_up_flags(body)
     return msgspec.msgpack.encode(body)
 
 
@@ -56,3 +57,14 @@ def _move_projections_out_of_detectors(body: dict[str, Any]) -> None:
         _, owner, key = timer
         if owner == "requeue-miss" and " " in key:  # a pod's key has no space
             timer[1:] = "pending-pods", key.partition(" ")[2] if key.startswith("unexplained-rejection ") else ""
+
+
+def _drop_scale_up_flags(body: dict[str, Any]) -> None:
+    """Take the flag out of each of 0.2's waits, which are arrays. It has since become a cause."""
+    saved = body["memories"].get("waits", {})
+    for wait in (
+        *saved.get("waits", {}).values(),
+        *saved.get("inherited", ()),
+        *(wait for _, wait in saved.get("deleted", ())),
+    ):
+        del wait[7:8]

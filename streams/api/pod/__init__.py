@@ -15,8 +15,10 @@ from streams.api.images import PodImages
 from streams.api.kind import Kind, Reference
 from streams.api.pod.fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS_FIELDS
 from streams.api.pod.kubelet_admission import is_refusal
+from streams.api.pod.origins import LIMIT_RANGER_ANNOTATION, PodOrigins
 from streams.api.pod.resources import ContainerOutline, PodResources, resources_of
 from streams.api.pod.spec import PodSpec
+from streams.api.pod.startup import ContainerWait, container_wait
 from streams.api.pod.token_volume import with_common_name
 from streams.api.pod.unknown_fields import may_take_room, unknown_fields
 from streams.api.record import NULL, Owner, Record, controller_of, is_muted
@@ -62,9 +64,14 @@ class Pod(Record, frozen=True):
     deadline: str = ""  # by when a terminating pod is to be gone
     refused: str = ""  # the kubelet's reason for not admitting it, such as OutOfcpu
 
-    ranking_fields = ("images", "started", "preempted")
     device_claims: tuple[DeviceClaim, ...] = ()
     is_gang_member: bool = False  # by the name of a label or an annotation, and only while it is unbound
+    origins: PodOrigins | None = None  # only while it is unbound
+    is_starting: bool = False  # it is bound, and its phase is still Pending
+    ready: bool = False
+    waiting: ContainerWait | None = None
+
+    fields_ignored_by_filters = ("images", "started", "preempted", "is_starting", "ready", "waiting")
 
     @property
     def namespace(self) -> str:
@@ -77,6 +84,19 @@ class Pod(Record, frozen=True):
     @property
     def is_pending(self) -> bool:
         return not (self.node or self.finished)
+
+
+def belongs_to_its_node(pod: Pod) -> bool:
+    """Return whether it is a DaemonSet's pod or a static pod, which is never moved to another node."""
+    return pod.owner.startswith(("DaemonSet/", "Node/"))
+
+
+def named_nodes(pod: Pod) -> frozenset[str]:
+    """Return the only nodes that the pod's affinity allows by name, as a DaemonSet's does.
+
+    It is empty for most pods.
+    """
+    return (pod.spec.node_affinity.named_nodes() if pod.spec.node_affinity else None) or frozenset()
 
 
 class _Metadata(Struct, rename="camel", gc=False):
@@ -149,6 +169,7 @@ class _Spec(Struct, rename="camel", gc=False):
     resources: Raw = NULL
     overhead: Raw = NULL
     volumes: list[_Volume] | None = None
+    runtime_class_name: Raw = NULL
 
 
 class _Scheduling(Struct, rename="camel", gc=False):
@@ -179,6 +200,7 @@ class _SharedSpec(Struct, gc=False):
     resource_claims: Raw
     scheduler_name: str | None
     priority: int | None
+    runtime_class: Raw
 
 
 class WrittenPod(Struct, gc=False):
@@ -189,6 +211,7 @@ class WrittenPod(Struct, gc=False):
     node: str
     spec: _SharedSpec
     status: _Status
+    raw_status: Raw
     unknown_fields: list[str]
 
 
@@ -228,6 +251,7 @@ def _shared_spec(text: bytes) -> _SharedSpec:
         spec.resourceClaims,
         scheduling.scheduler_name,
         scheduling.priority,
+        spec.runtime_class_name,
     )
 
 
@@ -240,7 +264,7 @@ def decode_pod(raw: Raw) -> WrittenPod:
     pod.spec.pop("hostname", None)  # harmless, and each pod of a StatefulSet or an indexed Job has its own
     spec = _shared_spec(with_common_name(_encode(pod.spec))[0])
     unknown = spec.unknown_fields + unknown_fields("status", pod.status)
-    written = WrittenPod(raw, pod.metadata, node, spec, _decode_status(pod.status), unknown)
+    written = WrittenPod(raw, pod.metadata, node, spec, _decode_status(pod.status), pod.status, unknown)
     _last_decoded.append(written)
     return written
 
@@ -317,17 +341,26 @@ def _marks_gang(key: str) -> bool:
     return bool(_GANG_KEY.search(key)) and not key.startswith("kueue.")
 
 
+def _origins(spec: _SharedSpec, annotations: dict[str, Raw]) -> PodOrigins:
+    limit_ranger = annotations.get(LIMIT_RANGER_ANNOTATION)
+    return PodOrigins.of(
+        _encode((spec.containers, spec.init_containers, spec.overhead, spec.runtime_class, limit_ranger))
+    )
+
+
 def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     pod = decode_pod(raw)
     metadata, node, spec, status, unknown = pod.metadata, pod.node, pod.spec, pod.status, pod.unknown_fields
     namespace = key.partition("/")[0]
     rejection, first_rejected, resize_is_infeasible = None, "", status.resize == "Infeasible"
-    preempted = False
+    preempted = ready = False
     for condition in status.conditions or ():
         if condition.reason == "Infeasible":
             resize_is_infeasible |= condition.type == "PodResizePending"
         elif condition.reason == "PreemptionByScheduler":
             preempted = condition.status == "True"
+        elif condition.type == "Ready":
+            ready = condition.status == "True"
         elif not node and (condition.type, condition.status) == ("PodScheduled", "False"):
             rejection = None if condition.reason == "SchedulingGated" else condition.message or ""
             first_rejected = condition.last_transition_time or ""
@@ -370,6 +403,12 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         status.reason if status.phase == "Failed" and is_refusal(status.reason, status.message) else "",
         _device_claims(namespace, spec, status),
         not node and (any(map(_marks_gang, pod_labels.labels)) or any(map(_marks_gang, annotations))),
+        None if node else _origins(spec, annotations),
+        bool(node) and status.phase == "Pending",
+        ready,
+        None
+        if ready or not (status.container_statuses or status.init_container_statuses)
+        else container_wait(pod.raw_status),
     )
 
 
@@ -391,7 +430,7 @@ POD: Final = Kind(
     blind_if_not_dumped=True,
     name_category="pod",
     fields={"spec": SPEC_FIELDS, "status": STATUS_FIELDS},
-    annotations={MUTE_ANNOTATION: "flag", _MIRROR_ANNOTATION: "flag"},
+    annotations={MUTE_ANNOTATION: "flag", _MIRROR_ANNOTATION: "flag", LIMIT_RANGER_ANNOTATION: "text"},
     constants=CONSTANTS,
     refers_to=_refers_to,
     reproduced=True,

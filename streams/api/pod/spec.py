@@ -291,6 +291,11 @@ class PodSpec(Shared):
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
+    @property
+    def has_topology_rules(self) -> bool:
+        """Whether it has a required spread constraint, pod affinity or anti-affinity."""
+        return bool(self.spread or self.affinity or self.anti_affinity)
+
     def node_label_keys(self) -> set[str]:
         required = self.node_affinity.requirements() if self.node_affinity else ()
         return {requirement.key for requirement in (*self.node_selector, *required)}

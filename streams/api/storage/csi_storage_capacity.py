@@ -20,7 +20,7 @@ class Capacity(Record, frozen=True):
     largest_volume: int | None
     available: int | None = None
 
-    ranking_fields = ("available",)
+    fields_ignored_by_filters = ("available",)
 
 
 class _Capacity(Struct, rename="camel"):

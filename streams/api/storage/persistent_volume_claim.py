@@ -29,6 +29,8 @@ class Claim(Record, frozen=True):
     is_lost: bool
     terminating: bool
     owner_uid: str
+    refuses_default_class: bool = False  # its class is "", and not just left out
+    created: str = ""
 
 
 class _Requests(Struct):
@@ -66,6 +68,8 @@ def _read(key: str, uid: str, raw: Raw) -> Claim:
         is_lost=claim.status.phase == "Lost",
         terminating=metadata.deletion_timestamp is not None,
         owner_uid=owner.uid if owner else "",
+        refuses_default_class=spec.storage_class_name == "",
+        created=metadata.creation_timestamp or "",
     )
 
 

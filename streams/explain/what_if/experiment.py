@@ -5,25 +5,30 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from msgspec.structs import replace
 
 from streams.api.node import Node
-from streams.api.pod import Pod
+from streams.api.node_lifecycle import NODE_POOL_LABEL
+from streams.api.pod import Pod, belongs_to_its_node, named_nodes
+from streams.autoscalers.cluster_autoscaler import ClusterAutoscaler
+from streams.autoscalers.forecast import has_autoscaler
 from streams.cache.changes import Change
 from streams.cache.cluster import Fork
 from streams.explain.blocking_change import revert
 from streams.explain.diagnoser import Diagnoser, Diagnosis, diagnosis_key
 from streams.explain.dumps import DumpCheck, check_dump
-from streams.explain.node_edits import add_node_like, belongs_to_its_node, cordoned, pods_on
+from streams.explain.node_edits import add_node_like, cordoned, pods_on
 from streams.explain.what_if.brief import BriefDiagnoser
 from streams.explain.what_if.evictions import Evictions
 from streams.explain.what_if.manifests import Applier
-from streams.explain.what_if.outcome import Blocked, Outcome, Placed, Unplaced
+from streams.explain.what_if.outcome import Blocked, NeedsNode, Outcome, Placed, Unplaced
 from streams.explain.what_if.templates import Manifest
 from streams.explain.workloads import pods_of
 from streams.framework.binding import is_queued, place_pods
 from streams.framework.cycle import SchedulingCycle
 from streams.framework.scoring import NodeChooser, sample_size
 from streams.framework.signature import pod_signature
+from streams.karpenter.what_if import NewNodePlan, forget_claims, plan_new_nodes, zones_lost_by
 from streams.plugins.interface import CycleState
 from streams.projections.context import Context
+from streams.selectors import Selector
 from streams.timestamps import format_time
 from streams.verdicts import FITS, NO_FIT, UNKNOWN, Verdict
 
@@ -47,6 +52,8 @@ class Experiment:
         self._to_evict: list[str] = []
         self._not_recreated: dict[str, str] = {}  # by pod, what to say of it
         self._shortcuts: list[str] = []
+        self._lost_zones: set[str] = set()
+        self._earlier_pools: dict[str, str] = {}  # by pod, the NodePool of the node that it had to leave
         self._doubted = _doubted_by_dump(context)  # before any change, since the scheduler saw none of them
         self._applier.unjudged |= self._doubted
         for key in [key for key, pod in cluster.pods.items() if pod.terminating]:
@@ -57,10 +64,13 @@ class Experiment:
         self._drained.add(node.key)
         self._to_evict += [pod.key for pod in pods_on(self._cluster, node.key) if not belongs_to_its_node(pod)]
 
-    def lose(self, nodes: Sequence[Node]) -> None:
+    def lose(self, nodes: Sequence[Node], selector: Selector = ()) -> None:
+        """Take the nodes away with their pods. If `selector` chose them by their zone, no new node comes there."""
         names = {node.key for node in nodes}
+        self._lost_zones.update(zones_lost_by(selector))
+        forget_claims(self._fork, names, self._lost_zones)
         for pod in list(self._cluster.pending.values()):
-            named = pod.spec.node_affinity.named_nodes() if pod.spec.node_affinity else None
+            named = named_nodes(pod)
             if belongs_to_its_node(pod) and named and named <= names:
                 self._fork.remove_pod(pod.key)
         for node in nodes:
@@ -87,21 +97,27 @@ class Experiment:
 
     def outcome(self, notes: Iterable[str]) -> Outcome:
         placed: dict[str, str] = {}
+        served: set[str] = set()
         self._evict()
         chooser = self._chooser()
         while True:
             placed |= self._place(chooser)
+            plan = self._plan_new_nodes()
+            for key in plan.pools.keys() - served:  # a drain goes on once their nodes have come
+                self._evictions.note_placed(self._cluster.pods[key])
+            served |= plan.pools.keys()
             if not self._evict():
                 break
         blocked = [Blocked(pod.key, self._evictions.refusing_budget(pod) or "") for pod in self._pods_to_evict()]
-        stranded, unknown = self._diagnose()
+        stranded, unknown = self._diagnose(plan)
         all_placed = [Placed(key, node, key in self._was_pending) for key, node in sorted(placed.items())]
         unchecked = [pod.pod for pod in unknown if pod.pod in self._applier.created]
         for name in self._applier.unknown_workloads:
             unknown.append(Unplaced(name, f"{name} cannot be judged: how many pods it makes is not known.", False))
             unchecked.append(name)
         notes = [*notes, *self._applier.notes, *self._notes()]
-        return Outcome(all_placed, stranded, blocked, unknown, notes, unchecked)
+        needs_node = [NeedsNode(key, pool) for key, pool in sorted(plan.pools.items())]
+        return Outcome(all_placed, stranded, blocked, unknown, notes, unchecked, needs_node)
 
     def _chooser(self) -> NodeChooser:
         moving = [pod for key, pod in self._cluster.pending.items() if key not in self._was_pending]
@@ -127,8 +143,9 @@ class Experiment:
         return len(self._to_evict) < len(pods)
 
     def _displace(self, pod: Pod, remark: str) -> None:
-        if pod.node:
+        if node := self._cluster.nodes.get(pod.node):
             self._evictions.note_gone(pod)
+            self._earlier_pools[pod.key] = node.labels.get(NODE_POOL_LABEL, "")
         if belongs_to_its_node(pod):
             self._fork.remove_pod(pod.key)
         elif pod.owner or not pod.node:
@@ -158,7 +175,16 @@ class Experiment:
             self._evictions.note_placed(self._cluster.pods[key])
         return placed
 
-    def _diagnose(self) -> tuple[list[Unplaced], list[Unplaced]]:
+    def _plan_new_nodes(self) -> NewNodePlan:
+        pods = (pod for pod in self._cluster.pending.values() if pod.key not in self._applier.unjudged)
+        queue = (
+            sorted(pods, key=lambda pod: (-pod.spec.priority, pod.created, pod.key))
+            if has_autoscaler(self._context)
+            else []
+        )
+        return plan_new_nodes(self._context, queue, self._lost_zones, self._earlier_pools)
+
+    def _diagnose(self, plan: NewNodePlan) -> tuple[list[Unplaced], list[Unplaced]]:
         refused = {key: f"would be refused by the API server: {why}." for key, why in self._applier.refused.items()}
         stranded = {
             key: Diagnosis(f"{key} {text}", group=text) for key, text in (self._not_recreated | refused).items()
@@ -170,13 +196,20 @@ class Experiment:
         pods = [
             pod
             for key, pod in sorted(self._cluster.pending.items())
-            if key not in self._cluster.assumed_pods and not (pod.spec.gates and key in self._was_pending)
+            if key not in self._cluster.assumed_pods
+            and key not in plan.pools
+            and not (pod.spec.gates and key in self._was_pending)
         ]
         in_full = self._diagnosed_in_full(pods)
         for pod in pods:
             verdict: Verdict
             if why := self._applier.unjudged.get(pod.key):
                 verdict, diagnosis = UNKNOWN, Diagnosis(f"{pod.key} cannot be judged: {why}.", group=why)
+            elif link := plan.refusals.get(pod.key):
+                verdict, brief_diagnosis = brief.diagnose(pod)
+                verdict = UNKNOWN if link.outlook == UNKNOWN else verdict
+                text = f"{brief_diagnosis.text} It {link.text}{f' {link.advice}.' if link.advice else ''}"
+                diagnosis = Diagnosis(text, group=(brief_diagnosis.group, link))
             elif diagnosis_key(pod) in in_full:
                 explanation = diagnoser.explain_pod(pod.key, None if belongs_to_its_node(pod) else remaining)
                 verdict, diagnosis = explanation.verdict, diagnoser.diagnose(explanation)
@@ -210,6 +243,8 @@ class Experiment:
             notes.append(f"Disruption budgets cannot be seen ({why}), so a real drain may be blocked.")
         if self._applier.created and (why := why_blind("LimitRange")):
             notes.append(f"LimitRanges cannot be seen ({why}), so the new pods got no default requests.")
+        if ClusterAutoscaler.is_present(self._context.recent_events, self._context.now):
+            notes.append("cluster-autoscaler may add nodes for pods that fit none. Its node groups cannot be seen.")
         return notes
 
 

@@ -12,7 +12,6 @@ from streams.api.pod import Pod, read_pod
 from streams.api.record import UNREADABLE
 from streams.cache.cluster import Fork
 from streams.events import object_key
-from streams.explain.node_edits import is_lifecycle_taint
 from streams.explain.pod_edits import pinned_to, tolerating
 from streams.explain.what_if.templates import (
     Manifest,
@@ -26,6 +25,7 @@ from streams.explain.what_if.templates import (
 )
 from streams.explain.workloads import pods_of
 from streams.framework.cycle import SchedulingCycle
+from streams.framework.daemon_sets import is_tolerated_by_daemons
 from streams.kueue.api.pod_set import ResourceSpec
 from streams.kueue.model.limit_ranges import Defaulted
 from streams.quantity import format_amount
@@ -177,14 +177,9 @@ class Applier:
         return (pod for pod in pods if f"{namespace}/{pod['metadata']['name']}" not in self._cluster.pods)
 
     def _as_daemon(self, pod: Pod) -> Pod:
-        """Return the pod as a DaemonSet's.
-
-        The DaemonSet controller makes its pods tolerate nodes that are cordoned or under pressure.
-        """
-        taints = {taint for node in self._cluster.nodes.values() for taint in node.taints if is_lifecycle_taint(taint)}
-        return tolerating(
-            pod, sorted((taint for taint in taints if taint.key.endswith(("pressure", "unschedulable"))), key=str)
-        )
+        """Return the pod with the tolerations that the DaemonSet controller adds."""
+        taints = {taint for node in self._cluster.nodes.values() for taint in node.taints}
+        return tolerating(pod, sorted(filter(is_tolerated_by_daemons, taints), key=str))
 
     def _daemon_nodes(self, model: Pod) -> list[str]:
         return sorted(SchedulingCycle(self._as_daemon(model), self._cluster).eligible_nodes().names)

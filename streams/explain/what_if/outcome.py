@@ -21,6 +21,11 @@ class Blocked(Struct, frozen=True):
     budget: str
 
 
+class NeedsNode(Struct, frozen=True):
+    pod: str
+    pool: str  # the NodePool that would start a node for it
+
+
 class Outcome(Struct, frozen=True):
     placed: list[Placed]
     stranded: list[Unplaced]
@@ -28,6 +33,7 @@ class Outcome(Struct, frozen=True):
     unknown: list[Unplaced]
     notes: list[str]  # what was changed, and what could not be seen
     unchecked: list[str] = []  # those of `unknown` that come from a manifest
+    needs_node: list[NeedsNode] = []
     context: str | None = None  # the kubeconfig's, where the answer comes from a live cluster
 
     @property

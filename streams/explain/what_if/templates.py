@@ -5,6 +5,8 @@ from copy import deepcopy
 from itertools import count
 from typing import Any, Final
 
+from streams.api.pod.template import apply_defaults
+
 Manifest = dict[str, Any]
 
 WORKLOAD_KINDS: Final = (
@@ -102,11 +104,7 @@ def claims_for(pod: Manifest, uid: str) -> Iterator[Manifest]:
 def with_defaults(pod: Manifest) -> Manifest:
     pod = deepcopy({"metadata": pod["metadata"], "spec": pod["spec"]})
     spec = pod["spec"]
-    for container in (*spec["containers"], *(spec.get("initContainers") or ())):
-        if resources := container.get("resources"):
-            resources["requests"] = (resources.get("limits") or {}) | (resources.get("requests") or {})
-        for port in container.get("ports") or () if spec.get("hostNetwork") else ():
-            port.setdefault("hostPort", port.get("containerPort", 0))
+    apply_defaults(spec)
     for which in ("podAffinity", "podAntiAffinity"):
         pod_spec = (spec.get("affinity") or {}).get(which) or {}
         for term in pod_spec.get("requiredDuringSchedulingIgnoredDuringExecution") or ():

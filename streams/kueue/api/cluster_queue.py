@@ -29,7 +29,7 @@ class ClusterQueue(Record, frozen=True):
     prefers_preemption: bool  # to borrowing
     reported_usage: tuple[tuple[str, str, int], ...] = ()  # by flavor and resource, as Kueue counts it
 
-    ranking_fields = ("reported_usage",)
+    fields_ignored_by_filters = ("reported_usage",)
 
 
 class _Fungibility(Struct, rename="camel"):

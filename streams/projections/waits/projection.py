@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from streams.api.event import Notice
 from streams.api.pod import Pod
 from streams.cache.changes import ASSUMED_POD, Change
 from streams.findings import Finding
@@ -31,7 +30,6 @@ from streams.projections.waits.causes import (
 )
 from streams.projections.waits.class_causes import ClassCauses
 from streams.projections.waits.recorder import Wait, WaitRecorder
-from streams.rows import ScaleUpRow
 from streams.timestamps import SECOND, parse_time
 
 _REVIEW_AFTER = SECOND
@@ -60,11 +58,17 @@ class Waits(Subscriber[State]):
     kinds = FIT_KINDS - {"Lease"}
 
     def __init__(
-        self, context: Context, saved: Mapping[str, Any], pending_pods: PendingPods, lease: SchedulerLease
+        self,
+        context: Context,
+        saved: Mapping[str, Any],
+        pending_pods: PendingPods,
+        lease: SchedulerLease,
+        autoscaler_causes: Mapping[str, WaitCause],
     ) -> None:
         super().__init__(context, saved)
         self._pending_pods, self._rejected = pending_pods, pending_pods.rejected
         self._lease = lease
+        self._autoscaler_causes = autoscaler_causes
         self._waits = self.state.waits
         self.recorder = WaitRecorder(context, self._waits)
         self._class_causes: ClassCauses | None = None
@@ -76,6 +80,14 @@ class Waits(Subscriber[State]):
         if self.name not in saved and self.cluster.pending:
             self.state.inherited = [self._begin(pod, NOT_YET_SEEN) for pod in self.cluster.pending.values()]
             self._review_soon()
+
+    def cause_of(self, key: str) -> WaitCause:
+        """Return the cause of a pending pod's wait, as of the last review."""
+        return self._waits[key].cause
+
+    def since(self, key: str) -> int:
+        """Return since when a pending pod's wait has had that cause."""
+        return self._waits[key].began
 
     def on_change(self, change: Change) -> None:
         kind, cluster = change.kind, self.cluster
@@ -105,11 +117,14 @@ class Waits(Subscriber[State]):
         elif finding.pod in self._waits and finding.kind in _DESPITE_FIT:
             self._note_own_change(finding.pod)
 
-    def on_notice(self, notice: Notice, is_listed: bool) -> None:
-        wait, now = self._waits.get(notice.pod.key), self.context.now
-        if notice.topic == "scale-up" and wait and not wait.scale_up and notice.pod.uid in ("", wait.uid):
-            wait.scale_up = True
-            self.context.rows.append(ScaleUpRow(wait.uid, min(notice.time or now, now) if is_listed else now))
+    def on_autoscaler_cause(self, key: str, since: int) -> None:
+        pod, wait, cause = self.cluster.pending.get(key), self._waits.get(key), self._autoscaler_causes.get(key)
+        if pod is None or wait is None:
+            return
+        if cause and self._rejected[key].fits_since is None and own_cause(self.context, pod) is None:
+            self.recorder.set_cause(wait, cause, max(since, wait.earliest))
+        else:
+            self._note_own_change(key)
 
     def on_visible(self, kinds: Collection[str]) -> None:
         self.on_blind()
@@ -262,6 +277,8 @@ class Waits(Subscriber[State]):
             causes.add(cause)
             if cause is QUEUE:
                 cause, began = self._while_fitting(pod, wait, since)
+            elif cause is not BLIND:
+                cause = self._autoscaler_causes.get(pod.key, cause)
         cause = cause or BLIND
         if cause != wait.cause:
             self.recorder.set_cause(wait, cause, max(began, wait.changed, wait.began))

@@ -18,7 +18,6 @@ class Wait(Struct, array_like=True, gc=False):
     earliest: int  # to when a cause can be dated back: the pod's first sight, or the removal of its last gate
     changed: int  # when the pod itself last changed in a way that bears on its cause
     rows: int = 0
-    scale_up: bool = False
     workload: str | None = None  # only for what is no pod
 
 

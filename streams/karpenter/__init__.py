@@ -1,0 +1,1 @@
+"""Karpenter: its kinds, the nodes that it is starting or could start, and its faults."""
