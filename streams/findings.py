@@ -35,6 +35,25 @@ KINDS: Final = (
 )
 
 MUTE_ANNOTATION: Final = "schedaudit.io/mute"
+# Why a pod waits, as the view `waits` and a stalled workload have it.
+CauseName = Literal[
+    "admission",
+    "gated",
+    "scheduler-fault",
+    "preemption",
+    "queue",
+    "autoscaler-fault",
+    "node-startup",
+    "autoscaler-limit",
+    "no-node",
+    "constraint",
+    "volume",
+    "devices",
+    "policy",
+    "fragmentation",
+    "capacity",
+    "unknown",
+]
 
 
 class Evidence(msgspec.Struct, frozen=True):

@@ -16,6 +16,7 @@ from streams.explain.what_if.manifests import ManifestError, affects_scheduling
 from streams.explain.what_if.outcome import Outcome, Unplaced
 from streams.explain.what_if.templates import WORKLOAD_KINDS, Manifest, replica_count, template_of
 from streams.explain.workloads import pods_of, revisions_of
+from streams.findings import CauseName
 from streams.framework.cycle import SchedulingCycle
 from streams.framework.hints import affects_from_any_node
 from streams.framework.messages import parse_message
@@ -32,7 +33,6 @@ from streams.projections.causes import Cause, cause_of
 from streams.projections.failed_creates import controller_record
 from streams.projections.pending_pods.equivalence_class import EquivalenceClass
 from streams.projections.pending_pods.tracker import FitTracker
-from streams.projections.waits.causes import CauseName
 from streams.snapshot import Reread
 from streams.tas.history import SAMPLE_LIFE, Revision
 from streams.tas.node_labels import policy_labels_on

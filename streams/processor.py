@@ -17,14 +17,13 @@ from streams.explain.dumps import with_dump_check
 from streams.explain.explanation import explain, verdict_of
 from streams.explain.what_if.experiment import Experiment
 from streams.explain.workloads import Workloads
-from streams.findings import Finding
+from streams.findings import CauseName, Finding
 from streams.projections.attempts import Attempts
 from streams.projections.context import Context
 from streams.projections.control_events import METRIC_TIMERS, ControlEvents, Progress
 from streams.projections.notifications import Listener
 from streams.projections.object_events import ObjectEvents
 from streams.projections.object_rows import DESCRIBERS
-from streams.projections.waits.causes import CauseName
 from streams.projections.waits.current import current_causes
 from streams.registry import READERS
 from streams.rows import Row

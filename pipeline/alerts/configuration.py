@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
 import msgspec
@@ -15,7 +15,7 @@ from pipeline.alerts.secrets import checked_url, read_headers, read_urls, read_v
 from pipeline.alerts.settings import AlertSettings, Routing, RoutingRule, SinkSettings
 from pipeline.alerts.sinks import SINK_TYPES
 from pipeline.errors import UserError
-from streams.findings import KINDS, SEVERITIES
+from streams.findings import KINDS, SEVERITIES, CauseName
 
 _SINK_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _NAMESPACE_PATTERN = re.compile(r"[a-z0-9*?!\[\]-]+")
@@ -38,6 +38,7 @@ class RuleTable(msgspec.Struct, forbid_unknown_fields=True):
     severity: OneOrMore | None = None
     cluster: OneOrMore | None = None
     namespace: OneOrMore | None = None
+    wait_cause: OneOrMore | None = None
     sinks: OneOrMore | None = None  # None is every sink
 
 
@@ -155,7 +156,7 @@ def _rules(tables: list[RuleTable], table_name: str, sink_names: list[str]) -> d
         for key, values in given.items():
             if not values:
                 raise UserError(f"{what}: {key} is an empty list; leave it out to match everything")
-        for key, known in (("kind", KINDS), ("severity", SEVERITIES)):
+        for key, known in (("kind", KINDS), ("severity", SEVERITIES), ("wait_cause", get_args(CauseName))):
             for pattern in given.get(key, ()):
                 if not any(fnmatchcase(word, pattern) for word in known):
                     raise UserError(f"{what}: {key} {pattern!r} is none of {', '.join(known)}")

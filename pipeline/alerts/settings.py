@@ -18,6 +18,7 @@ class RoutingRule:
     severity: tuple[str, ...] = ()
     cluster: tuple[str, ...] = ()
     namespace: tuple[str, ...] = ()
+    wait_cause: tuple[str, ...] = ()
 
     def matches(self, finding: Finding) -> bool:
         fields = (
@@ -25,6 +26,7 @@ class RoutingRule:
             (self.severity, finding.severity),
             (self.cluster, finding.cluster),
             (self.namespace, finding.namespace),
+            (self.wait_cause, finding.wait_cause or ""),
         )
         return all(any(fnmatchcase(value, each) for each in patterns) for patterns, value in fields if patterns)
 

@@ -119,6 +119,7 @@ class ClusterMeter:
     def __init__(self, writer: "ClusterWriter") -> None:
         self._writer = writer
         self._opened: Counter[tuple[str, str]] = Counter()
+        self._open_ids = {finding.id for finding in writer.open_findings()}
         self._lost = LostTime(writer.open_findings(), writer.processor.time)
         self._pending = PendingTime(writer.processor)
 
@@ -128,8 +129,11 @@ class ClusterMeter:
             self._pending.advance(counts=False)
         for finding in changes:
             self._lost.note(finding, is_news)
-            if is_news and finding.resolved_at is None:
-                self._opened[finding.kind, finding.severity] += 1
+            if finding.resolved_at:
+                self._open_ids.discard(finding.id)
+            elif finding.id not in self._open_ids:  # else its summary was renewed
+                self._open_ids.add(finding.id)
+                self._opened[finding.kind, finding.severity] += is_news
 
     def read(self) -> Iterator[Reading]:
         writer, cluster = self._writer, self._writer.cluster

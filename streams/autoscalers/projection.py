@@ -11,12 +11,12 @@ from streams.autoscalers.forecast import Forecast, has_autoscaler
 from streams.autoscalers.scale_up import DECISION_TIME, ScaleUp, Stage
 from streams.cache.changes import Change
 from streams.cache.workloads import workload_of
-from streams.findings import AUTOSCALER_DOWN, STUCK_SCALE_UP, Finding
+from streams.findings import AUTOSCALER_DOWN, STUCK_SCALE_UP, CauseName, Finding
 from streams.karpenter.api import NODE_CLAIM, NODE_POOL
 from streams.projections.context import Context, Subscriber
 from streams.projections.notifications import Listener
 from streams.projections.pending_pods.projection import PendingPods
-from streams.projections.waits.causes import CauseName, WaitCause
+from streams.projections.waits.causes import WaitCause
 from streams.timestamps import SECOND, parse_time, time_or
 
 _PAUSE = 2 * SECOND

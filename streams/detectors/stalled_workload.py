@@ -17,8 +17,8 @@ from streams.cache.workloads import chain_from, workload_of
 from streams.detectors.detector import Detector
 from streams.explain.diagnoser import Diagnoser, Diagnosis
 from streams.explain.workloads import CONTROLLER_KINDS, Workloads
+from streams.findings import CauseName
 from streams.projections.open_findings import Draft
-from streams.projections.waits.causes import CauseName
 from streams.timestamps import MINUTE, SECOND, format_clock, time_or
 from streams.verdicts import RESOLVING, STUCK
 from streams.wording import abridged

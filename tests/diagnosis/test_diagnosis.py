@@ -111,7 +111,11 @@ CASES = {
         None,
     ),
     "it fits": ([node("n1"), P], ["fits n1", "its turn"], None),
-    "it is another scheduler's": ([node("n1"), HOG, P.requests(cpu=2).spec(schedulerName="x")], ["is for x"], None),
+    "it is another scheduler's": (
+        [node("n1"), HOG.spec(schedulerName="x"), P.requests(cpu=2).spec(schedulerName="x")],
+        ["is for x"],
+        None,
+    ),
     "there is no node": ([P], ["no nodes"], None),
 }
 
@@ -202,6 +206,7 @@ def test_a_workload_without_pods_gives_the_refusal_until_it_has_them():
     refusal["message"] = 'Error creating: pods "web-1-x" is forbidden: exceeded quota: team, requested: cpu=2'
     workloads = play.put(refusal).processor.workloads()
     workload = workloads.find("deploy", "default", "web")
-    assert "exceeded quota: team" in workloads.diagnose(workload, [])
+    assert "exceeded quota: team" in play.processor.diagnoser().diagnose_workload(workload, []).text
     play.bind(P.owned_by("ReplicaSet", "web-1"), "n1")
-    assert "1 bound, on n1" in workloads.diagnose(workload, pods_of(play.processor.cluster, workload))
+    found = play.processor.diagnoser().diagnose_workload(workload, pods_of(play.processor.cluster, workload))
+    assert ("1 bound, on n1" in found.text, found.outlook) == (True, None)

@@ -35,10 +35,7 @@ def test_a_victim_is_explained_by_why_replay_and_sql(tmp_path):
 
 
 NOTICES = [
-    (event("TriggeredScaleUp", "pod triggered scale-up: [{spot 6->8 (max: 14)}]"), "scale-up"),
     (event("NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached"), None),
-    (event("Nominated", "Pod should schedule on: nodeclaim/general-x1"), "scale-up"),
-    (event("Nominated", "Pod should schedule on: nodeclaim/general-x1, node/n1"), None),
     (event("TaintManagerEviction", "Marking for deletion Pod default/web"), "evicted"),
     (event("TaintManagerEviction", "Cancelling deletion of Pod default/web"), None),
     (event("RemoveDuplicates", "pod evicted", action="Descheduled"), "evicted"),

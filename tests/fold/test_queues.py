@@ -167,7 +167,9 @@ def test_pods_that_share_a_shape_fit_when_each_alone_would(seed):
             fits_since[key] = (fits_since.get(key) or event.time) if fits else None
         if rng.random() < 0.1:
             pending.settle()
-            assert {key: each.fits_since for key, each in pending.rejected.items()}.items() <= fits_since.items()
+            # A pod that fits when it is first rejected is dated back to the change that raced with that attempt.
+            found = {key: it.fits_since and max(it.fits_since, it.first_seen) for key, it in pending.rejected.items()}
+            assert found.items() <= fits_since.items()
         elif rng.random() < 0.03:
             processor = Processor.restore(processor.snapshot())
     assert fits_since

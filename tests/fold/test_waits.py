@@ -6,7 +6,7 @@ from pipeline.explaining.recommendations import Recommendations
 from pipeline.explaining.wait_profile import WaitProfile
 from pipeline.store.read.history import History
 from streams.timestamps import SECOND, format_time
-from tests.support.builders import above, claim, node, pod, policy, storage_class, thing, volume
+from tests.support.builders import above, claim, csi_node, node, pod, policy, storage_class, thing, volume
 from tests.support.command import schedaudit, schedaudit_json
 from tests.support.history import commit_all, rows
 from tests.support.scenario import START, Scenario, seconds
@@ -86,7 +86,9 @@ def volume_is_missing_and_then_out_of_reach():
 @case((1, "volume", "provisioning"), (6, "queue", None))
 def volume_is_being_made():
     play = (
-        Scenario(node("a"), storage_class(), claim("data")).wait(1).put(P.claims("data"), claim("data", selected="a"))
+        Scenario(node("a"), csi_node("a", 9), storage_class(), claim("data"))
+        .wait(1)
+        .put(P.claims("data"), claim("data", selected="a"))
     )
     return play.wait(5).put(volume("pv"), claim("data", volume="pv", selected="a")).wait(3)
 
@@ -139,9 +141,11 @@ def waiting_before_the_history():
     return Scenario(node("a"), filler("a", "2"), old).wait(5)
 
 
-@case((1, "capacity", "cpu"), (10, "capacity", "cpu"))
+@case((1, "node-startup", "pool-a"))
 def scale_up():
-    event = thing("Event", "e", "default", reason="TriggeredScaleUp")
+    event = thing(
+        "Event", "e", "default", reason="TriggeredScaleUp", message="pod triggered scale-up: [{pool-a 1->2 (max: 5)}]"
+    )
     event["involvedObject"] = {"kind": "Pod", "namespace": "default", "name": "p"}
     return rejected(node("a"), filler("a", "2")).put(event).wait(5)
 
@@ -183,10 +187,10 @@ def test_a_pods_rows_tile_its_wait(store):
     assert dict(rows(store, sql)) == dict.fromkeys(CASES, True)
 
 
-def test_scale_up_is_true_from_the_event_on(store):
+def test_scale_up_is_true_of_a_node_startup_alone(store):
     sql = "SELECT cluster, began, workload FROM waits WHERE scale_up"
     assert [(name, seconds(began), workload) for name, began, workload in rows(store, sql)] == [
-        ("scale-up", 10, "Job/default/web")
+        ("scale-up", 1, "Job/default/web")
     ]
 
 

@@ -1,35 +1,16 @@
 """The causes of a wait, and those that a pod shows by itself, without a look at every node."""
 
-from typing import Final, Literal, NamedTuple
+from typing import Final, NamedTuple
 
 from streams.api.pod import Pod
 from streams.cache.cluster import ClusterState
-from streams.findings import Finding
+from streams.findings import CauseName, Finding
 from streams.framework.nominations import victims_of
 from streams.framework.status import doubts_about_pod
 from streams.plugins.dynamic_resources.demand import held_back
 from streams.plugins.interface import CycleState
 from streams.plugins.volume_binding import VolumeBinding
 from streams.projections.context import Context
-
-CauseName = Literal[
-    "admission",
-    "gated",
-    "scheduler-fault",
-    "preemption",
-    "queue",
-    "autoscaler-fault",
-    "node-startup",
-    "autoscaler-limit",
-    "no-node",
-    "constraint",
-    "volume",
-    "devices",
-    "policy",
-    "fragmentation",
-    "capacity",
-    "unknown",
-]
 
 OUTAGE: Final = "scheduler-down"
 POD_FAULTS: Final = ("stale-cache", "requeue-miss", "never-tried")

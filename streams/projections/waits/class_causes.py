@@ -9,13 +9,14 @@ from itertools import chain
 from typing import Any
 
 from streams.api.node import Node
+from streams.findings import CauseName
 from streams.framework.cycle import SchedulingCycle
 from streams.plugins.interface import Filter
 from streams.plugins.node_resources_fit import NodeResourcesFit
 from streams.projections.context import Context
 from streams.projections.pending_pods.equivalence_class import EquivalenceClass
 from streams.projections.pending_pods.tracker import FitTracker
-from streams.projections.waits.causes import BLIND, QUEUE, CauseName, WaitCause
+from streams.projections.waits.causes import BLIND, QUEUE, WaitCause
 from streams.projections.waits.free_resources import ResourceBalance, Supply, needs_of
 from streams.quantity import is_extended
 from streams.registry import WATCHED_KINDS

@@ -4,8 +4,9 @@ from collections import Counter
 
 from msgspec import Struct
 
+from streams.findings import CauseName
 from streams.projections.context import Context
-from streams.projections.waits.causes import CauseName, WaitCause
+from streams.projections.waits.causes import WaitCause
 from streams.rows import WaitRow
 from streams.timestamps import SECOND
 
