@@ -1,7 +1,7 @@
 """The fold: one cluster's ordered events in, its state and findings out. The same events give the same findings."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
 
 import msgspec
@@ -209,9 +209,9 @@ class Processor:
     def workloads(self) -> Workloads:
         return Workloads(self.context)
 
-    def experiment(self, fork: Fork, unready: Collection[str]) -> Experiment:
-        """Return a `what-if` in a fork of the cluster. `unready` are the running pods that no budget counts."""
-        return Experiment(self.context, fork, unready)
+    def experiment(self, fork: Fork) -> Experiment:
+        """Return a `what-if` in a fork of the cluster."""
+        return Experiment(self.context, fork)
 
     def policy_revisions(self) -> dict[tuple[str, str], list[Revision]]:
         """Return the latest revisions of each policy that was ever seen, by its kind and key."""

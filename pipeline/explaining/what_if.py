@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from pipeline.errors import UserError
 from pipeline.explaining.last_change import last_change
 from pipeline.explaining.stored_inquiry import StoredInquiry
-from streams.model import WORKLOAD_KINDS, Experiment, ManifestError, Outcome, affects_scheduling, cause_of, pods_on
+from streams.model import WORKLOAD_KINDS, Experiment, ManifestError, Outcome, affects_scheduling, cause_of
 from streams.objects import READERS, WATCHED_KINDS, Node, matches, parse_selector
 from streams.timestamps import format_clock, format_time
 from streams.wording import abridged, counted
@@ -30,19 +28,6 @@ class Proposal:
     namespace: str = "default"  # of objects that name none
 
 
-class _Condition(msgspec.Struct):
-    type: str = ""
-    status: str = ""
-
-
-class _Status(msgspec.Struct):
-    conditions: list[_Condition] | None = None
-
-
-class _Pod(msgspec.Struct):
-    status: _Status = msgspec.field(default_factory=_Status)
-
-
 class WhatIf:
     def __init__(self, inquiry: StoredInquiry, proposal: Proposal) -> None:
         self._inquiry = inquiry
@@ -53,9 +38,8 @@ class WhatIf:
         proposal = self._proposal
         drained = [self._node(name) for name in proposal.drain]
         lost = {selector: self._selected(selector) for selector in proposal.lose}
-        unready = self._unready([*drained, *(node for nodes in lost.values() for node in nodes)])
         with self._state.fork() as fork:
-            experiment = self._inquiry.processor.experiment(fork, unready)
+            experiment = self._inquiry.processor.experiment(fork)
             notes = [self._undo(experiment, name) for name in proposal.undo]
             notes += [self._add(experiment, text) for text in proposal.add]
             for text, nodes in lost.items():
@@ -84,18 +68,6 @@ class WhatIf:
         if not nodes:
             raise UserError(f"no node matches {text!r} at {format_time(self._inquiry.moment)}")
         return nodes
-
-    def _unready(self, nodes: Sequence[Node]) -> set[str]:
-        """Readiness bears on no filter, so the state does not hold it. Only pods under a budget are looked up."""
-        inquiry = self._inquiry
-        pods = [pod for node in nodes for pod in pods_on(self._state, node.key) if self._state.budgets_covering(pod)]
-        names = [("Pod", pod.namespace, pod.key.partition("/")[2]) for pod in pods]
-        versions = inquiry.history.latest(inquiry.cluster, names, inquiry.moment) if names else []
-        conditions = {
-            f"{each.namespace}/{each.name}": msgspec.json.decode(each.object, type=_Pod).status.conditions or ()
-            for each in versions
-        }
-        return {key for key, held in conditions.items() if _Condition("Ready", "True") not in held}
 
     def _add(self, experiment: Experiment, text: str) -> str:
         match = re.fullmatch(r"([^:]+)(?::([0-9]{1,9}))?", text)

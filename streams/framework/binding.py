@@ -30,7 +30,7 @@ def bind(fork: Fork, pod: Pod, node: Node) -> None:
             fork.put("PersistentVolume", volume.key, replace(volume, claim=claim.key, claim_uid=claim.uid))
         bound = replace(claim, volume=volume.key, is_bound=True) if volume else None
         fork.put("PersistentVolumeClaim", claim.key, bound or replace(claim, selected_node=node.key))
-    fork.put_pod(replace(pod, node=node.key, nominated=""))
+    fork.put_pod(replace(pod, node=node.key, nominated="", ready=True))
 
 
 def gains_from_other_pods(pod: Pod) -> bool:

@@ -3,7 +3,7 @@ import pytest
 from pipeline.alerts.settings import Routing, RoutingRule
 from streams.findings import MUTE_ANNOTATION
 from streams.timestamps import SECOND, format_time
-from tests.support.builders import namespace, node, pod, thing
+from tests.support.builders import event_about, namespace, node, pod, thing
 from tests.support.scenario import START, Scenario, seconds
 
 KIND = "stalled-workload"
@@ -71,4 +71,47 @@ def test_its_namespace_can_mute_it():
     ],
 )
 def test_a_route_that_names_the_kind_sends_it(route, is_sent):
+    assert Routing(routes=(route,)).wants(stalled().wait(121).only(KIND)) == is_sent
+
+
+def test_the_summary_is_renewed_when_the_diagnosis_changes():
+    play = stalled().wait(121)
+    first = play.only(KIND)
+    play.wait(200)
+    assert play.changes.count(first) == len(play.changes)
+    found = play.put(node("n1").offers(pods=0)).wait(31).only(KIND)
+    assert (found.id, found.detected_at, "is full at 0 pods" in found.summary) == (first.id, first.detected_at, True)
+    assert first.summary in found.evidence[-1].text
+
+
+def taken(built):
+    return built.on("n1").in_phase("Pending").set("status.startTime", format_time(START))
+
+
+def test_a_bound_pod_that_does_not_start():
+    play = Scenario(node("n1")).put(FIRST, taken(FIRST), event_about(FIRST, "FailedMount", 'secret "tls" not found'))
+    assert play.wait(119).findings(KIND) == []
+    found = play.wait(2).only(KIND)
+    assert (found.reason, found.wait_cause, 'secret "tls" not found' in found.summary) == ("starting", None, True)
+    assert play.put(taken(FIRST).in_phase("Running")).wait(6).only(KIND).resolved_at
+
+
+@pytest.mark.parametrize(
+    "later", [taken(FIRST).in_phase("Running"), FIRST.on("n1").in_phase("Pending")], ids=["runs", "has no kubelet"]
+)
+def test_a_bound_pod_is_no_stall_if_it(later):
+    assert (
+        Scenario(node("n1"))
+        .put(FIRST, FIRST.on("n1").in_phase("Pending"))
+        .wait(100)
+        .put(later)
+        .wait(100)
+        .findings(KIND)
+        == []
+    )
+
+
+@pytest.mark.parametrize(("wanted", "is_sent"), [("no-node", True), ("autoscaler-*", False)])
+def test_a_route_can_go_by_the_cause(wanted, is_sent):
+    route = RoutingRule(kind=(KIND,), wait_cause=(wanted,))
     assert Routing(routes=(route,)).wants(stalled().wait(121).only(KIND)) == is_sent

@@ -161,3 +161,20 @@ def above(limit, metric="heat", **more):
 def policy(name="cool", namespace="default", operator=None, **strategies):
     written = {key: {"rules": rules, "logicalOperator": operator} for key, rules in strategies.items()}
     return thing("TASPolicy", name, namespace, spec={"strategies": written})
+
+
+def event_about(subject, reason, message, time=None, type="Warning"):
+    named = {"kind": subject["kind"], **{key: subject["metadata"].get(key, "") for key in ("namespace", "name")}}
+    fields = {"involvedObject": named, "reason": reason, "message": message, "type": type, "lastTimestamp": time}
+    return thing("Event", f"{named['name']}.{reason}", named["namespace"] or "default", **fields)
+
+
+def controller(kind, name, template, owner=None, **spec):
+    """Return a controller whose template is like the given pod."""
+    written = {"metadata": {"labels": template.at("metadata.labels", {})}, "spec": template["spec"]}
+    built = thing(kind, name, template["metadata"]["namespace"], spec=spec | {"template": written})
+    return (
+        built.set("metadata.ownerReferences", [{"kind": owner[0], "name": owner[1], "controller": True}])
+        if owner
+        else built
+    )

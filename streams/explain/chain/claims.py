@@ -7,6 +7,7 @@ from streams.api.node import HOSTNAME
 from streams.api.pod import Pod
 from streams.api.storage.persistent_volume import Volume
 from streams.api.storage.persistent_volume_claim import Claim
+from streams.api.storage.storage_class import StorageClass
 from streams.explain.chain import Chain, nearest_spelling
 from streams.link import Link
 from streams.plugins.volume_binding import NO_PROVISIONER
@@ -142,7 +143,7 @@ def _provisioning(chain: Chain, pod: Pod, claim: Claim) -> Link | None:
         return None
     named = _EXTERNAL_PROVISIONER.search(asked.message) if asked else None
     name = named[1] if named else storage_class.provisioner
-    began = asked.first if asked else max(time_or(claim.created, 0), time_or(pod.created, 0))
+    began = asked.first if asked else _asked_at(chain, claim, storage_class)
     under_way = Link(f"The provisioner {name} is making its volume.", outlook=RESOLVING)
     if name in NO_PROVISIONER or claim.key in chain.cluster.reserved_volumes:
         return Link("Its volume is being bound to it.", outlook=RESOLVING)
@@ -157,6 +158,14 @@ def _provisioning(chain: Chain, pod: Pod, claim: Claim) -> Link | None:
         f"Check that the controller of {name} runs, and read its log",
         UNKNOWN if "Provisioning" in events else STUCK,
     )
+
+
+def _asked_at(chain: Chain, claim: Claim, storage_class: StorageClass) -> int:
+    """Return since when a claim has wanted a volume, where no Event tells. It is now if nothing else tells either."""
+    if not storage_class.waits_for_consumer:
+        return time_or(claim.created, chain.now)
+    changes = (change for change in chain.cluster.changes.since(0, [_KIND]) if change.key == claim.key)
+    return next((change.time for change in changes), chain.now)
 
 
 def _is_absent(chain: Chain, provisioner: str, waited: int) -> bool:

@@ -10,9 +10,8 @@ from streams.api.node_lifecycle import CLOUD_TAINT, is_being_removed, is_lifecyc
 from streams.api.pod import Pod, belongs_to_its_node, named_nodes
 from streams.api.record import Condition
 from streams.explain.chain import Chain, UnschedulablePod, kubectl, nearest_spelling
-from streams.explain.node_edits import pods_on, without_taints
+from streams.explain.node_edits import pods_on
 from streams.explain.pools import Suitability
-from streams.explain.remedy_steps import Preference, RemedyStep
 from streams.explain.workloads import Workloads
 from streams.framework.daemon_sets import daemon_set_of, taints_against
 from streams.link import Link
@@ -25,6 +24,7 @@ from streams.verdicts import RESOLVING, STUCK
 from streams.wording import as_quote, listed
 
 _NEW_NODE = 3 * MINUTE
+_NODES_FOLLOWED = 5
 _NO_NETWORK = re.compile(r"network ?(plugin|ready|not ready|unavailable)|\bcni\b", re.IGNORECASE)
 _NETWORK_PLUGIN = re.compile(r"cni|calico|cilium|flannel|aws-node|weave|antrea|kindnet|kube-router|canal|ovn|anetd")
 _CLOUD_CONTROLLER = re.compile(r"cloud-controller|cloud-provider|cloud-node-manager|\bccm\b")
@@ -168,18 +168,12 @@ def kept_off(daemon: Pod, node: Node) -> Link | None:
 
 
 def out_of_service(blocked: UnschedulablePod) -> Link | None:
-    """Return why the node that the pod is nearest to fitting is not in service."""
-    if blocked.suitability is not Suitability.MEANT:
-        return None
-    nearest = blocked.pools.nearest[0]
-    if any(reason.plugin != TaintToleration.name for reason in nearest.reasons):
-        return None
-    link = about_node(blocked.chain, nearest.node)
-    if link and link.outlook == RESOLVING:
-        taints = blocked.pools.untolerated(nearest.node)
-        opened = RemedyStep("", Preference.REOPEN, lambda fork: fork.put_node(without_taints(nearest.node, *taints)))
-        return link if blocked.tried(opened) else None
-    return link
+    """Return why a node that the pod would fit is not in service. One that soon will be comes first."""
+    nearest = blocked.pools.nearest if blocked.suitability is Suitability.MEANT else ()
+    nodes = [miss.node for miss in nearest if all(reason.plugin == TaintToleration.name for reason in miss.reasons)]
+    newest = [node for node in nodes if blocked.chain.age(node.created) < _NEW_NODE]
+    links = [link for node in (*nodes[:1], *newest[:_NODES_FOLLOWED]) if (link := about_node(blocked.chain, node))]
+    return min(links, key=lambda link: link.outlook != RESOLVING, default=None)
 
 
 def missing_device(blocked: UnschedulablePod) -> Link | None:

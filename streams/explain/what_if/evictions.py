@@ -1,16 +1,12 @@
 """The Eviction API's decisions, as disruption budgets are spent by a drain and refilled by replacement pods."""
 
-from collections.abc import Collection
-
 from streams.api.pod import Pod
 from streams.cache.cluster import ClusterState
 
 
 class Evictions:
-    def __init__(self, cluster: ClusterState, unready: Collection[str]) -> None:
-        """Read the disruption budgets. `unready` are the running pods that no budget counts as healthy."""
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
-        self._unready = unready
         # Healthy pods beyond those that each budget demands. Below zero, the budget is already broken.
         self._spare = {
             key: budget.disruptions_allowed or min(budget.current_healthy - budget.desired_healthy, 0)
@@ -24,13 +20,13 @@ class Evictions:
         for budget in budgets:
             spare = self._spare.get(budget.key, 0)
             is_met = spare >= 0 and budget.desired_healthy > 0  # the API does not count one that demands no pod
-            is_free = pod.key in self._unready and (budget.always_allows_unhealthy or is_met)
+            is_free = not pod.ready and (budget.always_allows_unhealthy or is_met)
             if not is_free and spare < 1:
                 return budget.key
         return None
 
     def note_gone(self, pod: Pod) -> None:
-        if pod.key not in self._unready:
+        if pod.ready:
             self._count(pod, -1)
 
     def note_placed(self, pod: Pod) -> None:

@@ -1,6 +1,6 @@
 """One run of `what-if`: the changes are made in order, and then the pods without a node are placed."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -41,11 +41,11 @@ _SMALLEST_SAMPLE = 5
 class Experiment:
     """One what-if: edits to a fork of the cluster, and where the pods then go."""
 
-    def __init__(self, context: Context, fork: Fork, unready: Collection[str]) -> None:
+    def __init__(self, context: Context, fork: Fork) -> None:
         self._context = context
         self._fork = fork
         self._cluster = cluster = context.cluster
-        self._evictions = Evictions(cluster, unready)
+        self._evictions = Evictions(cluster)
         self._applier = Applier(fork, context.now)
         self._was_pending = set(cluster.pending)
         self._drained: set[str] = set()
