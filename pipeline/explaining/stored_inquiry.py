@@ -38,12 +38,23 @@ class StoredInquiry(Inquiry):
 
     @cached_property
     def processor(self) -> Processor:
-        return self._processor_at(self._time)
+        return self._processor_at(self._time, detect=self.runs_detectors)
+
+    @cached_property
+    def runs_detectors(self) -> bool:
+        """Whether the slower fold is needed: the store has a finding's last words, which tell how it ended."""
+        return any(it.resolved_at and it.kind != "stalled-workload" for it in self._stored_open_findings)
 
     @cached_property
     def open_findings(self) -> list[Finding]:
+        """The findings that were open at the moment, in the words that they had then."""
+        then = {finding.id: finding for finding in self.processor.open_findings()} if self.runs_detectors else {}
+        return [then.get(finding.id, finding) for finding in self._stored_open_findings]
+
+    @cached_property
+    def _stored_open_findings(self) -> list[Finding]:
         found = self.history.findings(self.cluster, since=self.moment, until=self.moment)
-        return [each for each in found if is_open(each, self.moment)]
+        return [finding for finding in found if is_open(finding, self.moment)]
 
     def unbound_pods(self, namespace: str | None) -> Iterator[Explanation]:
         yield from super().unbound_pods(namespace)
@@ -123,8 +134,8 @@ class StoredInquiry(Inquiry):
         ends = [time for time in (life.bound, life.deleted and life.deleted - 1) if time is not None]
         return max(min(ends), self._start)
 
-    def _processor_at(self, time: int | None) -> Processor:
-        processor = self.history.processor_at(self.cluster, time, detect=False)
+    def _processor_at(self, time: int | None, *, detect: bool = False) -> Processor:
+        processor = self.history.processor_at(self.cluster, time, detect=detect)
         if self._config != Config():
             processor.apply(events.with_payload(processor.time, events.CONFIG, self._config))
         return processor

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.output.finding_text import describe_coverage
@@ -11,7 +10,7 @@ from pipeline.store.read.history import History
 from pipeline.web.namespaces import require_namespace
 from streams.events import LONGEST_SILENCE
 from streams.findings import Finding
-from streams.model import Processor, pod_signature, workload_of
+from streams.model import pod_signature, workload_of
 from streams.objects import KUEUE_WORKLOAD, Pod
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, time_or
@@ -82,23 +81,12 @@ class Pending:
     coverage: str
 
 
-class _InquiryAsThen(StoredInquiry):
-    """An inquiry that knows nothing of what came after its moment."""
-
-    @cached_property
-    def processor(self) -> Processor:
-        """With its detectors, which know what could not be judged."""
-        return self.history.processor_at(self.cluster, self.moment)
-
-    @cached_property
-    def open_findings(self) -> list[Finding]:
-        """The store has a finding's last words, which tell how it ended. The fold has those of the moment."""
-        then = {finding.id: finding for finding in self.processor.open_findings()}
-        return [then.get(finding.id, finding) for finding in super().open_findings]
+class _FullInquiry(StoredInquiry):
+    runs_detectors = True  # they know what could not be judged
 
 
 def read_pending(history: History, cluster: str, at: int | None, wanted: PendingFilter, page: int) -> Pending:
-    inquiry = _InquiryAsThen(history, cluster, at, Config())
+    inquiry = _FullInquiry(history, cluster, at, Config())
     processor, watches = inquiry.processor, inquiry.processor.cluster.watches
     workloads, diagnoses = _workloads(inquiry, wanted), _Diagnoses(inquiry)
     if not workloads:
@@ -224,7 +212,6 @@ class _Diagnoses:
         elif label == FITS and outlook != RESOLVING:
             tone = ""  # to fit is good news only for a pod that is on its way
         untold = doubt.message if doubt and explanation.verdict != UNKNOWN else ""
+        others = tuple(remedy for remedy in diagnosis.remedies if remedy.text != diagnosis.advice)
         group = (label, untold, diagnosis.group)
-        return Diagnosed(
-            pods, label, tone, outlook, diagnosis.text, untold, diagnosis.remedies[1:], pod.rejection, group
-        )
+        return Diagnosed(pods, label, tone, outlook, diagnosis.text, untold, others, pod.rejection, group)

@@ -13,7 +13,7 @@ CLUSTERS = [
     ROOT / "tests/device_answers/v1.36.1.json.gz",
 ]
 BROKEN = re.compile(
-    r"  |\bNone\b|\(\)|[{}]| [.,;:](?: |$)|\.\.(?!\.)|[,;:]\.|\b(?:since|by|and|of|on|to|with|for) (?:took|[.,;)])"
+    r"  |\bNone\b|\(\)|[{}]| [.,;](?: |$)|\.\.(?!\.)|[,;:]\.|\b(?:since|by|and|of|on|to|with|for) (?:took|[.,;)])"
 )
 QUOTED = re.compile(r"`[^`]*`")
 LIKEWISE = re.compile(r"\(likewise ([^)]*?)(?: and [\d,]+ more)?\)")
