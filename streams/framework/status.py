@@ -71,13 +71,14 @@ class Doubts:
     def about_fit(self, node: Node) -> list[Reason]:
         """Return why the pod may not fit a node that no filter surely rejects."""
         watches, pod = self._watches, self._state.pod
+        hidden = "cannot be listed" if watches.is_live else "the files do not show"
         if watches.may_hide_pods(node.key):
-            message = "the node may hold pods that the files do not show"
+            message = f"the node may hold pods that {hidden}"
         elif unseen := watches.partial.intersection(self._reads):
             spec, blamed = pod.spec, message_of(pod, self._state.cluster).unschedulable_plugins
             if not (spec.affinity or spec.anti_affinity or spec.spread or InterPodAffinity.name in blamed):
                 unseen -= {"Pod", "Node"}
-            message = f"{min(unseen)} objects that the files do not show may be in the way" if unseen else ""
+            message = f"{min(unseen)} objects that {hidden} may be in the way" if unseen else ""
         else:
             message = ""
         return [*self.on_every_node, Reason(_BLIND_SPOT, message, doubt="blind")] if message else self.on_every_node
