@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pipeline.output.tables import print_table, screen_width, styled, wrap
+from pipeline.output.tables import print_paragraph, print_table, screen_width, styled, wrap
 from pipeline.terminal import printable
 from streams.findings import SEVERITIES, Finding
 from streams.timestamps import format_duration, parse_time
@@ -13,13 +13,14 @@ from streams.wording import counted
 
 _IN_FULL = 5  # a report shows up to this many warnings with their evidence
 _NOTES_LISTED = 10  # with more info findings than this, it only counts them
+_FOR_MORE = "`schedaudit findings --severity info` lists them all, and `findings ID` shows one's evidence."
 _SHORT_ID = 8
 _WIDEST_PROSE = 120
 _SEVERITY_STYLES = {"critical": "red", "warning": "yellow", "info": ""}
 
 
 def print_report(findings: Sequence[Finding]) -> None:
-    """A few warnings in full, and the rest as a list."""
+    """Print a few warnings in full, and the rest as a list. Many info findings are only counted."""
     serious = [finding for finding in findings if finding.severity != "info"]
     in_full = serious if len(serious) <= _IN_FULL else []
     for finding in in_full:
@@ -30,15 +31,34 @@ def print_report(findings: Sequence[Finding]) -> None:
     if listed:
         print_finding_list(listed)
         print()
+    print_paragraph(_tally(findings) if findings else "No findings.")
+    if len(in_full) < len(findings):
+        print_paragraph(_FOR_MORE)
+
+
+def print_overview(findings: Sequence[Finding]) -> None:
+    """Print the list of findings, but only count the info ones where they would bury a warning."""
+    serious = [finding for finding in findings if finding.severity != "info"]
+    if serious and len(findings) - len(serious) > _NOTES_LISTED:
+        print_finding_list(serious)
+        print()
+        print_paragraph(_tally(findings))
+        print_paragraph(_FOR_MORE)
+    else:
+        print_finding_list(findings)
+
+
+def _tally(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.severity for finding in findings)
     tally = ", ".join(f"{counts[severity]} {severity}" for severity in reversed(SEVERITIES) if counts[severity])
-    print(f"{counted(len(findings), 'finding')}: {tally}." if findings else "No findings.")
-    if len(in_full) < len(findings):
-        print("`schedaudit findings` lists them all, and `findings ID` shows one's evidence.")
+    if counts["info"] > _NOTES_LISTED:
+        kinds = Counter(finding.kind for finding in findings if finding.severity == "info")
+        tally += f" ({', '.join(f'{count} {kind}' for kind, count in kinds.most_common())})"
+    return f"{counted(len(findings), 'finding')}: {tally}."
 
 
 def print_finding_list(findings: Sequence[Finding]) -> None:
-    """One line each. A narrow screen gets fewer columns."""
+    """Print a line for each finding. A narrow screen gets fewer columns."""
     if not findings:
         print("No findings.")
         return
@@ -51,7 +71,7 @@ def print_finding_list(findings: Sequence[Finding]) -> None:
         "SUBJECT": [printable(_subject(finding)) for finding in findings],
         "SINCE (UTC)": [_day_and_time(finding.since) for finding in findings],
         "LASTED": [_lasted(finding) or "open" for finding in findings],
-        "CAUSE": [finding.cause or finding.reason or "" for finding in findings],
+        "CAUSE": [_cause(finding) for finding in findings],
     }
     if len(set(columns["CLUSTER"])) == 1:
         del columns["CLUSTER"]
@@ -67,10 +87,10 @@ def _narrow(columns: dict[str, list[str]], screen: int | None) -> None:
         return 0 if screen is None else needed - screen
 
     if excess() > 0:
-        del columns["CAUSE"]
-    if excess() > 0:
         columns["SINCE (UTC)"] = [text[5:16] for text in columns["SINCE (UTC)"]]
         columns["LASTED"] = [text.replace("min", "m").replace(" ", "") for text in columns["LASTED"]]
+    if excess() > 0:
+        del columns["CAUSE"]
     if excess() > 0:
         del columns["SINCE (UTC)"]
     for name, least in (("CLUSTER", 12), ("SUBJECT", 16)):
@@ -97,7 +117,7 @@ def print_finding(finding: Finding) -> None:
         "node": finding.node,
         "policy": finding.policy,
         "reason": finding.reason,
-        "cause": finding.cause,
+        "cause": ", since a change to ".join(filter(None, (finding.wait_cause, finding.cause))),
         "since": f"{_day_and_time(finding.since)} UTC",
         "detected": f"{_day_and_time(finding.detected_at)} UTC",
         "resolved": f"{_day_and_time(finding.resolved_at)} UTC, after {lasted}" if finding.resolved_at else "not yet",
@@ -149,6 +169,11 @@ def _print_wrapped(label: str, text: str, width: int) -> None:
 
 def _subject(finding: Finding) -> str:
     return finding.pod or finding.policy or finding.node or finding.workload or ""
+
+
+def _cause(finding: Finding) -> str:
+    reason = None if finding.reason == "pending" else finding.reason  # that a workload's pods are pending is no cause
+    return finding.wait_cause or finding.cause or reason or ""
 
 
 def _day_and_time(time: str) -> str:

@@ -22,6 +22,7 @@ def command(
 ) -> None:
     """List the stored findings, or show one with its evidence."""
     from pipeline.errors import UserError
+    from pipeline.output.finding_text import print_overview
     from pipeline.output.formats import print_finding, print_findings, print_json
     from pipeline.store.read.history import open_history
     from streams.findings import KINDS, at_least
@@ -37,7 +38,9 @@ def command(
         )
     else:
         found = [history.finding(id, cluster)]
-    if id is None or output == Format.CSV:
+    if id is None and output == Format.TABLE and not (kinds or severity):
+        print_overview(found)
+    elif id is None or output == Format.CSV:
         print_findings(found, output)
     elif output == Format.JSON:
         print_json(found[0])
