@@ -94,6 +94,15 @@ class Live(Struct, frozen=True):
     busy_cpu: float
 
 
+class LiveWhy(Struct, frozen=True):
+    """`why` for one pod with no history, and `kubectl get nodes,pods`, on a real control plane."""
+
+    nodes: int
+    pods: int
+    why: Cost
+    kubectl: Cost
+
+
 class RealEvents(Struct, frozen=True):
     """`audit` of a recording of a real control plane, and of its first line alone."""
 
@@ -116,6 +125,7 @@ class Figures(Struct):
     real: RealEvents | None = None
     queues: dict[str, dict[int, Cost]] = {}  # by name and length
     what_ifs: Queries | None = None
+    live_why: LiveWhy | None = None
 
 
 def describe_machine() -> str:

@@ -21,7 +21,10 @@ from benchmarks.workload.scenarios import SHORTEST_SECONDS, SMALLEST, UPSETS_SEC
 from streams.findings import Finding
 from streams.settings import DEFAULT_GRACE_SECONDS
 
-ROWS = ("recordings", "audit", "queries", "what-if", "real", "queues", "lateness", "kafka", "memory", "startup", "run")
+ROWS = (
+    *("recordings", "audit", "queries", "what-if", "real", "queues", "lateness", "kafka", "memory", "startup"),
+    *("run", "live-why"),
+)
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -205,6 +208,11 @@ class Bench:
         from benchmarks.live import measure_run  # late, since this process's memory counts toward its children's peaks
 
         self._figures.live = measure_run(self._folder(), self._plan.live_seconds, self._plan.live_seconds)
+
+    def live_why(self) -> None:
+        from benchmarks.live_why import measure_why  # late, as in `run`
+
+        self._figures.live_why = measure_why(3 * self._plan.tries)
 
     def _baselines(self, recording: Path, lines: int) -> tuple[float, float, float]:
         """The CPU time of `Watch`, of bare msgspec, and of reading and redacting."""

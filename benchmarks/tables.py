@@ -95,6 +95,10 @@ def _targets(figures: Figures) -> Iterator[Target]:
         yield what, "under 2% of a core", f"{live.idle_cores:.1%}", live.idle_cores < 0.02
         what = f"`run` on a busy control plane, at {live.busy_events / live.busy_seconds:,.0f} events/s"
         yield what, "", f"{live.busy_events / live.busy_cpu:,.0f} events per CPU second", None
+    if asked := figures.live_why:
+        share = asked.why.wall / asked.kubectl.wall
+        what = f"`why` with no history against `kubectl get nodes,pods`, {asked.nodes:,} nodes and {asked.pods:,} pods"
+        yield what, "50% or less", f"{share:.0%}: {_times(asked.why)} against {_times(asked.kubectl)}", share <= 0.5
 
 
 def targets_table(figures: Figures) -> str:

@@ -13,7 +13,6 @@ from benchmarks.workload.services import ServiceWorkloads
 from benchmarks.workload.tape import LIST_SECONDS, START, Tape
 
 SMALLEST = 50
-PODS_PER_NODE = 30
 SHORTEST_SECONDS = 80  # in which a planted miss can run its course
 UPSETS_SECONDS = 170
 _FLUSH_SECONDS = 300
@@ -26,6 +25,7 @@ class Workload(Struct, frozen=True):
     seconds: int
     scenario: Literal["steady", "upsets"] = "steady"
     seed: int = 1
+    pods_per_node: int = 30
 
 
 class Truth(Struct, frozen=True):
@@ -49,7 +49,7 @@ class _Play:
                 cluster.make_ready(cluster.add_node(pool))
         self.plants = [Plant(cluster, *each) for each in zip(cycle(STYLES), cluster.pools["reserved"])]
         self.queue = PendingPods(cluster, size)
-        self.services = ServiceWorkloads(cluster, size * PODS_PER_NODE)
+        self.services = ServiceWorkloads(cluster, size * workload.pods_per_node)
 
     def churn(self) -> None:
         """Every rate is in proportion to the cluster's size, but for the Lease's and the polls'."""
