@@ -47,6 +47,14 @@ KubernetesVersion = Annotated[
 SchedulerConfigFile = Annotated[
     Path | None, Option("--scheduler-config", metavar="FILE", help="The cluster's KubeSchedulerConfiguration.")
 ]
+SchedulerNames = Annotated[
+    list[str] | None,
+    Option("--scheduler-name", metavar="NAME", help="Also judge this scheduler's pending pods. Repeatable."),
+]
+FeatureGates = Annotated[
+    list[str] | None,
+    Option("--feature-gates", metavar="LIST", help="The scheduler's own --feature-gates, such as A=true,B=false."),
+]
 Listen = Annotated[
     str | None, Option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics on this address.")
 ]
@@ -81,15 +89,9 @@ class FoldOptions(OptionGroup):
         str | None,
         Option("--grace", metavar="DURATION", help="How long the scheduler has to react to a change. [default: 20s]"),
     ] = None
-    scheduler_names: Annotated[
-        list[str] | None,
-        Option("--scheduler-name", metavar="NAME", help="Also judge this scheduler's pending pods. Repeatable."),
-    ] = None
+    scheduler_names: SchedulerNames = None
     scheduler_config: SchedulerConfigFile = None
-    feature_gates: Annotated[
-        list[str] | None,
-        Option("--feature-gates", metavar="LIST", help="The scheduler's own --feature-gates, such as A=true,B=false."),
-    ] = None
+    feature_gates: FeatureGates = None
 
     def config(self) -> "Config":
         from pipeline.sources.fold_config import config_from_flags

@@ -34,6 +34,8 @@ def _print_table_form(outcome: Outcome) -> None:
     counts = f"{counted(len(outcome.placed), 'pod')} would be placed,{needing} {len(stranded):,} stranded"
     unknown = f"; {len(outcome.unknown):,} cannot be judged" if outcome.unknown else ""
     print_paragraph(f"{counts} and {len(outcome.blocked):,} blocked{unknown}.", "bold")
+    if outcome.context:
+        print_paragraph(f"Context: {outcome.context}.")
     for note in outcome.notes:
         print_paragraph(note)
     if outcome.blocked:

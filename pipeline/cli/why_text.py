@@ -1,73 +1,126 @@
-"""Prints explanations. The table form leads with the diagnosis, and then groups the nodes by reason."""
+"""Prints the answers of `why`. The table form leads with the diagnosis, and gives details for one pod only."""
 
 from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from pipeline.output.formats import Format, print_json_array, print_rows
 from pipeline.output.tables import print_paragraph, print_table
 from streams.timestamps import parse_time, to_datetime
-from streams.verdicts import FITS, NO_FIT, Explanation, NodeVerdict, Reason
+from streams.verdicts import FITS, NO_FIT, RESOLVING, Explanation, NodeVerdict, Reason
 from streams.wording import counted, name_some
 
-_CSV_COLUMNS = ("pod", "at", "verdict", "node", "node_verdict", "plugin", "message", "fix", "workload", "diagnosis")
+_CSV_COLUMNS = (
+    *("pod", "at", "verdict", "node", "node_verdict", "plugin", "message", "fix"),
+    *("workload", "diagnosis", "outlook", "cause"),
+)
+_MOST_REASONS = 6
+_FOR_MORE = "`schedaudit why NAME` gives the remedies, and each node's reason."
 
 TableRow = tuple[int, str, str, str]
 
 
-def print_explanations(explanations: Iterable[Explanation], output: Format) -> None:
-    """One at a time, because every node of every pod can be more than fits in memory."""
+def print_data(answers: Iterable[Explanation], context: str | None, output: Format) -> None:
+    """Print JSON or CSV, an answer at a time, because every node of every pod can be more than fits in memory."""
     if output == Format.CSV:
-        print_rows(_CSV_COLUMNS, (row for each in explanations for row in _csv_rows(each)), output)
-    elif output == Format.JSON:
-        print_json_array(explanations)
+        print_rows(_CSV_COLUMNS, (row for each in answers for row in _csv_rows(each)), output)
     else:
-        _print_table_forms(explanations)
+        print_json_array(replace(each, context=context) for each in answers)
 
 
-def _csv_rows(explanation: Explanation) -> Iterator[tuple[str | None, ...]]:
-    about_pod = (explanation.pod, explanation.at, explanation.verdict)
-    conclusion = (explanation.workload, explanation.diagnosis)
-    if not explanation.nodes:
+def print_answer(answers: Iterable[Explanation], context: str | None) -> None:
+    """Print the answer about one pod or workload: each diagnosis once, and then the details of the first pod."""
+    groups = _grouped(answers)
+    for number, (answer, others) in enumerate(groups):
+        print(end="\n" if number else "")
+        print_paragraph(answer.diagnosis, "bold")
+        if others:
+            print_paragraph(f"The same holds for {name_some(others)}.")
+        facts = {"Outlook": answer.outlook, "Cause of the wait": answer.cause, "Context": None if number else context}
+        if any(facts.values()):
+            print_paragraph(" ".join(f"{label}: {value}." for label, value in facts.items() if value))
+        if len(answer.remedies) > 1:
+            print("\nRemedies, each tried on the model:")
+            for remedy in answer.remedies:
+                print_paragraph(f"{remedy.text} (places {counted(remedy.frees, 'pod')})", margin="  ")
+    if first := next((answer for answer, _ in groups if answer.nodes), None):
+        _print_details(first)
+
+
+def print_unbound_pods(answers: Iterable[Explanation], namespace: str | None, context: str | None) -> None:
+    """Print each diagnosis once, with the pods that share it."""
+    lines = [
+        (answer, f"{answer.diagnosis} The same holds for {name_some(others)}." if others else answer.diagnosis)
+        for answer, others in _grouped(answers)
+    ]
+    _print_list(lines, f"No pod{_place(namespace, context)} is unbound.", context)
+
+
+def print_short_workloads(answers: Iterable[Explanation], namespace: str | None, context: str | None) -> None:
+    lines = []
+    for answer in answers:
+        is_named = answer.diagnosis.startswith(answer.workload or "")
+        text = answer.diagnosis if is_named else f"{answer.workload}: {answer.diagnosis}"
+        lines.append((replace(answer, nodes=()), text))
+    elsewhere = " -A looks at every namespace." if namespace else ""
+    _print_list(lines, f"No workload{_place(namespace, context)} is short of running pods.{elsewhere}", context)
+
+
+def _csv_rows(answer: Explanation) -> Iterator[tuple[str | None, ...]]:
+    about_pod = (answer.pod, answer.at, answer.verdict)
+    conclusion = (answer.workload, answer.diagnosis, answer.outlook, answer.cause)
+    if not answer.nodes:
         yield (*about_pod, "", "", "", "", "", *conclusion)
-    for node in explanation.nodes:
+    for node in answer.nodes:
         for reason in node.reasons or (Reason("", ""),):
             yield (*about_pod, node.node, node.verdict, reason.plugin, reason.message, reason.fix, *conclusion)
 
 
-def _print_table_forms(explanations: Iterable[Explanation]) -> None:
-    """Print each explanation, but only name the replicas that have the same diagnosis as an earlier one."""
-    alike: dict[str, list[str]] = {}
-    is_first = True
-    for explanation in explanations:
-        if explanation.same_as:
-            alike.setdefault(explanation.same_as, []).append(explanation.pod)
+def _grouped(answers: Iterable[Explanation]) -> list[tuple[Explanation, list[str]]]:
+    """Return the first answer with each diagnosis, and the other pods of which the same is said."""
+    groups: dict[tuple[str | None, ...], tuple[Explanation, list[str]]] = {}
+    others_by_pod: dict[str, list[str]] = {}
+    for answer in answers:
+        said = (answer.diagnosis.removeprefix(answer.pod), answer.outlook, answer.cause)
+        if answer.same_as:
+            others_by_pod[answer.same_as].append(answer.pod)
+        elif said in groups:
+            others_by_pod[answer.pod] = groups[said][1]
+            groups[said][1].append(answer.pod)
         else:
-            print(end="" if is_first else "\n")
-            _print_table_form(explanation)
-            is_first = False
-    print(end="\n" if alike else "")
-    for first, others in sorted(alike.items()):
-        print_paragraph(f"Pending for the same reason as {first}: {name_some(others)}.")
-    if is_first:
-        print("No pod is unbound.")
+            groups[said] = answer, others_by_pod.setdefault(answer.pod, [])
+    return list(groups.values())
 
 
-def _print_table_form(explanation: Explanation) -> None:
-    print_paragraph(explanation.diagnosis, "bold")
-    if not explanation.pod:
-        return
-    if len(explanation.remedies) > 1:
-        print("\nRemedies, each tried on the model:")
-        for remedy in explanation.remedies:
-            print_paragraph(f"{remedy.text} (places {counted(remedy.frees, 'pod')})", margin="  ")
-    print()
-    print_paragraph(_headline(explanation))
-    for note in filter(None, (*explanation.notes, explanation.ranking, explanation.preemption)):
-        print_paragraph(note)
-    if explanation.scheduler_message:
-        print_paragraph(f"The scheduler last said: {explanation.scheduler_message}", "dim")
-    if explanation.nodes:
+def _place(namespace: str | None, context: str | None) -> str:
+    return (f" in the namespace {namespace}" if namespace else "") + (f" of context {context}" if context else "")
+
+
+def _print_list(lines: Sequence[tuple[Explanation, str]], if_none: str, context: str | None) -> None:
+    """Print each text after its answer's outlook and cause. What will resolve by itself comes last."""
+    for answer, text in sorted(lines, key=lambda line: line[0].outlook == RESOLVING):
+        tag = ", ".join(dict.fromkeys(filter(None, (answer.outlook, answer.cause))))
+        print_paragraph(f"[{tag}] {text}" if tag else text, indent="  ")
+    if lines:
         print()
-        print_table(("NODES", "PLUGIN", "REASON", "WHICH"), _rows(explanation.nodes))
+        print_paragraph(f"Context: {context}. {_FOR_MORE}" if context else _FOR_MORE, "dim")
+    else:
+        print_paragraph(if_none)
+
+
+def _print_details(answer: Explanation) -> None:
+    print()
+    print_paragraph(_headline(answer))
+    for note in filter(None, (*answer.notes, answer.ranking, answer.preemption)):
+        print_paragraph(note)
+    if said := answer.scheduler_message:
+        said = said.partition(" preemption: ")[0].rstrip(",") if answer.preemption else said
+        print_paragraph(f"The scheduler last said: {said}", "dim")
+    rows = _rows(answer.nodes)
+    print()
+    print_table(("NODES", "PLUGIN", "REASON", "WHICH"), rows[:_MOST_REASONS])
+    if len(rows) > _MOST_REASONS:
+        print_paragraph(f"These are the first {_MOST_REASONS} of {len(rows):,}; -o csv and -o json give them all.")
 
 
 def _headline(explanation: Explanation) -> str:

@@ -1,13 +1,14 @@
-"""Reads the changes that `what-if` is given, and runs them on the state at one moment of the history."""
+"""Reads the changes that `what-if` is given, and runs them on the state that an inquiry holds."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pipeline.errors import UserError
-from pipeline.explaining.last_change import last_change
-from pipeline.explaining.stored_inquiry import StoredInquiry
+from pipeline.explaining.inquiry import Inquiry
 from streams.model import WORKLOAD_KINDS, Experiment, ManifestError, Outcome, affects_scheduling, cause_of
 from streams.objects import READERS, WATCHED_KINDS, Node, matches, parse_selector
 from streams.timestamps import format_clock, format_time
@@ -29,7 +30,7 @@ class Proposal:
 
 
 class WhatIf:
-    def __init__(self, inquiry: StoredInquiry, proposal: Proposal) -> None:
+    def __init__(self, inquiry: Inquiry, proposal: Proposal) -> None:
         self._inquiry = inquiry
         self._proposal = proposal
         self._state = inquiry.processor.cluster
@@ -50,7 +51,7 @@ class WhatIf:
                     experiment.drain(self._state.nodes[node.key])
                     notes.append(f"Drained {node.key}.")
             notes += [self._apply(experiment, path) for path in proposal.apply]
-            return experiment.outcome(notes)
+            return replace(experiment.outcome(notes), context=self._inquiry.context)
 
     def _node(self, name: str) -> Node:
         if name not in self._state.nodes:
@@ -89,7 +90,11 @@ class WhatIf:
         return f"Applied {path}."
 
     def _undo(self, experiment: Experiment, name: str) -> str:
+        from pipeline.explaining.last_change import last_change  # a live cluster's answer does without the store
+        from pipeline.explaining.stored_inquiry import StoredInquiry
+
         inquiry, (written_kind, _, key) = self._inquiry, name.partition("/")
+        assert isinstance(inquiry, StoredInquiry)
         kind = next((each for each in READERS if each.lower() == written_kind.lower()), None)
         if kind is None or not key:
             raise UserError(f"--undo takes Kind/name or Kind/namespace/name of a watched kind, not {name!r}")

@@ -48,9 +48,10 @@ def wrap(text: str, width: int) -> list[str]:
     return lines
 
 
-def print_paragraph(text: str, style: str = "", margin: str = "") -> None:
-    for line in wrap(printable(text), (screen_width() or sys.maxsize) - len(margin)):
-        print(margin + styled(line, style))
+def print_paragraph(text: str, style: str = "", margin: str = "", indent: str = "") -> None:
+    """Print text that is wrapped to the screen. `indent` is a further margin for the lines after the first."""
+    for number, line in enumerate(wrap(printable(text), (screen_width() or sys.maxsize) - len(margin + indent))):
+        print(margin + (indent if number else "") + styled(line, style))
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

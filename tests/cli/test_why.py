@@ -5,7 +5,9 @@ import json
 import pytest
 
 from tests.support.builders import node, pod
-from tests.support.command import RECORDINGS, schedaudit, schedaudit_json
+from tests.support.command import RECORDINGS, free_port, schedaudit, schedaudit_json
+from tests.support.history import commit_all
+from tests.support.scenario import Scenario
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,8 @@ def test_all_takes_a_namespace_and_csv_has_a_row_per_reason(crowded):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ([], "either one pod"),
+        (["web", "--all"], "either one pod"),
+        (["web", "-A"], "either one pod"),
         (["default/nobody"], "has no pod default/nobody"),
         (["web", "--at", "yesterday"], "--at takes a time"),
         (["web", "--at", "2001-01-01T00:00:00Z"], "begins at"),
@@ -74,3 +77,71 @@ def test_all_takes_a_namespace_and_csv_has_a_row_per_reason(crowded):
 def test_bad_usage_is_one_line(miss, arguments, cause):
     (line,) = schedaudit("why", *arguments, "--store", miss[0], status=2).stderr.splitlines()
     assert cause in line
+
+
+@pytest.fixture
+def down(tmp_path):
+    """A kubeconfig whose server is down."""
+    config = {
+        "clusters": [{"name": "prod", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
+        "contexts": [{"name": "prod", "context": {"cluster": "prod"}}],
+        "current-context": "prod",
+    }
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    return tmp_path / "kubeconfig"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "cause"),
+    [
+        (["why", "web"], {}, "(context prod): connection refused"),
+        (["why", "web", "--context", "prod", "--store", "absent"], {}, "connection refused"),
+        (["why", "web", "--context", "test"], {}, "there is no context 'test'"),
+        (["why", "web"], {"KUBECONFIG": "absent"}, "there is no store at schedaudit-store, and no kubeconfig"),
+        (["why", "web", "--store", "schedaudit-store"], {}, "there is no store at schedaudit-store; `run`"),
+        (["why", "web"], {"SCHEDAUDIT_STORE": "absent"}, "there is no store at absent"),
+        (["why", "web", "--config", "named.toml"], {}, "there is no store at absent"),
+        (["why", "web", "--at", "5m"], {}, "--at needs a history"),
+        (["why", "web", "--cluster", "other"], {}, "--cluster needs a history"),
+        (["what-if", "--undo", "Node/n1", "--context", "prod"], {}, "--undo needs a history"),
+    ],
+)
+def test_with_no_history_the_error_names_the_cause(down, tmp_path, arguments, variables, cause):
+    (tmp_path / "named.toml").write_text('store = "absent"')
+    env = {"KUBECONFIG": str(down), "HOME": str(tmp_path), **variables}
+    (line,) = schedaudit(*arguments, env=env, cwd=tmp_path, status=2).stderr.splitlines()
+    assert cause in line
+
+
+def test_a_store_wins_over_a_kubeconfig_that_was_not_typed(crowded, down, tmp_path):
+    (tmp_path / "schedaudit-store").symlink_to(crowded)
+    (answer,) = schedaudit_json("why", "web", env={"SCHEDAUDIT_KUBECONFIG": str(down)}, cwd=tmp_path)
+    assert (answer["verdict"], answer["context"]) == ("no-fit", None)
+    assert "connection refused" in schedaudit("why", "web", "--kubeconfig", down, cwd=tmp_path, status=2).stderr
+
+
+def test_with_no_name_a_store_gives_a_line_for_each_workload(crowded):
+    lines = schedaudit("why", "--store", crowded, env={"COLUMNS": "2000"}).stdout.splitlines()
+    assert [line.partition("] ")[2].split()[0] for line in lines[:-2]] == ["default/web", "batch/job"]
+    assert lines[0].startswith("[stuck")
+    assert schedaudit("why", "-n", "none", "--store", crowded).stdout.startswith("No workload in the namespace none is")
+
+
+def test_csv_ends_with_the_outlook_and_the_cause(crowded):
+    header, first, *_ = csv.reader(io.StringIO(schedaudit("why", "web", "-o", "csv", "--store", crowded).stdout))
+    assert (header[-3:], first[-2]) == (["diagnosis", "outlook", "cause"], "stuck")
+
+
+def test_all_says_once_what_holds_for_several_workloads(tmp_path):
+    jobs = [pod(f"job-{number}").requests(cpu=2).owned_by("Job", f"job-{number}") for number in range(30)]
+    commit_all(tmp_path, Scenario(node("n1"), pod("hog").requests(cpu=3).on("n1"), *jobs).events)
+    first, _, _ = schedaudit("why", "--all", "--store", tmp_path, env={"COLUMNS": "2000"}).stdout.splitlines()
+    assert first.endswith("The same holds for default/job-1, default/job-10, default/job-11 and 26 more.")
+
+
+def test_the_table_of_reasons_is_cut_to_a_screen(tmp_path):
+    nodes = [node(f"n{number}").tainted(f"node.kubernetes.io/trouble-{number}") for number in range(40)]
+    commit_all(tmp_path, Scenario(*nodes, pod("web")).events)
+    lines = schedaudit("why", "web", "--store", tmp_path).stdout.splitlines()
+    assert len(lines) <= 24
+    assert lines[-1].startswith("These are the first 6 of")

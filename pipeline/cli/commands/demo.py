@@ -15,9 +15,9 @@ def command(
 
     from pipeline.bundled import bundled
     from pipeline.cli.replay_output import write_page
-    from pipeline.cli.why_text import print_explanations
+    from pipeline.cli.why_text import print_answer
     from pipeline.explaining.stored_inquiry import StoredInquiry
-    from pipeline.output.formats import Format, print_finding
+    from pipeline.output.formats import print_finding
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
     from pipeline.sources.files import read_files
@@ -27,9 +27,7 @@ def command(
 
     store, page = folder / "store", folder / "replay.html"
     import_files(store, _PENDING, read_files([str(bundled("examples") / _PENDING)]), Config(), None)
-    print_explanations(
-        [StoredInquiry(open_history(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], Format.TABLE
-    )
+    print_answer([StoredInquiry(open_history(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], None)
     print()
     shown = []
     for kind in ("requeue-miss", "stale-policy"):
@@ -50,7 +48,7 @@ def command(
         ["serve"],
     ):
         print(" ", shlex.join([_program(), *arguments, "--store", str(store)]))
-    print(f"\nTo watch your own cluster, read-only: {_program()} doctor, then {_program()} run")
+    print(f"\nOn your own cluster, read-only: {_program()} why, and to watch it, {_program()} run")
 
 
 def _program() -> str:

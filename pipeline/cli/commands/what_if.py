@@ -1,10 +1,12 @@
-import gc
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
 from pipeline.cli import options
+from pipeline.cli.inquiry_options import InquiryOptions
+from pipeline.errors import UserError
+from pipeline.explaining.question import Question
 from pipeline.output.formats import Format
 
 
@@ -26,31 +28,29 @@ def command(
             help="Exit 1 if a pod is stranded, a drain is blocked, or a manifest's pods cannot be judged.",
         ),
     ] = False,
-    at: options.At = None,
-    store: options.Store = options.DEFAULT_STORE,
-    cluster: options.Cluster = None,
     namespace: Annotated[
-        str, Option("--namespace", "-n", metavar="NAME", help="Of the objects that name none.")
-    ] = "default",
+        str | None,
+        Option("--namespace", "-n", metavar="NAME", help="Of the objects that name none; by default as for kubectl."),
+    ] = None,
     output: options.Output = Format.TABLE,
-    kubernetes_version: options.KubernetesVersion = None,
+    source: InquiryOptions,
 ) -> None:
-    """Say where pods would go after a change, such as a drain. Nothing is changed. Each change is repeatable."""
+    """Say where pods would go after a change, such as a drain. Nothing is changed. Each change is repeatable.
+
+    With --kubeconfig or --context, or where there is no store, it reads the cluster once and writes nothing.
+    """
     from pipeline.cli.what_if_text import print_outcome
-    from pipeline.errors import UserError
-    from pipeline.explaining.stored_inquiry import StoredInquiry
     from pipeline.explaining.what_if import Proposal, WhatIf
-    from pipeline.sources.fold_config import config_from_flags
-    from pipeline.store.read.history import open_history
-    from pipeline.values import moment
 
     if not (drain or lose or add or apply or undo):
         raise UserError("what-if needs a change: --drain, --lose, --add, --apply or --undo")
-    proposal = Proposal(undo or (), add or (), lose or (), drain or (), apply or (), namespace)
-    time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
-    gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
-    history = open_history(store)
-    outcome = WhatIf(StoredInquiry(history, history.choose_cluster(cluster), time, config), proposal).outcome()
+    if undo:
+        source.need_history("--undo")
+    inquiry = source.open(Question(namespace, is_cluster_wide=True, is_what_if=True))
+    namespace = namespace or inquiry.namespace or "default"
+    outcome = WhatIf(
+        inquiry, Proposal(undo or (), add or (), lose or (), drain or (), apply or (), namespace)
+    ).outcome()
     print_outcome(outcome, output)
     if fail_on_stranded and outcome.does_harm:
         raise Exit(1)

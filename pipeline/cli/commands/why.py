@@ -1,40 +1,52 @@
-import gc
 from typing import Annotated
 
 from typer import Argument, Option
 
 from pipeline.cli import options
+from pipeline.cli.inquiry_options import InquiryOptions
+from pipeline.errors import UserError
+from pipeline.explaining.question import Question
 from pipeline.output.formats import Format
 
 
 def command(
-    pod: Annotated[
+    *,
+    name: Annotated[
         str | None,
-        Argument(metavar="[NS/POD|KIND/NS/NAME]", help="A pod or a workload. A bound pod is judged at its binding."),
+        Argument(
+            metavar="[NAME]",
+            help="A pod or a workload: NAME, NS/NAME, KIND/NAME or KIND/NS/NAME. "
+            "By default each workload that is short of running pods.",
+        ),
     ] = None,
+    namespace: Annotated[
+        str | None, Option("--namespace", "-n", metavar="NAME", help="On a live cluster, by default the context's.")
+    ] = None,
+    every_namespace: Annotated[bool, Option("--all-namespaces", "-A", help="In every namespace.")] = False,
     every_pod: Annotated[bool, Option("--all", help="Every unbound pod.")] = False,
-    at: options.At = None,
-    store: options.Store = options.DEFAULT_STORE,
-    cluster: options.Cluster = None,
-    namespace: options.Namespace = None,
     output: options.Output = Format.TABLE,
-    kubernetes_version: options.KubernetesVersion = None,
+    source: InquiryOptions,
 ) -> None:
-    """Say why a pod or a workload waits, what would help, and where it fits."""
-    from pipeline.cli.why_text import print_explanations
-    from pipeline.errors import UserError
-    from pipeline.explaining.stored_inquiry import StoredInquiry
-    from pipeline.sources.fold_config import config_from_flags
-    from pipeline.store.read.history import open_history
-    from pipeline.values import moment
+    """Say why a pod or a workload waits, what would help, and where it fits.
 
-    if every_pod == (pod is not None):
-        raise UserError("why takes either one pod, as NAMESPACE/NAME, a workload, as KIND/NAMESPACE/NAME, or --all")
-    time, config = moment(at, "--at"), config_from_flags(kubernetes_version, None, None, None)
-    gc.disable()  # the state is kept to the end, and scanning it takes a tenth of the time
-    history = open_history(store)
-    inquiry = StoredInquiry(history, history.choose_cluster(cluster), time, config)
-    if pod is None:
-        print_explanations(inquiry.unbound_pods(namespace), output)
+    With --kubeconfig or --context, or where there is no store, it reads the cluster once and writes nothing.
+    """
+    from pipeline.cli.why_text import print_answer, print_data, print_short_workloads, print_unbound_pods
+
+    if name is not None and (every_pod or every_namespace):
+        raise UserError(f"why takes either one pod or workload, or {'--all' if every_pod else '-A'}")
+    is_cluster_wide = every_namespace or (every_pod and namespace is None)
+    inquiry = source.open(Question(namespace, name or "", is_cluster_wide))
+    namespace = None if is_cluster_wide else namespace or inquiry.namespace
+    if name is not None:
+        answers = inquiry.pod_or_workload(name, namespace)
     else:
-        print_explanations(inquiry.pod_or_workload(pod, namespace), output)
+        answers = inquiry.unbound_pods(namespace) if every_pod else inquiry.short_workloads(namespace)
+    if output != Format.TABLE:
+        print_data(answers, inquiry.context, output)
+    elif name is not None:
+        print_answer(answers, inquiry.context)
+    elif every_pod:
+        print_unbound_pods(answers, namespace, inquiry.context)
+    else:
+        print_short_workloads(answers, namespace, inquiry.context)

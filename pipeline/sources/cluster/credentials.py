@@ -99,12 +99,18 @@ class CredentialSource:
     def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
         self._paths = [kubeconfig.expanduser()] if kubeconfig else [path for path in default_paths() if path.exists()]
         self._context = context
+        self.namespace = "default"  # the context's or the service account's, once loaded
         if not self._paths and (context or not has_default_credentials()):
             tried = " or ".join(map(str, default_paths()))
             raise UserError(f"there is no kubeconfig at {tried}; name one with --kubeconfig")
 
     def __str__(self) -> str:
         return f"context {self._context}" if self._paths else "the pod's service account"
+
+    @property
+    def context(self) -> str:
+        """The context's name, once loaded."""
+        return self._context or "in-cluster"
 
     async def load(self) -> Credentials:
         """Raises UserError. May run a credential plugin."""
@@ -126,6 +132,8 @@ class CredentialSource:
                 raise UserError(
                     f"there is no kubeconfig, and no service account in {SERVICE_ACCOUNT}: {error}"
                 ) from None
+            with suppress(OSError):
+                self.namespace = (SERVICE_ACCOUNT / "namespace").read_text().strip()
         if token := configuration.api_key.get("BearerToken", "").strip():
             headers.append(("Authorization", token))
         if not all(value.isprintable() for _, value in headers):
@@ -134,7 +142,7 @@ class CredentialSource:
 
     async def _from_kubeconfig(self, configuration: Configuration) -> tuple[list[tuple[str, str]], float]:
         file = Kubeconfig(self._paths, self._context)
-        self._context, user = file.context, file.user
+        self._context, self.namespace, user = file.context, file.namespace, file.user
         seconds = LOGIN_SECONDS if os.isatty(0) else PLUGIN_SECONDS
         try:
             loader = kube_config.KubeConfigLoader(

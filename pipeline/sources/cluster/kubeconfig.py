@@ -34,6 +34,7 @@ class Kubeconfig:
             raise UserError(f"{self._where} has no current context; choose one with --context")
         self._chosen = {"contexts": self._entry("contexts", self.context)}
         names = self._chosen["contexts"][1]["context"]
+        self.namespace = str(names.get("namespace") or "default")
         self._chosen["clusters"] = self._entry("clusters", names.get("cluster"))
         if not isinstance(self._chosen["clusters"][1]["cluster"].get("server"), str):
             raise UserError(f"the cluster of context {self.context!r} has no server in {self._where}")

@@ -24,9 +24,12 @@ PAGE_SECONDS = 70.0  # the server gives up after 60
 _PAGE_ATTEMPTS = 6
 
 
-class _ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "next": "continue"}):
+class _ListMeta(
+    msgspec.Struct, rename={"version": "resourceVersion", "next": "continue", "remaining": "remainingItemCount"}
+):
     version: str
     next: str = ""
+    remaining: int | None = None  # not told for a list with a selector
 
 
 class Page(msgspec.Struct):

@@ -110,11 +110,14 @@ class MetricPoller:
             self._new_metric.clear()
             started_at = time.monotonic()
             await self._out.room()
-            await asyncio.gather(*map(self._poll, self._due(started_at)))
+            await self.poll_all()
             with suppress(TimeoutError):
                 async with asyncio.timeout(started_at + POLL_SECONDS - time.monotonic()):
                     await asyncio.sleep(min(1.0, POLL_SECONDS))
                     await self._new_metric.wait()
+
+    async def poll_all(self) -> None:
+        await asyncio.gather(*map(self._poll, self._due(time.monotonic())))
 
     def _due(self, now: float) -> list[str]:
         self._last_named |= dict.fromkeys(self.named, now)

@@ -1,18 +1,15 @@
 """Reports on reading to the user: a progress bar on a terminal, and warnings once the bar is gone."""
 
 import logging
-import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from pipeline.errors import UserError
+from pipeline.progress import ProgressBars
 from pipeline.sources.files.containers.content import Input
 from pipeline.sources.files.containers.records import InputRecord
 from pipeline.sources.objects import MAX_DEPTH, LimitError
 from pipeline.terminal import printable
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 _log = logging.getLogger(__name__)
 _LINES_NAMED = 5
@@ -27,7 +24,7 @@ class ReadReport:
         self._silent = silent
         self._warnings: list[str] = []
         self._notes: list[str] = []
-        self._progress: Progress | None = None
+        self._bars = ProgressBars()
 
     def warn(self, text: str) -> None:
         self._warnings.append(text)
@@ -38,20 +35,10 @@ class ReadReport:
 
     def task(self, description: str, total: int) -> Callable[[int], None] | None:
         """Start a progress bar, and return the function that advances it. Returns None where there is no terminal."""
-        if self._silent or not (sys.stderr and sys.stderr.isatty()):
-            return None
-        if self._progress is None:
-            from rich.console import Console
-            from rich.progress import Progress
-
-            self._progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self._progress.start()
-        progress, task = self._progress, self._progress.add_task(description, total=total)
-        return lambda amount: progress.advance(task, amount)
+        return None if self._silent else self._bars.add(description, total)
 
     def stop_progress(self) -> None:
-        if self._progress:
-            self._progress.stop()
+        self._bars.close()
 
     def log_warnings(self) -> None:
         for text in dict.fromkeys(self._warnings):
