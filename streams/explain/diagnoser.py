@@ -206,7 +206,7 @@ class Diagnoser:
         text = f"is not tried until the controller that set its scheduling gate {gates} removes it."
         if any(SchedulingCycle(with_spec(pod, schedulingGates=None), self._cluster).feasible_nodes()):
             return Diagnosis(text, (Remedy(f"Remove the scheduling gate {gates}", 1),))
-        return Diagnosis(f"{text} It would then fit no node.")
+        return Diagnosis(f"{text} It would then fit no node." if self._chain.sees("Node", "Pod") else text)
 
     def _checked(self, pod: Pod, explanation: Explanation) -> Diagnosis:
         """Return the diagnosis, corrected by what the scheduler's message shows of a dump."""
@@ -241,11 +241,9 @@ class Diagnoser:
         if claim and claim.outlook == STUCK:
             return claim.after(text)
         scale_up = None if self._is_simulated or pod.rejection is None else self._forecast.scale_up(pod)
-        return (
-            scale_up.link.after(f"{text} It")
-            if scale_up and self._cluster.setup.judges(pod.spec.scheduler)
-            else Link(text, outlook=UNKNOWN)
-        )
+        if scale_up and self._cluster.setup.judges(pod.spec.scheduler):
+            return scale_up.link.after(f"{text} It")
+        return claim.after(text) if claim and claim.outlook == UNKNOWN else Link(text, outlook=UNKNOWN)
 
     def _lacking_input(self, pod: Pod, explanation: Explanation) -> str | None:
         if any(reason.doubt not in (None, "blind") for node in explanation.nodes for reason in node.reasons):

@@ -132,6 +132,43 @@ def test_a_role_for_one_namespace_gets_the_schedulers_message(developer, questio
     assert "(forbidden): Node, Pod" in done.stderr
 
 
+@pytest.fixture
+def in_shop(plane):
+    """Creates objects in `shop`, and deletes them afterwards."""
+    made = []
+
+    def create(built):
+        made.append(plane.create(built))
+        return made[-1]
+
+    yield create
+    for built in reversed(made):
+        plane.delete(built)
+
+
+def test_a_role_for_one_namespace_gets_what_its_own_claim_tells(plane, developer, in_shop):
+    spec = {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = in_shop(manifest("v1", "PersistentVolumeClaim", "data", "shop", spec=spec))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    plane.wait_rejected(in_shop(manifests.pod("db", namespace="shop", volumes=volumes)))
+    (answer,) = schedaudit_json("why", "db", "--kubeconfig", developer)
+    assert answer["outlook"] == "unknown"
+    assert "shop/data is not bound, and asks for the StorageClass fast" in answer["diagnosis"]
+
+    about = {"kind": claim["kind"], "namespace": "shop", "name": "data", "uid": claim["metadata"]["uid"]}
+    said = {"type": "Warning", "reason": "ProvisioningFailed", "message": "the pool is full"}
+    in_shop(manifest("v1", "Event", "data.1", "shop", involvedObject=about, **said))
+    (answer,) = schedaudit_json("why", "db", "--kubeconfig", developer)
+    assert answer["outlook"] == "stuck"
+    assert "the pool is full" in answer["diagnosis"]
+
+
+def test_a_role_that_sees_no_node_is_not_told_that_none_fits(developer, in_shop):
+    in_shop(manifests.pod("held", namespace="shop", schedulingGates=[{"name": "example.com/check"}]))
+    (answer,) = schedaudit_json("why", "held", "--kubeconfig", developer)
+    assert answer["diagnosis"].endswith("example.com/check removes it.")
+
+
 @pytest.mark.parametrize(
     ("account", "arguments", "cause"),
     [

@@ -26,7 +26,7 @@ _EXTERNAL_PROVISIONER = re.compile(r"""external provisioner ['"]([^'"]+)""")
 
 def about_claims(chain: Chain, pod: Pod) -> Link | None:
     """Return why one of the pod's claims is not bound. One that is stuck comes before one that is under way."""
-    if not chain.sees(_KIND):
+    if chain.cluster.watches.why_blind(_KIND):
         return None
     links = filter(None, (_about_claim(chain, pod, key) for key in pod.claims))
     return min(links, key=lambda link: link.outlook != STUCK, default=None)
@@ -35,13 +35,14 @@ def about_claims(chain: Chain, pod: Pod) -> Link | None:
 def _about_claim(chain: Chain, pod: Pod, key: str) -> Link | None:
     claim = chain.cluster.claims.get(key)
     if claim is None:
-        return _missing(chain, pod, key)
+        return _missing(chain, pod, key) if chain.sees(_KIND) else None
     if claim.terminating and not pod.node:
         advice = "Delete the pod, so that the claim can go, and then create the claim again if no controller does"
         return Link(f"A claim that is being deleted, as {key} is, cannot be used.", advice)
     if claim.is_bound:
         return None
-    return next(filter(None, (rule(chain, pod, claim) for rule in _RULES)), None)
+    rules = _RULES if chain.sees(_KIND) else _RULES_WITHOUT_OTHER_CLAIMS
+    return next(filter(None, (rule(chain, pod, claim) for rule in rules)), None)
 
 
 def _missing(chain: Chain, pod: Pod, key: str) -> Link | None:
@@ -160,6 +161,14 @@ def _provisioning(chain: Chain, pod: Pod, claim: Claim) -> Link | None:
     )
 
 
+def _own_words(chain: Chain, pod: Pod, claim: Claim) -> Link | None:
+    if pod.node or not chain.cluster.watches.why_blind("StorageClass"):
+        return None
+    wants = f"asks for the StorageClass {claim.storage_class}" if claim.storage_class else "names no StorageClass"
+    said = "".join(f" Its newest Event is: {as_quote(event.message)}" for event in chain.events(_KIND, claim)[:1])
+    return Link(f"The claim {claim.key} is not bound, and {wants}.{said}", outlook=UNKNOWN)
+
+
 def _asked_at(chain: Chain, claim: Claim, storage_class: StorageClass) -> int:
     """Return since when a claim has wanted a volume, where no Event tells. It is now if nothing else tells either."""
     if not storage_class.waits_for_consumer:
@@ -252,3 +261,4 @@ def _reservation(chain: Chain, volume: Volume, claim: Claim) -> Link | None:
 
 
 _RULES: Final = (_named_volume, _bypassed_scheduler, _no_class, _no_provisioner, _failed_provisioning, _provisioning)
+_RULES_WITHOUT_OTHER_CLAIMS: Final = (_failed_provisioning, _own_words)  # as for a role that may read one namespace
