@@ -19,7 +19,7 @@ from streams.model import (
 )
 from streams.objects import Node, Pod, format_amount
 from streams.timestamps import MINUTE, SECOND, format_clock, format_duration, parse_time
-from streams.verdicts import STUCK
+from streams.verdicts import STUCK, UNKNOWN, Outlook
 from streams.wording import counted
 
 # To fold on this far is quicker than to start again from a snapshot.
@@ -77,23 +77,27 @@ class Recommendations:
             text += f" Or: {diagnosis.remedies[1].text}."
         return Recommendation(text, worst.seconds)
 
-    def _volume(self, totals: Sequence[WaitTotal]) -> Recommendation:
-        """Advise a quicker provisioner only where one was at work. That none is may show only late in the wait."""
-        worst, classes = totals[0], None
-        for time in (worst.middle, max(worst.ended - SECOND, worst.middle)) if worst.detail == "provisioning" else ():
+    def _diagnosis_if(self, worst: WaitTotal, *outlooks: Outlook) -> Recommendation | None:
+        """Diagnose a wait if it had one of these outlooks, which may show only late in it."""
+        for time in (worst.middle, max(worst.ended - SECOND, worst.middle)):
             processor = self._state_at(time)
-            if processor and (pod := processor.cluster.pending.get(worst.pod or "")):
-                if processor.diagnoser().diagnose_pod(pod.key).outlook == STUCK:
-                    return self._diagnosis(totals, time)
-                claims = filter(None, map(processor.cluster.claims.get, pod.claims))
-                classes = classes or ", ".join(sorted({claim.storage_class for claim in claims if not claim.is_bound}))
-        if not classes:
+            pod = processor.cluster.pending.get(worst.pod or "") if processor else None
+            if processor and pod and processor.diagnoser().diagnose_pod(pod.key).outlook in outlooks:
+                return self._diagnosis([worst], time)
+        return None
+
+    def _volume(self, totals: Sequence[WaitTotal]) -> Recommendation:
+        worst = totals[0]
+        processor = self._state_at(worst.middle)
+        if processor is None or worst.pod not in processor.cluster.pending or worst.detail != "provisioning":
             return self._diagnosis(totals)
+        claims = filter(None, map(processor.cluster.claims.get, processor.cluster.pending[worst.pod].claims))
+        classes = ", ".join(sorted({claim.storage_class for claim in claims if not claim.is_bound}))
         text = (
             f"{worst.workload} waited most. A pod waited up to {_length(worst)} for its volume. "
             f"Speed up the provisioner of the storage class {classes}, or create its volumes beforehand."
         )
-        return Recommendation(text, worst.seconds)
+        return self._diagnosis_if(worst, STUCK) or Recommendation(text, worst.seconds)
 
     def _more_nodes(self, totals: Sequence[WaitTotal]) -> Recommendation:
         resource, seconds = _largest("detail", totals)
@@ -127,7 +131,7 @@ class Recommendations:
             f"{counted(pods, 'pod')} waited for one, {format_duration(round(seconds / pods * SECOND))} on average "
             f"and up to {_length(longest)}."
         )
-        return Recommendation(text, seconds)
+        return self._diagnosis_if(held[0], STUCK, UNKNOWN) or Recommendation(text, seconds)
 
     def _gate(self, totals: Sequence[WaitTotal]) -> Recommendation:
         gate, seconds = _largest("detail", totals)
