@@ -52,9 +52,11 @@ class LiveInquiry(Inquiry):
             self.namespace = self._question.namespace or api.credentials.namespace
             self._namespaces = self._question.namespaces(self.namespace)
             lister = Lister(api, clock, self._processor.apply, bars)
+            # A drain that knew only some disruption budgets would pass for safe.
+            fallback = () if self._question.is_what_if else self._namespaces
 
             async def list_kinds(wanted: list[Resource]) -> None:
-                await lister.list({each: self._where_to_list(each) for each in wanted}, self._namespaces)
+                await lister.list({each: self._where_to_list(each) for each in wanted}, fallback)
 
             storage = [each for each in resources if _is_storage(each.kind)]
             # An Event is matched to the objects that are held, and a Lease that was read early would look lapsed.

@@ -177,7 +177,7 @@ def test_a_role_that_sees_no_node_is_not_told_that_none_fits(developer, in_shop)
         ("admin", ["why", "-n", "../nodes"], "no namespace can have the name"),
         ("developer", ["why", "other/hog"], "pods is forbidden"),
         ("developer", ["why", "-n", "other"], 'cannot list resource "pods" in API group "" in the namespace "other"'),
-        ("developer", ["what-if", "--drain", "n1"], "what-if needs every node and pod"),
+        ("developer", ["what-if", "--drain", "n1"], 'cannot list resource "pods" in API group "" at the cluster scope'),
     ],
 )
 def test_what_cannot_be_answered_is_an_error(request, account, arguments, cause):
@@ -191,8 +191,8 @@ def test_a_wrong_token_is_an_error(plane, tmp_path):
     assert "refuses the credentials of context test" in line
 
 
-async def ask(relay, *arguments, **options):
-    return await asyncio.to_thread(schedaudit, "why", *arguments, "--kubeconfig", relay.kubeconfig, **options)
+async def ask(relay, *arguments, command="why", **options):
+    return await asyncio.to_thread(schedaudit, command, *arguments, "--kubeconfig", relay.kubeconfig, **options)
 
 
 async def test_it_lists_only_what_the_question_needs(relay):
@@ -208,6 +208,14 @@ async def test_a_kind_that_fails_is_blind_and_not_empty(relay, claimant):
     done = await ask(relay, "data/db", "-o", "json")
     assert json.loads(done.stdout)[0]["verdict"] == "unknown"
     assert "(refused): PersistentVolumeClaim" in done.stderr
+
+
+async def test_what_if_says_what_it_may_not_list(relay):
+    relay.answers["/apis/policy/v1/poddisruptionbudgets"] = lambda _: web.Response(status=403)
+    assert "Disruption budgets cannot be seen" in (await ask(relay, "--drain", "n1", command="what-if")).stdout
+    relay.answers["/api/v1/nodes"] = lambda _: web.Response(status=403)
+    done = await ask(relay, "--drain", "n1", command="what-if", status=2)
+    assert "what-if needs every node and pod" in done.stderr
 
 
 async def test_a_throttled_list_is_asked_for_again(relay):
