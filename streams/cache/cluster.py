@@ -208,6 +208,10 @@ class ClusterState:
         budgets = (self.budgets[key] for key in sorted(self._budgets_in.get(pod.namespace, ())))
         return [budget for budget in budgets if matches(budget.selector, pod.labels)]
 
+    def is_protected_by_budget(self, pod: Pod) -> bool:
+        """Return whether the pod is ready, and a budget that covers it allows no disruption."""
+        return pod.ready and any(budget.disruptions_allowed < 1 for budget in self.budgets_covering(pod))
+
     def node_of(self, pod: Pod) -> str:
         """Return the node that counts the pod: the one that it is bound to, or assumed on."""
         if pod.finished:

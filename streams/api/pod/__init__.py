@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 
 from streams.api.images import PodImages
 from streams.api.kind import Kind, Reference
+from streams.api.pod.disruption import BY_KUBELET
 from streams.api.pod.fields import CONSTANTS, RULE_FIELDS, SPEC_FIELDS, STATUS_FIELDS
 from streams.api.pod.kubelet_admission import is_refusal
 from streams.api.pod.origins import LIMIT_RANGER_ANNOTATION, PodOrigins
@@ -21,7 +22,7 @@ from streams.api.pod.spec import PodSpec
 from streams.api.pod.startup import ContainerWait, container_wait
 from streams.api.pod.token_volume import with_common_name
 from streams.api.pod.unknown_fields import may_take_room, unknown_fields
-from streams.api.record import NULL, Owner, Record, controller_of, is_muted
+from streams.api.record import NULL, Condition, Owner, Record, controller_of, is_muted
 from streams.api.shared import NamespacedLabels
 from streams.api.storage.common import Disk, DiskSources
 from streams.findings import MUTE_ANNOTATION
@@ -70,8 +71,9 @@ class Pod(Record, frozen=True):
     is_starting: bool = False  # it is bound, and its phase is still Pending
     ready: bool = False
     waiting: ContainerWait | None = None
+    disruption: Condition | None = None  # its DisruptionTarget, unless that is a preemption
 
-    fields_ignored_by_filters = ("images", "started", "preempted", "is_starting", "ready", "waiting")
+    fields_ignored_by_filters = ("images", "started", "preempted", "is_starting", "ready", "waiting", "disruption")
 
     @property
     def namespace(self) -> str:
@@ -354,6 +356,8 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
     namespace = key.partition("/")[0]
     rejection, first_rejected, resize_is_infeasible = None, "", status.resize == "Infeasible"
     preempted = ready = False
+    # A kubelet sets no condition on a pod that has exceeded its own limit of storage.
+    disruption = Condition(reason=BY_KUBELET, message=status.message) if status.reason == "Evicted" else None
     for condition in status.conditions or ():
         if condition.reason == "Infeasible":
             resize_is_infeasible |= condition.type == "PodResizePending"
@@ -361,6 +365,8 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
             preempted = condition.status == "True"
         elif condition.type == "Ready":
             ready = condition.status == "True"
+        elif condition.type == "DisruptionTarget" and condition.status == "True":
+            disruption = Condition("", "", condition.reason, condition.message, condition.last_transition_time)
         elif not node and (condition.type, condition.status) == ("PodScheduled", "False"):
             rejection = None if condition.reason == "SchedulingGated" else condition.message or ""
             first_rejected = condition.last_transition_time or ""
@@ -409,6 +415,7 @@ def read_pod(key: str, uid: str, raw: Raw) -> Pod:
         None
         if ready or not (status.container_statuses or status.init_container_statuses)
         else container_wait(pod.raw_status),
+        disruption,
     )
 
 
