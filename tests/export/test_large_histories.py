@@ -11,7 +11,7 @@ from pipeline.export.reproducer import write_reproducer
 from pipeline.store.read.history import History
 from pipeline.store.write.retention import Retention
 from streams import events
-from streams.events import Gap, MetricSample
+from streams.events import LIST_BEGIN, LIST_END, Gap, MetricSample
 from streams.timestamps import MINUTE
 from tests.support.history import Story, api_object, node, pod, policy, scheduler_lease, stamp
 
@@ -82,7 +82,7 @@ def test_the_days_that_a_pod_waited_are_left_out(retention, tmp_path):
     wait(free(story, 7), 30)
     finding, incident = exported(story, tmp_path, "requeue-miss", retention=retention)
     assert (substance(incident.finding), incident.finding.summary) == (substance(finding), finding.summary)
-    assert len(incident.events) < 250
+    assert sum(event.type not in (LIST_BEGIN, LIST_END) for event in incident.events) < 130
     assert len(write_reproducer(tmp_path / "reproducer", incident).manifests) == 3
 
 
