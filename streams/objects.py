@@ -8,12 +8,13 @@ from streams.api.devices.device_class import DeviceClass
 from streams.api.devices.device_taint_rule import DeviceTaintRule
 from streams.api.devices.resource_claim import ResourceClaim
 from streams.api.devices.resource_slice import Attribute, Device, ResourceSlice
-from streams.api.event import Notice, is_kept, pods_named, read_notice
+from streams.api.event import is_kept, pods_named
 from streams.api.fields import NODE_SELECTOR, Keyed, Rewrite, Schema, project
 from streams.api.kind import Kind, Reference
 from streams.api.lease import LEASE, Lease
 from streams.api.node import NODE, Node
 from streams.api.pod import POD, Pod, read_pod
+from streams.api.pod.disruption import BY_EVICTION_API, BY_GARBAGE_COLLECTOR
 from streams.api.pod.fields import PREFERRED, REQUIRED, SPEC_FIELDS
 from streams.api.pod.kubelet_admission import ADMISSION_REASONS, OUT_OF, REJECTED
 from streams.api.pod.resources import ANY_ADDRESS
@@ -36,6 +37,8 @@ from streams.tas.policy import Metric, Policy, Threshold
 __all__ = [
     "ADMISSION_REASONS",
     "ANY_ADDRESS",
+    "BY_EVICTION_API",
+    "BY_GARBAGE_COLLECTOR",
     "CLASS_RESOURCE_PREFIX",
     "CLUSTER_QUEUE",
     "COMMON_NAME",
@@ -74,7 +77,6 @@ __all__ = [
     "Node",
     "NodePreference",
     "NodeSelector",
-    "Notice",
     "Pod",
     "PodSpec",
     "Policy",
@@ -97,7 +99,6 @@ __all__ = [
     "phrase_in",
     "pods_named",
     "project",
-    "read_notice",
     "read_pod",
     "watched_as",
     "with_common_name",

@@ -85,6 +85,7 @@ class PreemptionRow(Row, frozen=True):
     preemptor_priority: int | None = None
     needed: str | None = None  # what the preemptor lacked on the node, such as "cpu"
     is_reported: bool = False  # the scheduler's Event named the preemptor; otherwise its nomination did
+    past_budget: bool = False
 
     @property
     def clause(self) -> str:
@@ -95,6 +96,50 @@ class PreemptionRow(Row, frozen=True):
         if self.preemptor_priority is not None and self.victim_priority is not None:
             text += f" (priority {self.preemptor_priority} against its {self.victim_priority})"
         return f"{text}, which needed {self.needed}" if self.needed else text
+
+
+class Eviction(Struct, frozen=True, gc=False):
+    """A pod's eviction by anyone but the scheduler. The view `evictions` describes the fields."""
+
+    began: int
+    pod: str
+    uid: str
+    workload: str | None
+    node: str | None
+    by: str
+    reason: str | None
+    past_budget: bool
+
+    @property
+    def clause(self) -> str:
+        """The words that follow the pod's name and "was evicted"."""
+        text = _EVICTORS.get(self.by, f"by {self.by}")
+        if self.reason:
+            text += f" ({self.reason})"
+        return f"{text} without regard to its disruption budget" if self.past_budget else text
+
+
+_EVICTORS = {
+    "drain": "in a drain of its node",
+    "eviction-api": "through the Eviction API",
+    "taint-manager": "for a NoExecute taint",
+    "kubelet": "by its kubelet",
+    "karpenter": "by Karpenter",
+    "descheduler": "by the descheduler",
+    "other": "by a controller",
+}
+
+
+class EvictionRow(Row, frozen=True):
+    """What is known of an eviction so far. It is one column, since each column slows every write and these are rare."""
+
+    table = "eviction"
+
+    eviction: Annotated[
+        Eviction,
+        'STRUCT(began BIGINT, pod VARCHAR, uid VARCHAR, workload VARCHAR, node VARCHAR, "by" VARCHAR, '
+        "reason VARCHAR, past_budget BOOLEAN)",
+    ]
 
 
 class WaitRow(Row, frozen=True):
@@ -152,6 +197,7 @@ class GapRow(Row, frozen=True):
 ROW_TYPES: Final[tuple[type[Row], ...]] = (
     PodRow,
     PreemptionRow,
+    EvictionRow,
     DeviceRow,
     AllocationRow,
     WaitRow,

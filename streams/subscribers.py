@@ -29,6 +29,7 @@ from streams.kueue.admission_miss import AdmissionMiss
 from streams.kueue.stale_quota import StaleQuota
 from streams.kueue.waits import AdmissionWaits
 from streams.projections.context import Context, Subscriber
+from streams.projections.evictions import Evictions
 from streams.projections.lease import SchedulerLease
 from streams.projections.pending_pods.projection import PendingPods
 from streams.projections.preemptions import Preemptions
@@ -68,6 +69,7 @@ _SAVED: Final[tuple[type[Subscriber[Any]], ...]] = (
     SchedulingQueue,
     PendingPods,
     Preemptions,
+    Evictions,
     ScaleUps,
     Waits,
 )

@@ -6,27 +6,21 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pipeline.explaining.evictions import BY_KUBELET, Disruption, evictor, in_brackets
 from pipeline.store.read.history import History
-from pipeline.store.read.query import preemptions_of
+from pipeline.store.read.query import evictions_where, preemptions_of
 from streams import events
 from streams.findings import Finding
-from streams.objects import UNREADABLE, Pod, read_pod
+from streams.objects import BY_GARBAGE_COLLECTOR, UNREADABLE, Pod, read_pod
 from streams.timestamps import SECOND, format_clock, format_duration
+from streams.wording import truncated
 
-
-class _Condition(msgspec.Struct):
-    type: str = ""
-    status: str = ""
-    reason: str | None = None
-    message: str | None = None
+_LONGEST_MESSAGE = 200
 
 
 class _Status(msgspec.Struct):
     phase: str = ""
     reason: str = ""
     message: str = ""
-    conditions: list[_Condition] | None = None
 
 
 class _Outcome(msgspec.Struct):
@@ -40,8 +34,6 @@ class PodLife:
     created: int | None  # None where it was there before the history began
     bound: int | None = None  # when it was first seen with a node
     is_binding_seen: bool = False
-    disruption: Disruption | None = None
-    left: int | None = None  # when it began to terminate, or was deleted
     finished: int | None = None
     deleted: int | None = None
 
@@ -69,8 +61,11 @@ class PodLife:
 
     def _ending(self) -> str:
         status = self.status
+        if self.pod.disruption and self.pod.disruption.reason == BY_GARBAGE_COLLECTOR:
+            return "was lost with its node"
         if self.finished is not None and status.reason:
-            return f"failed with {status.reason}{in_brackets(status.message)}"
+            message = truncated(status.message, _LONGEST_MESSAGE).rstrip(". ")
+            return f"failed with {status.reason}" + (f" ({message})" if message else "")
         if self.finished is not None and not self.pod.terminating:
             return f"{'completed' if status.phase == 'Succeeded' else 'failed'} at {format_clock(self.finished)}"
         return "is being deleted" if self.pod.terminating and self.deleted is None else ""
@@ -91,32 +86,21 @@ def read_life(history: History, cluster: str, key: str, until: int | None) -> Po
         with suppress(*UNREADABLE):
             life = _with_version(life, key, event)
         if life and event.type == events.DELETED:
-            life.deleted, life.left = event.time, life.left or event.time
+            life.deleted = event.time
     return life
 
 
 def read_disruption(history: History, cluster: str, life: PodLife) -> str:
     """A clause that says who preempted or evicted the pod. Empty if nobody is known to have."""
-    pod, disruption = life.pod, life.disruption
-    left = life.left or (life.finished if disruption else None)
-    if left is None or not pod.node or pod.refused:
+    pod = life.pod
+    if not (pod.terminating or pod.finished or life.deleted) or not pod.node or pod.refused:
         return ""
-    if pod.preempted or disruption is None:  # before Kubernetes 1.26 a victim gets no condition
-        for row in preemptions_of(history, cluster, pod.key):
-            if row.victim_uid == pod.uid:
-                return f"was preempted at {format_clock(row.preempted)} {row.clause}"
-    when = format_clock(disruption.time if disruption else left)
-    if pod.preempted:
-        return f"was preempted at {when}"
-    by = evictor(history, cluster, pod, left, disruption)
-    return f"was evicted at {when} {by}" if by else ""
-
-
-def _disruption_in(status: _Status, event: events.Event) -> Disruption | None:
-    for each in status.conditions or ():
-        if (each.type, each.status) == ("DisruptionTarget", "True"):
-            return Disruption(event.time, each.reason or "", each.message or "", event.actor)
-    return Disruption(event.time, BY_KUBELET, status.message, "") if status.reason == "Evicted" else None
+    for eviction in evictions_where(history, cluster, "uid", pod.uid):
+        return f"was evicted at {format_clock(eviction.began)} {eviction.clause}"
+    for row in preemptions_of(history, cluster, pod.key):
+        if row.victim_uid == pod.uid:
+            return f"was preempted at {format_clock(row.preempted)} {row.clause}"
+    return "was preempted" if pod.preempted else ""
 
 
 def _with_version(life: PodLife | None, key: str, event: events.Event) -> PodLife:
@@ -128,11 +112,6 @@ def _with_version(life: PodLife | None, key: str, event: events.Event) -> PodLif
     if pod.node and life.bound is None:
         life.bound = event.time
         life.is_binding_seen = event.type == events.ADDED or (was_unbound and event.type != events.LISTED)
-    disruption = _disruption_in(status, event)
-    if life.left is None or life.disruption is None:  # the condition is taken back if no deletion follows
-        life.disruption = disruption and (life.disruption or disruption)
-    if pod.terminating and life.left is None:
-        life.left = event.time
     if pod.finished and life.finished is None:
         life.finished = event.time
     return life

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pipeline.replay.admission import bears_on_workload
 from pipeline.replay.blindness import BlindSpans
-from pipeline.replay.captions import change_phrase, finding_entries, preemption_entries, title
+from pipeline.replay.captions import change_phrase, eviction_entries, finding_entries, preemption_entries, title
 from pipeline.replay.entry_log import EntryLog
 from pipeline.replay.faults import subject_of, with_faults
 from pipeline.replay.mentions import mentioned
@@ -298,7 +298,8 @@ class _TimelineBuilder:
         verdicts.write_verdicts()
         self._scheduler.finish()
         preemptions = tuple(preemption_entries(scope))
-        within = (entry for entry in preemptions if scope.since <= parse_time(entry.time) <= scope.until)
+        removals = (*preemptions, *eviction_entries(scope))
+        within = (entry for entry in removals if scope.since <= parse_time(entry.time) <= scope.until)
         for entry in (*within, *finding_entries(scope)):
             log.add(entry)
         entries = log.entries(history)

@@ -75,6 +75,13 @@ def preemption_entries(scope: TimelineScope) -> Iterator[Entry]:
         yield Entry(format_time(row.preempted), "scheduler", subject, f"{row.victim} was preempted {row.clause}")
 
 
+def eviction_entries(scope: TimelineScope) -> Iterator[Entry]:
+    """Yield an entry for each eviction of the pod or from the node, whatever the stretch."""
+    subject = f"Pod/{scope.pod}" if scope.pod else f"Node/{scope.node}"
+    for eviction in scope.evictions:
+        yield Entry(format_time(eviction.began), "change", subject, f"{eviction.pod} was evicted {eviction.clause}")
+
+
 NOTHING_LISTED = "Nothing is listed here: all that happened in this stretch was unrelated."
 
 

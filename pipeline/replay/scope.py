@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.errors import UserError
 from pipeline.store.read.history import History, select_findings
-from pipeline.store.read.query import preemptions_of, preemptions_on
+from pipeline.store.read.query import evictions_where, preemptions_of, preemptions_on
 from streams.events import DELETED, LISTED, OBJECT_TYPES, Event
 from streams.findings import Finding
 from streams.objects import KUEUE_WORKLOAD, UNREADABLE, Pod, named_policy, read_pod
-from streams.rows import PreemptionRow
+from streams.rows import Eviction, PreemptionRow
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time
 
 # A default window reaches this far to each side of its core, such as a finding's detection. Many events shrink it.
@@ -46,6 +46,7 @@ class TimelineScope:
     workload: str | None = None  # one that waits without pods, as Workload/namespace/name
     limits: tuple[str, ...] = ()
     preemptions: tuple[PreemptionRow, ...] = ()  # of the pod or by it, or on the node
+    evictions: tuple[Eviction, ...] = ()  # of the pod, or from the node
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class _PodLifetime:
     bound: int | None
     policy: str | None
     preemptions: tuple[PreemptionRow, ...]
+    evictions: tuple[Eviction, ...]
 
 
 def choose_scope(
@@ -109,6 +111,7 @@ def finding_scope(
         policy=None if workload else finding.policy or (lifetime.policy if lifetime else None),
         workload=workload,
         preemptions=lifetime.preemptions if lifetime else (),
+        evictions=lifetime.evictions if lifetime else (),
     )
     core = max(parse_time(finding.since), detected - MINUTE) - SECOND, detected
     return _with_window(history, scope, (first - _LEAD_IN, last + _TAIL), core, since, until, at)
@@ -133,9 +136,10 @@ def pod_scope(
     start, end = history.span(cluster)
     found = [finding for finding in history.findings(cluster, pod=pod) if finding.pod_uid in (None, lifetime.uid)]
     detections = [time for finding in found if (time := parse_time(finding.detected_at)) >= start]
-    preempted = [row.preempted for row in lifetime.preemptions if row.victim == pod]
-    last = max([end if lifetime.settled is None else lifetime.settled, start, *detections, *preempted])
-    core = max([*detections, *preempted], default=last)
+    removals = [row.preempted for row in lifetime.preemptions if row.victim == pod]
+    removals += (eviction.began for eviction in lifetime.evictions)
+    last = max([end if lifetime.settled is None else lifetime.settled, start, *detections, *removals])
+    core = max([*detections, *removals], default=last)
     policy = next((finding.policy for finding in found if finding.policy), lifetime.policy)
     is_replaced = any(each.uid != lifetime.uid for each in history.latest(cluster, [name], end))
     scope = TimelineScope(
@@ -147,6 +151,7 @@ def pod_scope(
         bound=lifetime.bound,
         policy=policy,
         preemptions=lifetime.preemptions,
+        evictions=lifetime.evictions,
     )
     return _with_window(
         history, scope, (lifetime.first_seen - _LEAD_IN, last + _TAIL), (core - _LEAD_IN, core), since, until, at
@@ -176,7 +181,8 @@ def cluster_scope(
         if versions[0].type == DELETED:
             end = min(end, versions[0].time + _TAIL)
         preemptions = (row for row in preemptions_on(history, cluster, node) if row.preempted >= start)
-        scope = replace(scope, preemptions=tuple(preemptions))
+        evictions = evictions_where(history, cluster, "node", node)
+        scope = replace(scope, preemptions=tuple(preemptions), evictions=tuple(evictions))
     return _with_window(history, scope, (start, end), (end - _LEAD_IN, end), since, until, at)
 
 
@@ -219,7 +225,9 @@ def _lifetime(history: History, cluster: str, pod: str, uid: str | None, time: i
             for row in preemptions_of(history, cluster, pod)
             if row.victim_uid == uid or (row.preemptor == pod and first.time <= row.preempted <= (settled or end))
         )
-    return _PodLifetime(uid, first.time, last.time, settled, bound, named[1] if named else None, preemptions)
+    has_left = last.type == DELETED or any(record and (record.terminating or record.finished) for _, record in read)
+    evictions = tuple(evictions_where(history, cluster, "uid", uid)) if has_left else ()
+    return _PodLifetime(uid, first.time, last.time, settled, bound, named[1] if named else None, preemptions, evictions)
 
 
 def _read(key: str, event: Event) -> Pod | None:

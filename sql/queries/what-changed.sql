@@ -74,7 +74,7 @@ shown AS MATERIALIZED (
         *, coalesce(first_change, vanished) AS time,
         CASE
             WHEN kind = 'Node' THEN 1
-            WHEN regexp_matches(kind, '(Policy|Class|Queue|Flavor|Rule|Budget|Range|Namespace)$') THEN 2
+            WHEN regexp_matches(kind, '(Policy|Class|Queue|Flavor|Pool|Rule|Budget|Range|Namespace)$') THEN 2
             WHEN kind IN ('Deployment', 'StatefulSet', 'DaemonSet') THEN 3
             WHEN kind IN ('Job', 'ReplicaSet', 'ReplicationController', 'Workload') THEN 4
             WHEN kind != 'Pod' THEN 5

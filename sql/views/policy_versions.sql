@@ -1,5 +1,5 @@
--- One row per version of a policy, with the time for which it held. Kueue's queues, cohorts and flavors, and
--- LimitRanges, count as policies. Their status changes all the time, so they have one row per generation.
+-- One row per version of a policy, with the time for which it held. Kueue's queues, cohorts and flavors,
+-- Karpenter's NodePools and LimitRanges count as policies. Their status changes all the time, so they have one row per generation.
 --   cluster: The cluster's name in the store.
 --   namespace: The policy's namespace.
 --   name: The policy's name.

@@ -28,7 +28,10 @@ _ROUTINE_REASONS = (
     *("Unhealthy", "ProbeWarning", "BackOff", "DNSConfigForming", "FailedToRetrieveImagePullSecret", "PolicyViolation"),
     *("FailedKillPod", "FailedPreStopHook", "FailedPostStartHook"),  # which also quote a command and its output
 )
-_EVICTION_REASONS = ("TaintManagerEviction", "DeviceTaintManagerEviction", "ScaleDown", "Evicted", "Descheduled")
+_TAINT_REASONS = ("TaintManagerEviction", "DeviceTaintManagerEviction")
+_EVICTION_REASONS = (*_TAINT_REASONS, "ScaleDown", "Evicted", "Disrupted", "Descheduled")
+_KARPENTER_EVICTION = "Evicted pod"  # from 1.2, a colon and the reason follow
+_KARPENTER_DELETION = "Deleting the pod to accommodate the terminationTime"
 _KEPT_REASONS = frozenset(
     {
         "FailedScheduling",
@@ -74,10 +77,11 @@ class Notice(Struct, frozen=True):
     topic: Literal["preempted", "evicted"]
     pod: ObjectReference
     time: int | None  # by the reporter's clock
-    reporter: str
-    message: str
     preemptor: ObjectReference | None = None  # a pod, or a group of pods
     node: str = ""  # the victim's
+    evictor: str = ""  # as in the view `evictions`
+    reason: str = ""
+    is_past_budget: bool = False
 
 
 class ObjectEvent(Struct, frozen=True, array_like=True):
@@ -189,16 +193,34 @@ def read_notice(raw: Raw) -> Notice | None:
     pod, message = event.subject, event.message or event.note
     if event.reason in ("Scheduled", "FailedScheduling") or pod is None or pod.kind not in ("Pod", ""):
         return None
-    about = (pod, parse_time(event.stamp) if event.stamp else None, event.reporter, message)
+    about = (pod, parse_time(event.stamp) if event.stamp else None)
     if event.reason == "Preempted":
         # A pod that the scheduler had only assumed goes back to the queue, and is not deleted.
         if "in kube-scheduler memory" in message:
             return None
         node = _NODE_OF_VICTIM.search(message)
         return Notice("preempted", *about, event.related, node[1] if node else "")
-    is_eviction = event.reason in _EVICTION_REASONS or event.action == _DESCHEDULED
-    is_called_off = event.reason == "EvictionFailed" or message.startswith("Cancelling")
-    return Notice("evicted", *about) if is_eviction and not is_called_off else None
+    if event.reason == "Disrupted" and message.startswith(_KARPENTER_DELETION):
+        return Notice("evicted", *about, evictor="karpenter", reason="TerminationGracePeriod", is_past_budget=True)
+    found = _evictor(event, message)
+    return Notice("evicted", *about, evictor=found[0], reason=found[1]) if found else None
+
+
+def _evictor(event: _Event, message: str) -> tuple[str, str] | None:
+    """Return who says that it evicts the pod, and for what reason. A managed Karpenter reports under another name."""
+    if event.reason == "EvictionFailed" or message.startswith("Cancelling"):
+        return None
+    if event.reason in _TAINT_REASONS:
+        return "taint-manager", ""
+    if event.reason == "ScaleDown":
+        return "cluster-autoscaler", event.reason
+    if _DESCHEDULED in (event.reason, event.action):
+        return "descheduler", "" if event.reason in (_DESCHEDULED, "NotSet") else event.reason
+    if event.reason != "Evicted":
+        return None
+    if message.startswith(_KARPENTER_EVICTION):
+        return "karpenter", message.removeprefix(_KARPENTER_EVICTION).lstrip(": ")
+    return ("kubelet", "") if event.reporter == "kubelet" else ("other", event.reporter)
 
 
 def read_object_event(raw: Raw, now: int) -> ObjectEvent | None:

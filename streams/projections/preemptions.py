@@ -59,14 +59,15 @@ class Preemptions(Subscriber[State]):
             if new is None and victims[pod.uid].row.preemptor:
                 self.set_timer(self.context.now + _LATEST_EVENT, pod.uid)
         elif pod.preempted and not old.terminating:
-            self.context.rows.append(self._remember(pod).row)
+            self.context.rows.append(self._remember(pod, running=old).row)
 
     def on_notice(self, notice: Notice, is_listed: bool) -> None:
         if notice.topic != "preempted":
             return
         named, victim = notice.preemptor, self.state.victims.get(notice.pod.uid)
         if victim is None and not is_listed and (pod := self._find(notice.pod.key, notice.pod.uid)):
-            victim = self._remember(pod, notice.node)
+            is_running = pod is self.cluster.pods.get(pod.key) and not pod.terminating
+            victim = self._remember(pod, notice.node, running=pod if is_running else None)
         if victim is None:
             self.context.rows.append(self._row_from(notice))
         elif named is None:
@@ -85,9 +86,11 @@ class Preemptions(Subscriber[State]):
         else:
             del self.state.victims[key]
 
-    def _remember(self, pod: Pod, node: str = "") -> Victim:
+    def _remember(self, pod: Pod, node: str = "", *, running: Pod | None) -> Victim:
+        """Note a victim. `running` is the pod as it was, unless its budget may already count it as lost."""
         now, workload = self.context.now, workload_of(self.cluster, pod)
         row = PreemptionRow(now, pod.node or node or None, pod.key, pod.uid, workload, pod.spec.priority)
+        row = replace(row, past_budget=running is not None and self.cluster.is_protected_by_budget(running))
         victim = self.state.victims[pod.uid] = Victim(pod, row)
         self.set_timer(now + LOOK_BACK, pod.uid)
         return victim

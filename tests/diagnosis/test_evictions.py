@@ -49,36 +49,110 @@ def test_an_event_is_kept_and_read(built, topic):
     assert (notice and notice.topic) == topic
 
 
-# By pod: its DisruptionTarget's reason, an Event about it, and what `why` says.
+KARPENTER = ("Evicted", "Evicted pod: Underutilized", "eks-auto-mode/compute")
+BYPASS = ("Disrupted", "Deleting the pod to accommodate the terminationTime 12:00:40 of the node.", "karpenter")
+API = "EvictionByEvictionAPI"
+# By pod: its DisruptionTarget's reason, an Event about it, its row in the view, and what `why` and replay say.
 EVICTIONS = {
-    "drained": ("EvictionByEvictionAPI", None, "through the Eviction API, as in a drain"),
-    "consolidated": (
-        "EvictionByEvictionAPI",
-        ("Evicted", "Evicted pod: Underutilized", "karpenter"),
-        "by karpenter (Evicted pod: Underutilized)",
+    "drained": (API, None, ("drain", None, False), "in a drain of its node"),
+    "resized": (API, None, ("eviction-api", None, False), "through the Eviction API"),
+    "consolidated": (API, KARPENTER, ("karpenter", "Underutilized", False), "by Karpenter (Underutilized)"),
+    "expired": (
+        None,
+        BYPASS,
+        ("karpenter", "TerminationGracePeriod", True),
+        "by Karpenter (TerminationGracePeriod) without regard to its disruption budget",
     ),
-    "scaled-down": (None, ("ScaleDown", "deleting pod", "cluster-autoscaler"), "by cluster-autoscaler (deleting pod)"),
-    "tainted": ("DeletionByTaintManager", None, "by the taint manager, for a NoExecute taint on its node"),
-    "pressed": ("TerminationByKubelet", None, "by its kubelet (low on memory)"),
-    "deleted": (None, None, None),
+    "scaled-down": (
+        None,
+        ("ScaleDown", "deleting pod for node scale down", "cluster-autoscaler"),
+        ("cluster-autoscaler", "ScaleDown", False),
+        "by cluster-autoscaler (ScaleDown)",
+    ),
+    "balanced": (API, ("Descheduled", "pod evicted"), ("descheduler", None, False), "by the descheduler"),
+    "tainted": (
+        "DeletionByTaintManager",
+        ("TaintManagerEviction", "Marking for deletion"),
+        ("taint-manager", "hot:NoExecute", False),
+        "for a NoExecute taint (hot:NoExecute)",
+    ),
+    "guarded": (
+        "TerminationByKubelet",
+        None,
+        ("kubelet", "low on memory", True),
+        "by its kubelet (low on memory) without regard to its disruption budget",
+    ),
+    "orphaned": ("DeletionByPodGC", None, None, None),
+    "deleted": (None, None, None, None),
 }
 
 
-def test_why_says_what_evicted_a_pod(tmp_path):
-    story = Story(node("n1"), *(pod(name, "n1", cpu="0") for name in EVICTIONS)).at(10)
-    for name, (reason, reported, _) in EVICTIONS.items():
-        last = pod(name, "n1", cpu="0", metadata={"deletionTimestamp": stamp(40)})
-        if reason:
-            condition = {"type": "DisruptionTarget", "status": "True", "reason": reason, "message": "low on memory"}
-            last["status"]["conditions"].append(condition)
-        if reported:
-            story.add(event(*reported, about=name))
-        story.modify(last).delete(last)
-    inquiry = StoredInquiry(History(story.write(tmp_path)), "default", None, Config())
-    for name, (_, _, clause) in EVICTIONS.items():
-        diagnosis = inquiry.one_pod(f"default/{name}").diagnosis
-        assert (
-            f"was evicted at 12:00:10 UTC {clause}, and was deleted" in diagnosis
-            if clause
-            else "evicted" not in diagnosis
-        )
+def running(name, reason=None, **metadata):
+    built = pod(name, "cordoned" if name == "drained" else "n1", cpu="0", metadata={"labels": {"app": name}} | metadata)
+    built["status"]["conditions"].append({"type": "Ready", "status": "True"})
+    if reason:
+        condition = {"type": "DisruptionTarget", "status": "True", "reason": reason, "message": "low on memory"}
+        built["status"]["conditions"].append(condition)
+    return built
+
+
+def cluster_of(*names):
+    budget = api_object("PodDisruptionBudget", "all", "default", spec={"selector": {"matchLabels": {"app": "guarded"}}})
+    nodes = node("n1", taints=[{"key": "hot", "effect": "NoExecute"}]), node("cordoned", unschedulable=True)
+    return Story(*nodes, budget, *map(running, names))
+
+
+def evictions_in(store):
+    found = run_query(store, 'SELECT pod, "by", reason, past_budget FROM evictions').rows
+    return sorted((key.removeprefix("default/"), tuple(rest)) for key, *rest in found)
+
+
+@pytest.mark.parametrize("event_comes", ["before", "after"])
+def test_sql_why_and_replay_say_who_evicted_a_pod(event_comes, tmp_path):
+    story = cluster_of(*EVICTIONS)
+    for moment in ("before", "leaving", "after"):
+        story.at(story.now + (8 if moment == "before" else 2))
+        for name, (reason, reported, *_) in EVICTIONS.items():
+            if moment == "leaving":
+                last = running(name, reason, deletionTimestamp=stamp(40))
+                story.modify(running(name, reason)).modify(last).delete(last)
+            elif moment == event_comes and reported:
+                story.add(event(*reported, about=name))
+    history = History(story.write(tmp_path))
+    assert evictions_in(tmp_path) == sorted((name, row) for name, (_, _, row, _) in EVICTIONS.items() if row)
+    inquiry = StoredInquiry(history, "default", None, Config())
+    for name in EVICTIONS if event_comes == "after" else ():
+        diagnosis, clause = inquiry.one_pod(f"default/{name}").diagnosis, EVICTIONS[name][3]
+        said = f"was evicted at 12:00:10 UTC {clause}, and was deleted"
+        assert said in diagnosis if clause else "evicted" not in diagnosis
+    told = f"default/expired was evicted {EVICTIONS['expired'][3]}"
+    assert told in texts(timeline_of(history, "default", "default/expired"))
+    assert told in texts(timeline_of(history, "default", node="n1"))
+
+
+def test_an_event_about_a_pod_that_stays_or_was_already_leaving_is_no_eviction(tmp_path):
+    story = cluster_of("stays", "rolled").at(1).modify(running("rolled", deletionTimestamp=stamp(30)))
+    story.at(9).add(event("ScaleDown", "deleting pod", about="stays")).at(300)
+    story.add(event(*BYPASS, about="rolled") | {"lastTimestamp": stamp(300)})
+    story.modify(running("rolled", "DeletionByTaintManager", deletionTimestamp=stamp(30))).delete(running("rolled"))
+    assert evictions_in(story.delete(running("stays")).write(tmp_path)) == []
+
+
+def test_a_list_shows_earlier_evictions_once(tmp_path):
+    failed = pod("pressed", "n1") | {"status": {"phase": "Failed", "reason": "Evicted", "message": "low on disk."}}
+    reported = event(*KARPENTER, about="gone")
+    story = Story(node("n1"), failed, reported).at(60).listing("Event", showing=[reported])
+    assert evictions_in(story.write(tmp_path)) == [
+        ("gone", ("karpenter", "Underutilized", False)),
+        ("pressed", ("kubelet", "low on disk", False)),
+    ]
+
+
+def test_a_preemption_against_a_budget_is_in_the_view(tmp_path):
+    story = cluster_of("guarded", "free").at(10)
+    for name in ("guarded", "free"):
+        story.modify(running(name, "PreemptionByScheduler", deletionTimestamp=stamp(40)))
+    assert evictions_in(story.write(tmp_path)) == [
+        ("free", ("scheduler", "Preempted", False)),
+        ("guarded", ("scheduler", "Preempted", True)),
+    ]

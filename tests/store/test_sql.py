@@ -136,7 +136,7 @@ def test_an_error_is_no_rejection_reason(tmp_path):
 
 def test_saved_queries_are_listed_and_their_parameters_checked(store):
     listed = {query["name"]: query for query in schedaudit_json("sql", "--list")}
-    assert len(listed) == 8
+    assert len(listed) == 9
     assert "min_preemptions=2  The fewest" in schedaudit("sql", "--list").stdout
     assert listed["slowest-pods"]["parameters"] == {"limit": "20"}
     assert len(schedaudit_json("sql", "slowest-pods", "-p", "limit=1", "--store", store)) == 1

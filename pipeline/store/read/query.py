@@ -15,7 +15,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import duckdb
 import msgspec
@@ -28,7 +28,7 @@ from pipeline.store.format.engine import literal
 from pipeline.store.format.finding_files import read_findings
 from pipeline.store.format.manifest import cluster_folder
 from pipeline.store.read.history import History, open_history
-from streams.rows import PreemptionRow
+from streams.rows import Eviction, PreemptionRow
 from streams.timestamps import format_time, from_datetime, parse_time
 
 _MEMORY_LIMIT = "2GB"
@@ -280,3 +280,9 @@ def _preemptions(history: History, cluster: str, condition: str) -> list[Preempt
     sql = f"SELECT {columns} FROM internal.preemptions WHERE {condition} ORDER BY ALL"
     rows = run_query(history.store, sql, cluster=cluster).rows
     return [PreemptionRow(parse_time(time), *rest) for time, *rest in rows]
+
+
+def evictions_where(history: History, cluster: str, column: Literal["uid", "node"], value: str) -> list[Eviction]:
+    """Return the evictions of a pod or from a node, oldest first. Preemptions are not among them."""
+    sql = f"SELECT * EXCLUDE (cluster) FROM internal.evictions WHERE {column} = {literal(value)} ORDER BY ALL"
+    return [Eviction(*row) for row in run_query(history.store, sql, cluster=cluster).rows]

@@ -10,6 +10,7 @@ from pipeline.sources.files.formats.known_objects import next_version
 from pipeline.sources.objects import ANY_LEASE, object_event
 from pipeline.sources.redact import REDACTED_FIELDS
 from streams.events import DELETED, MODIFIED, Event
+from streams.objects import BY_EVICTION_API
 from streams.timestamps import SECOND, to_datetime
 
 _DEFAULT_GRACE_SECONDS = 30
@@ -87,6 +88,9 @@ def deleted(known: Event, write: Write) -> Event | None:
         return None
     if finalizer := {"Foreground": "foregroundDeletion", "Orphan": "orphan"}.get(options.propagationPolicy or ""):
         metadata["finalizers"] = [*(metadata.get("finalizers") or ()), finalizer]
+    if write.subresource == "eviction" and isinstance(status := fields.get("status"), dict):
+        evicted = {"type": "DisruptionTarget", "status": "True", "reason": BY_EVICTION_API}
+        status["conditions"] = [*(status.get("conditions") or ()), evicted]
     metadata |= {"deletionTimestamp": _stamp(write.time + grace * SECOND), "deletionGracePeriodSeconds": grace}
     return _version_of(fields, known, write)
 
