@@ -31,6 +31,7 @@ from streams.cache.pod_index import PodSelectorIndex, bump
 from streams.cache.score_index import ScoreIndex
 from streams.cache.setup import Setup
 from streams.cache.topology import Topologies
+from streams.cache.volumes import UnclaimedVolumes
 from streams.cache.watch_status import WatchStatus
 from streams.events import METRIC
 from streams.kueue.index import WorkloadIndex
@@ -76,7 +77,7 @@ class ClusterState:
         self.node_infos: dict[str, NodeInfo] = {}
         self.nominees: MultiMap[str, str] = MultiMap()  # by node
         self.claim_users: MultiMap[str, str] = MultiMap()  # unfinished pods by claim
-        self.unclaimed_volumes: MultiMap[str, str] = MultiMap()  # by storage class
+        self.unclaimed_volumes = UnclaimedVolumes()
         self.reserved_volumes: MultiMap[str, str] = MultiMap()  # by claim
         self.node_attachments: MultiMap[str, str] = MultiMap()
         self.services_in: MultiMap[str, str] = MultiMap()  # by namespace
@@ -280,7 +281,7 @@ class ClusterState:
         if volume.claim:
             self.reserved_volumes.count(volume.claim, volume.key, by)
         else:
-            self.unclaimed_volumes.count(volume.storage_class, volume.key, by)
+            self.unclaimed_volumes.count(volume, by)
 
 
 class Fork:

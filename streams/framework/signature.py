@@ -2,35 +2,32 @@
 
 from collections.abc import Hashable
 
-from msgspec.structs import replace
-
 from streams.api.pod import Pod
 from streams.api.pod.spec import PodTerm
 from streams.cache.cluster import ClusterState
 from streams.plugins.dynamic_resources.demand import demand_key
 from streams.plugins.dynamic_resources.plugin import device_complaint
+from streams.plugins.volume_binding import claims_key
 from streams.selectors import matches
 from streams.tas.engine import named_policy
 
 
 def pod_signature(pod: Pod) -> Hashable:
     """Return a key that is equal for pods that are scheduled alike in any state of the cluster."""
-    return pod.namespaced_labels, pod.device_claims, _apart_from_labels(pod)
+    return pod.namespaced_labels, pod.device_claims, pod.uid if pod.claims else "", _apart_from_labels(pod)
 
 
 def current_signature(pod: Pod, cluster: ClusterState, existing_terms: frozenset[PodTerm] | None = None) -> Hashable:
-    """Return the pod's signature in this state of the cluster, which goes by what its device claims ask for.
+    """Return the pod's signature in this state of the cluster, which goes by what its claims ask for.
 
     Given the anti-affinity terms that select the pod, it also goes only by what is read of its labels.
     """
     labels = pod.namespaced_labels if existing_terms is None else (own_reading(pod), existing_terms)
-    unnamed = replace(pod, device_claims=()) if pod.device_claims else pod
-    return labels, demand_key(pod, cluster), _apart_from_labels(unnamed)
+    return labels, demand_key(pod, cluster), pod.claims and claims_key(pod, cluster), _apart_from_labels(pod)
 
 
 def _apart_from_labels(pod: Pod) -> Hashable:
-    is_special = pod.nominated or pod.claims  # its own nomination, or its own claims, set it apart
-    return pod.spec, pod.resources, pod.disks, device_complaint(pod), pod.uid if is_special else ""
+    return pod.spec, pod.resources, pod.disks, device_complaint(pod), pod.uid if pod.nominated else ""
 
 
 def own_reading(pod: Pod) -> Hashable:

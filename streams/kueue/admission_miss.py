@@ -23,6 +23,7 @@ from streams.kueue.api.refusals import Clause
 from streams.kueue.api.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kueue.model.admission import KINDS_READ, AdmissionModel
 from streams.kueue.model.last_refusal import LastRefusal
+from streams.kueue.refused import RefusedWorkloads
 from streams.projections.causes import Cause, cause_of
 from streams.projections.registry import Projections
 from streams.projections.scheduler_log import Entry
@@ -57,6 +58,9 @@ class AdmissionMiss(Detector[State]):
     def __init__(self, projections: Projections, reporter: Reporter, saved: Mapping[str, Any]) -> None:
         super().__init__(projections, reporter, saved)
         self._model: AdmissionModel | None = None
+        self._refused = RefusedWorkloads()
+        for key in self.state.refusals:
+            self._refused.add(self.cluster.table(KUEUE_WORKLOAD)[key])
 
     def on_change(self, change: Change) -> None:
         state = self.state
@@ -132,6 +136,10 @@ class AdmissionMiss(Detector[State]):
         elif key not in state.refusals or not old or (old.refusal, old.pod_sets) != (new.refusal, new.pod_sets):
             state.refusals[key] = RefusalTime(change.time, is_listed=change.listed)
             self._end(key, "Kueue tried it again, and refused it anew.")
+        if old:
+            self._refused.discard(old)
+        if new and key in state.refusals:
+            self._refused.add(new)
         if old and state.opportunities:
             self._note_activity(old, new)
 
@@ -168,8 +176,7 @@ class AdmissionMiss(Detector[State]):
             return
         state.unreviewed_since = None
         self._compare_new_refusals(since - _IN_FLIGHT)
-        model, workloads = self._current_model(), self.cluster.table(KUEUE_WORKLOAD)
-        admissible = {key: workloads[key] for key in state.refusals if model.verdict(workloads[key]).verdict == FITS}
+        admissible = self._refused.admissible(self._current_model())
         for key in sorted(state.opportunities.keys() - admissible.keys()):
             self._end(key, "It is no longer admissible.")
         unreported = [workload for key, workload in admissible.items() if key not in state.reported]

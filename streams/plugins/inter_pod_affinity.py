@@ -5,6 +5,7 @@ The API server has merged matchLabelKeys into the selectors, so they are not rea
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -51,15 +52,14 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
         pod_index, spec, pod_labels = self.cluster.pod_index, self.pod.spec, self.pod.namespaced_labels
         affinity, self._anti_affinity = _as_applied(spec.affinity, state), _as_applied(spec.anti_affinity, state)
         existing_terms = pod_index.anti_affinity_for(pod_labels)
-        self._avoided = [
-            (Rule.EXISTING_ANTI_AFFINITY, term, self._by_domain(pod_counts, term))
+        self._counted = [
+            (Rule.EXISTING_ANTI_AFFINITY, term, pod_counts)
             for term, pod_counts in existing_terms
             if pod_index.matches(term, pod_labels)
         ]
         for term in self._anti_affinity:
-            self._avoided.append(
-                (Rule.ANTI_AFFINITY, term, self._by_domain(pod_index.pod_counts((term,), with_terminating=True), term))
-            )
+            self._counted.append((Rule.ANTI_AFFINITY, term, pod_index.pod_counts((term,), with_terminating=True)))
+        self._avoided = [(rule, term, self._by_domain(pod_counts, term)) for rule, term, pod_counts in self._counted]
         self._wanted: list[tuple[PodTerm, Mapping[str, int]]] = []
         self._is_first_of_its_group = False
         if affinity:
@@ -183,9 +183,13 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
         domain = self._domain_around(node.key, obstacle[1].topology_key)
         if len(domain) > _DOMAIN_NODES_NAMED:
             return []
-        return [
-            other.key for name in domain for other in self.state.neighbours(name) if obstacle in self._clashes(other)
-        ]
+        pod_counts = next((counts.by_node for *clash, counts in self._counted if tuple(clash) == obstacle), {})
+        clashing: list[Pod] = []
+        for name in domain:
+            placed = (pod for pod in self.cluster.node_info(name).pods.values() if obstacle in self._clashes(pod))
+            clashing += islice(placed, pod_counts.get(name, 0))
+            clashing += (pod for pod in self.state.nominees(name) if obstacle in self._clashes(pod))
+        return [pod.key for pod in clashing]
 
 
 class InterPodAffinityScore(Scorer):

@@ -1,14 +1,18 @@
 """Every claim must be bound to a volume that the node can reach, or be able to get one there."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from streams.api.node import Node
+from streams.api.pod import Pod
 from streams.api.storage.csi_storage_capacity import Capacity
 from streams.api.storage.persistent_volume import Volume
 from streams.api.storage.persistent_volume_claim import Claim
 from streams.api.storage.storage_class import StorageClass
 from streams.cache.changes import Change
+from streams.cache.cluster import ClusterState
 from streams.plugins.interface import CycleState, Filter, Scorer, on_curve, rounded
 from streams.quantity import format_amount
 from streams.selectors import matches
@@ -34,6 +38,24 @@ def _is_usable(volume: Volume, claim: Claim) -> bool:
 def _is_on_offer(volume: Volume, claim: Claim) -> bool:
     selected = claim.selector is None or matches(claim.selector, volume.labels)
     return volume.is_available and selected and set(claim.access_modes) <= set(volume.access_modes)
+
+
+def claims_key(pod: Pod, cluster: ClusterState) -> Hashable:
+    """Return a key that is equal for pods whose claims differ only in name, as replicas' do until bound."""
+    claims = [claim for key in pod.claims if (claim := cluster.claims.get(key)) and _is_fresh(claim, pod, cluster)]
+    if len(claims) < len(pod.claims) or len(set(pod.claims)) < len(claims):
+        return pod.uid
+    return tuple(
+        (replace(claim, key="", uid="", owner_uid="", created=""), claim.key in pod.ephemeral_claims)
+        for claim in claims
+    )
+
+
+def _is_fresh(claim: Claim, pod: Pod, cluster: ClusterState) -> bool:
+    """Return whether nothing has been set aside for the claim, and no other pod has to do with it."""
+    is_begun = claim.volume or claim.selected_node or claim.key in cluster.reserved_volumes
+    is_own = len(cluster.claim_users.get(claim.key, ())) <= 1
+    return not is_begun and is_own and (claim.key not in pod.ephemeral_claims or claim.owner_uid == pod.uid)
 
 
 class VolumeBinding(Filter[Reason]):
@@ -62,7 +84,7 @@ class VolumeBinding(Filter[Reason]):
         self._everywhere: list[Reason] = []
         self._bound: list[Volume] = []
         self._volume_names: set[str] = set()
-        self._waiting: list[tuple[Claim, StorageClass, list[Volume]]] = []
+        self._waiting: list[tuple[Claim, StorageClass]] = []
         self.reads = _FOR_BOUND_CLAIMS
         for key in dict.fromkeys(self.pod.claims):
             if problem := self._sort_claim(key):
@@ -88,7 +110,8 @@ class VolumeBinding(Filter[Reason]):
     def bindings(self, node: Node) -> Iterator[tuple[Claim, StorageClass, Volume | None]]:
         """Yield each unbound claim, with the existing volume that it would get on the node."""
         taken: set[str] = set()
-        for claim, storage_class, volumes in self._waiting:
+        for claim, storage_class in self._waiting:
+            volumes = () if claim.selected_node else self._volumes_for(claim, node)
             volume = next((volume for volume in volumes if volume.key not in taken and _reaches(volume, node)), None)
             if volume:
                 taken.add(volume.key)
@@ -117,7 +140,14 @@ class VolumeBinding(Filter[Reason]):
     def is_affected_by(self, change: Change) -> bool:
         if change.kind == "PersistentVolumeClaim":
             return change.key in self.pod.claims
-        return change.kind != "PersistentVolume" or bool(self._waiting) or change.key in self._volume_names
+        if change.kind != "PersistentVolume" or change.key in self._volume_names:
+            return True
+        versions = [volume for volume in (change.old, change.new) if isinstance(volume, Volume)]
+        return any(
+            volume.claim in ("", claim.key) and _is_usable(volume, claim)
+            for claim, _ in self._waiting
+            for volume in versions
+        )
 
     def _sort_claim(self, key: str) -> str | None:
         """File the claim as bound or waiting, or return why it keeps the pod off every node."""
@@ -139,29 +169,22 @@ class VolumeBinding(Filter[Reason]):
         storage_class = self.cluster.storage_classes.get(claim.storage_class)
         if claim.volume or not (storage_class and storage_class.waits_for_consumer):
             return "is not bound"
-        self._waiting.append((claim, storage_class, [] if claim.selected_node else self._volumes_for(claim)))
+        self._waiting.append((claim, storage_class))
         return None
 
-    def _volumes_for(self, claim: Claim) -> list[Volume]:
-        """Return the volumes that could serve the claim, the smallest first.
+    def _volumes_for(self, claim: Claim, node: Node) -> Iterable[Volume]:
+        """Return the volumes that could serve the claim on the node, and perhaps others, the smallest first.
 
         One that is reserved for it leaves no choice.
         """
-
-        def usable(names: Iterable[str]) -> list[Volume]:
-            volumes = (self.cluster.volumes[name] for name in names)
-            return sorted(
-                (volume for volume in volumes if _is_usable(volume, claim)),
-                key=lambda volume: (volume.size, volume.key),
-            )
-
-        reserved = [
-            pair
-            for pair in usable(self.cluster.reserved_volumes.get(claim.key, ()))
-            if pair.claim_uid in ("", claim.uid)
-        ]
-        unclaimed = self.cluster.unclaimed_volumes.get(claim.storage_class, ())
-        return reserved[:1] or [pair for pair in usable(unclaimed) if _is_on_offer(pair, claim)]
+        volumes = self.cluster.volumes
+        named = map(volumes.__getitem__, self.cluster.reserved_volumes.get(claim.key, ()))
+        if reserved := [
+            volume for volume in named if volume.claim_uid in ("", claim.uid) and _is_usable(volume, claim)
+        ]:
+            return [min(reserved, key=lambda volume: (volume.size, volume.key))]
+        unclaimed = map(volumes.__getitem__, self.cluster.unclaimed_volumes.candidates(claim, node))
+        return (volume for volume in unclaimed if _is_usable(volume, claim) and _is_on_offer(volume, claim))
 
     def _provisioning_problem(self, claim: Claim, storage_class: StorageClass, node: Node) -> str | None:
         if storage_class.provisioner in NO_PROVISIONER:

@@ -172,6 +172,7 @@ class _Spec(Struct, rename="camel", gc=False):
     overhead: Raw = NULL
     volumes: list[_Volume] | None = None
     runtime_class_name: Raw = NULL
+    resource_claims: Raw = NULL
 
 
 class _Scheduling(Struct, rename="camel", gc=False):
@@ -250,7 +251,7 @@ def _shared_spec(text: bytes) -> _SharedSpec:
         [volume for volume in volumes if volume.persistent_volume_claim or volume.ephemeral or volume.disk()],
         PodImages.of(_encode((*images, [volume.image.reference for volume in volumes if volume.image]))),
         [rule.action for group in groups for container in group for rule in container.restart_policy_rules or ()],
-        spec.resourceClaims,
+        spec.resource_claims,
         scheduling.scheduler_name,
         scheduling.priority,
         spec.runtime_class_name,

@@ -65,11 +65,11 @@ RULE_FIELDS: Final[Fields] = {
     "preemptionPolicy": "constant",
     "hostNetwork": bool,
     "hostUsers": bool,
-    "resourceClaims": [{"name": "claim", "resourceClaimName": "claim", "resourceClaimTemplateName": "claim"}],
 }
 SPEC_FIELDS: Final[Fields] = {
     "nodeName": "node",
     **RULE_FIELDS,
+    "resourceClaims": [{"name": "claim", "resourceClaimName": "claim", "resourceClaimTemplateName": "claim"}],
     "containers": _CONTAINERS,
     "initContainers": _CONTAINERS,
     "resources": REQUESTS,

@@ -26,6 +26,7 @@ class _Containers(Struct, rename="camel", omit_defaults=True, gc=False):
     containers: list[_Container] | None = None
     init_containers: list[_Container] | None = None
     resources: Raw = NULL
+    resource_claims: Raw = NULL
 
 
 _Spec: Any = msgspec.defstruct(

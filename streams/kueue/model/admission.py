@@ -48,6 +48,15 @@ class AdmissionModel:
         local = self._cluster.table(LOCAL_QUEUE).get(workload.local_queue)
         return self._cluster.table(CLUSTER_QUEUE).get(workload.cluster_queue or (local.cluster_queue if local else ""))
 
+    def most_available(self, local_queue: str, resource: str) -> int | None:
+        """Return the most quota of a resource that one flavor has left for a LocalQueue, or None if none covers it."""
+        local = self._cluster.table(LOCAL_QUEUE).get(local_queue)
+        queue = self._cluster.table(CLUSTER_QUEUE).get(local.cluster_queue) if local else None
+        if queue is None or self.quotas.root(queue.key) is None:
+            return None
+        flavors = (name for group in queue.groups if resource in group.resources for name in group.flavors)
+        return max((self.quotas.available(queue.key, (name, resource)) for name in flavors), default=None)
+
     def kinds_read(self, workload: KueueWorkload) -> list[str]:
         queue = self.queue_of(workload)
         needed = {"Cohort": queue and queue.parent, "Namespace": queue and queue.namespaces}
@@ -70,7 +79,7 @@ class AdmissionModel:
         """Return whether Kueue would admit a Workload that has no quota yet, and if not, why."""
         pod_class = workload.local_queue, workload.pod_sets, workload.unmodelled, workload.clauses
         if pod_class not in self._by_signature:
-            self._by_signature[pod_class] = self._closed_queue(workload) or self._fit(workload)
+            self._by_signature[pod_class] = self.closed_queue(workload) or self._fit(workload)
         verdict, queue = self._by_signature[pod_class], self.queue_of(workload)
         return (queue and verdict.verdict == FITS and self._out_of_turn(workload, queue)) or verdict
 
@@ -121,7 +130,8 @@ class AdmissionModel:
     def _waiting(self, queue: str, index: MultiMap[str, str]) -> Iterator[KueueWorkload]:
         return (self._workloads[key] for local in self._local_queues[queue] for key in index.get(local, ()))
 
-    def _closed_queue(self, workload: KueueWorkload) -> AdmissionVerdict | None:
+    def closed_queue(self, workload: KueueWorkload) -> AdmissionVerdict | None:
+        """Return why no Workload of its LocalQueue can be admitted, if that is so."""
         local, queue = self._cluster.table(LOCAL_QUEUE).get(workload.local_queue), self.queue_of(workload)
         if local is None:
             is_named = not workload.local_queue.endswith("/")

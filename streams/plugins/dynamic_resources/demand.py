@@ -50,7 +50,8 @@ def demand_key(pod: Pod, cluster: ClusterState) -> Hashable:
         return ()
     claims = cluster.devices.claims_of(pod)
     is_fresh = not any(claim.allocation or claim.is_for_extended_resources for claim in claims)
-    is_own = all(named.is_generated for named in pod.device_claims) and not held_back(pod, cluster)
+    users = cluster.devices.claim_users
+    is_own = all(len(users.get(claim.key, ())) <= 1 for claim in claims) and not held_back(pod, cluster)
     return tuple(claim.spec for claim in claims) if is_fresh and is_own else pod.uid
 
 

@@ -51,6 +51,7 @@ def find_enabling_changes(
     batch_of = {key: batch for batch in batches for key in batch.keys}
     changes = [change for change in cluster.changes.since(since) if change.kind not in IRRELEVANT_TO_FIT]
     touched = {name for change in changes for name in change.nodes}
+    touched.update(name for change in changes for name in cluster.devices.nodes_reached(change.old, change.new) or ())
     touched.update(assumed.node for assumed in cluster.assumed_pods.values())
     with cluster.fork() as fork:
         for change in changes:

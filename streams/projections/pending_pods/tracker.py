@@ -11,6 +11,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from streams.api.node import Node
 from streams.api.pod import Pod
 from streams.api.pod.spec import PodTerm
+from streams.api.storage.persistent_volume import Volume
+from streams.api.storage.persistent_volume_claim import Claim
 from streams.cache.changes import ASSUMED_POD, AssumedPod, Change
 from streams.cache.cluster import ClusterState
 from streams.cache.indexes import LabelIndex, MultiMap, SelectorIndex
@@ -41,6 +43,23 @@ def placements_of(cluster: ClusterState, change: Change) -> tuple[PodOnNode | No
     return _pod_on_node(old, assumed), _pod_on_node(new, assumed)
 
 
+def claim_users(cluster: ClusterState, change: Change) -> list[str]:
+    """Return the pods that use a claim which the change is to, or which the changed pod or volume names."""
+    record = change.new or change.old
+    claims: Iterable[str]
+    if isinstance(record, Pod):
+        if not (record.claims or record.device_claims):
+            return []
+        sharers = [key for named in record.device_claims for key in cluster.devices.claim_users.get(named.key, ())]
+        return sorted({*sharers, *(key for claim in record.claims for key in cluster.claim_users.get(claim, ()))})
+    if isinstance(record, Claim):
+        claims = [change.key]
+    else:
+        claims = (volume.claim for volume in (change.old, change.new) if isinstance(volume, Volume))
+    users = (key for claim in claims for key in cluster.claim_users.get(claim, ()))
+    return sorted({*users, *cluster.devices.users_of(change.old, change.new)})
+
+
 class FitTracker:
     """The equivalence classes of the tracked pods, with indexes from a change to the classes that it affects."""
 
@@ -55,7 +74,6 @@ class FitTracker:
         self._by_existing_term: MultiMap[PodTerm, EquivalenceClass] = MultiMap()
         self._anti_affinity: ExistingAntiAffinityTerms  # made with the first class
         self._members: LabelIndex[str] = LabelIndex()
-        self._by_claim: MultiMap[str, EquivalenceClass] = MultiMap()
         self._flipped: dict[EquivalenceClass, None] = {}
         self._touched: dict[EquivalenceClass, bool] = {}  # each with whether it is new
         # Nodes that may have become free: when last, and whether by more than a placed pod's leaving.
@@ -106,13 +124,12 @@ class FitTracker:
             self._by_selector.remove(pod_class)
             for term in pod_class.existing_terms:
                 self._by_existing_term.discard(term, pod_class)
-            for claim in pod_class.pod.claims:
-                self._by_claim.discard(claim, pod_class)
 
     def update(self, change: Change) -> None:
         """Recheck the classes that a change can affect, once the cluster has it."""
         if not self._classes:
             return
+        self._regroup(key for key in claim_users(self._cluster, change) if key != change.key or change.kind != "Pod")
         if change.kind in ("Pod", ASSUMED_POD):
             if isinstance(change.new, Pod) and change.new.spec.anti_affinity:
                 self._set_apart(self._anti_affinity.add(change.new))
@@ -125,8 +142,6 @@ class FitTracker:
                 self._by_size.remove(pod_class)
                 self._by_size.add(pod_class)
         else:
-            if change.kind == "ResourceClaim":
-                self._regroup(self._cluster.devices.users_of(change.old, change.new))
             self._other_changed(change)
 
     def settle(self) -> None:
@@ -172,7 +187,8 @@ class FitTracker:
         for term in pod.spec.anti_affinity:
             related.update(self._by_existing_term.get(term, {}))
         for claim in pod.claims:
-            related.update(self._by_claim.get(claim, {}))
+            users = self._cluster.claim_users.get(claim, ())
+            related.update((self.class_of[key], None) for key in users if key in self.class_of)
         if may_hold_unwritten_devices(pod, self._cluster):
             sharers = (
                 key for named in pod.device_claims for key in self._cluster.devices.claim_users.get(named.key, ())
@@ -209,8 +225,6 @@ class FitTracker:
                 self._by_selector.add(selector, pod_class)
         for term in existing_terms:
             self._by_existing_term.add(term, pod_class)
-        for claim in pod.claims:
-            self._by_claim.add(claim, pod_class)
         return pod_class
 
     def _recheck(self, pod_class: EquivalenceClass, look: Callable[[Iterable[str]], None], at: Iterable[str]) -> None:
@@ -302,9 +316,17 @@ class FitTracker:
                     plugin.name for plugin in deciding if kind in plugin.reads and plugin.is_affected_by(change)
                 ]:
                     if nodes and not pod_class.rejected_in_prefilter and pod_class.pod.key not in users:
-                        self._recheck(pod_class, pod_class.retry, nodes)
+                        self._devices_changed(pod_class, nodes, change.time)
                     else:
                         self._recheck(pod_class, pod_class.reconsider, affected)
+
+    def _devices_changed(self, pod_class: EquivalenceClass, nodes: set[str], time: int) -> None:
+        """Take in a change to these nodes' devices. A freed one is treated like freed room, and soon taken again."""
+        if pod_class.feasible_node is None:
+            for name in sorted(nodes):
+                self._note_freed(name, time, is_thorough=True)
+        elif pod_class.feasible_node in nodes:
+            self._recheck(pod_class, pod_class.retry, nodes)
 
 
 def _counting_pods(pod_class: EquivalenceClass) -> list[str]:

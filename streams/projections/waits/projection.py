@@ -16,7 +16,7 @@ from streams.projections.context import Context, Subscriber
 from streams.projections.lease import SchedulerLease
 from streams.projections.pending_pods.equivalence_class import EquivalenceClass
 from streams.projections.pending_pods.projection import FIT_KINDS, PendingPods
-from streams.projections.pending_pods.tracker import FitTracker, placements_of
+from streams.projections.pending_pods.tracker import FitTracker, claim_users, placements_of
 from streams.projections.waits.causes import (
     BLIND,
     NOT_YET_SEEN,
@@ -37,6 +37,7 @@ _REVIEW_AFTER = SECOND
 _FLEETING = SECOND * 3 // 10
 _RETRY_AFTER = SECOND // 10
 _LONGEST_DELAY = SECOND // 2
+_ABOUT_ANY_CLAIM = ("StorageClass", "DeviceClass")
 # Findings that say why the scheduler rejects a pod that fits.
 _DESPITE_FIT = {
     "stale-policy": WaitCause("policy", "stale-policy"),
@@ -105,6 +106,8 @@ class Waits(Subscriber[State]):
                 self._review_soon()
         elif self._waits:
             self._touched_kinds.add(change.watch)
+            if self._touched_pods is not None:
+                self._touched_pods.update(claim_users(cluster, change))
             if kind == "Node":
                 self._touched_nodes.add(change.key)
             self._review_soon()
@@ -250,7 +253,7 @@ class Waits(Subscriber[State]):
         keys = set(cluster.pending) if self._touched_pods is None else self._touched_pods
         self._touched_pods, self._touched_nodes, self._touched_kinds = set(), set(), set()
         keys.update(self.cluster.failed, *cluster.nominees.values())
-        if kinds - {"Node"}:
+        if not kinds.isdisjoint(_ABOUT_ANY_CLAIM):
             extended = cluster.devices.extended_claims
             keys.update(
                 pod.key for pod in cluster.pending.values() if pod.claims or pod.device_claims or pod.uid in extended
