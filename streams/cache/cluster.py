@@ -79,6 +79,7 @@ class ClusterState:
         self.claim_users: MultiMap[str, str] = MultiMap()  # unfinished pods by claim
         self.unclaimed_volumes = UnclaimedVolumes()
         self.reserved_volumes: MultiMap[str, str] = MultiMap()  # by claim
+        self.bound_claims: MultiMap[str, str] = MultiMap()  # by the volume that they name
         self.node_attachments: MultiMap[str, str] = MultiMap()
         self.services_in: MultiMap[str, str] = MultiMap()  # by namespace
         self.policies_in: MultiMap[tuple[str, str], str] = MultiMap()  # by kind and namespace
@@ -99,6 +100,7 @@ class ClusterState:
             "Node": self._index_node,
             "Namespace": lambda _namespace, _by: self.pod_index.namespace_changed(),
             "PersistentVolume": self._index_volume,
+            "PersistentVolumeClaim": lambda claim, by: self.bound_claims.count(claim.volume, claim.key, by),
             "ResourceSlice": self.devices.index_slice,
             "ResourceClaim": self.devices.index_claim,
             "Workload": self.kueue.count,

@@ -237,6 +237,8 @@ class Diagnoser:
         text = self._lacking_input(pod, explanation) or f"cannot be judged: {explanation.doubt}."
         if explanation.scheduler_message:
             text += f" The scheduler last said: {_without_preemption(explanation.scheduler_message)}"
+        elif not (self._chain.sees("Node") or self._cluster.setup.holds_lease(pod.spec.scheduler)):
+            text += f" It is for the scheduler {pod.spec.scheduler}, which has not tried it."
         claim = about_claims(self._chain, pod)
         if claim and claim.outlook == STUCK:
             return claim.after(text)

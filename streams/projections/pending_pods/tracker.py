@@ -44,18 +44,17 @@ def placements_of(cluster: ClusterState, change: Change) -> tuple[PodOnNode | No
 
 
 def claim_users(cluster: ClusterState, change: Change) -> list[str]:
-    """Return the pods that use a claim which the change is to, or which the changed pod or volume names."""
+    """Return the pods that use the changed claim, or a claim of the changed pod or volume."""
     record = change.new or change.old
-    claims: Iterable[str]
     if isinstance(record, Pod):
         if not (record.claims or record.device_claims):
             return []
         sharers = [key for named in record.device_claims for key in cluster.devices.claim_users.get(named.key, ())]
         return sorted({*sharers, *(key for claim in record.claims for key in cluster.claim_users.get(claim, ()))})
-    if isinstance(record, Claim):
-        claims = [change.key]
-    else:
-        claims = (volume.claim for volume in (change.old, change.new) if isinstance(volume, Volume))
+    claims = [change.key] if isinstance(record, Claim) else []
+    if isinstance(record, Volume):
+        claims += cluster.bound_claims.get(change.key, ())
+        claims += (volume.claim for volume in (change.old, change.new) if isinstance(volume, Volume))
     users = (key for claim in claims for key in cluster.claim_users.get(claim, ()))
     return sorted({*users, *cluster.devices.users_of(change.old, change.new)})
 
