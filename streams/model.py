@@ -1,6 +1,8 @@
 """What `pipeline` may use of the scheduling model: the processor, the cluster, the cycle and the explainers."""
 
 from streams.api.pod import belongs_to_its_node
+from streams.autoscalers.forecast import Forecast
+from streams.autoscalers.projection import holds_up
 from streams.cache.changes import ASSUMED_POD, AnyRecord, Change
 from streams.cache.cluster import ClusterState
 from streams.cache.watch_status import WatchStatus
@@ -22,6 +24,7 @@ from streams.framework.hints import affects_from_any_node
 from streams.framework.messages import parse_message
 from streams.framework.registry import FILTERS, SCORERS, filters_named
 from streams.framework.signature import pod_signature
+from streams.karpenter.admission import PodNeeds
 from streams.kueue.diagnosis import kueue_workloads_of
 from streams.kueue.model.admission import KINDS_READ, AdmissionModel
 from streams.plugins.dynamic_resources.cel import selects
@@ -57,12 +60,14 @@ __all__ = [
     "EquivalenceClass",
     "Experiment",
     "FitTracker",
+    "Forecast",
     "InterPodAffinity",
     "KnownBug",
     "Manifest",
     "ManifestError",
     "Outcome",
     "Pattern",
+    "PodNeeds",
     "Processor",
     "Reread",
     "Revision",
@@ -79,6 +84,7 @@ __all__ = [
     "command_for",
     "controller_record",
     "filters_named",
+    "holds_up",
     "known_bug",
     "kueue_workloads_of",
     "parse_message",

@@ -8,7 +8,7 @@ from streams.api.devices.device_class import DeviceClass
 from streams.api.devices.device_taint_rule import DeviceTaintRule
 from streams.api.devices.resource_claim import ResourceClaim
 from streams.api.devices.resource_slice import Attribute, Device, ResourceSlice
-from streams.api.event import is_kept, pods_named
+from streams.api.event import KARPENTER_FAILURE, is_kept, pods_named
 from streams.api.fields import NODE_SELECTOR, Keyed, Rewrite, Schema, project
 from streams.api.kind import Kind, Reference
 from streams.api.lease import LEASE, Lease
@@ -24,6 +24,8 @@ from streams.api.record import UNREADABLE, Record
 from streams.api.selection import Selection
 from streams.api.storage.common import DISK_FIELDS
 from streams.feature_gates import GATES
+from streams.karpenter.api import KARPENTER_LEASE, NODE_CLAIM, NODE_POOL, NodeClaim, NodePool
+from streams.karpenter.messages import failures_in, is_only_a_simulation, nominated_names
 from streams.kueue.api.cluster_queue import CLUSTER_QUEUE
 from streams.kueue.api.common import KUEUE_LEASE
 from streams.kueue.api.refusals import phrase_in
@@ -48,11 +50,15 @@ __all__ = [
     "ENGINE_BY_KIND",
     "GATES",
     "IRRELEVANT_TO_FIT",
+    "KARPENTER_FAILURE",
+    "KARPENTER_LEASE",
     "KUEUE_LEASE",
     "KUEUE_WORKLOAD",
     "LEASE",
     "LEASE_KINDS",
     "NODE",
+    "NODE_CLAIM",
+    "NODE_POOL",
     "NODE_SELECTOR",
     "OUT_OF",
     "POD",
@@ -75,6 +81,8 @@ __all__ = [
     "Lease",
     "Metric",
     "Node",
+    "NodeClaim",
+    "NodePool",
     "NodePreference",
     "NodeSelector",
     "Pod",
@@ -89,11 +97,14 @@ __all__ = [
     "Schema",
     "Selection",
     "Threshold",
+    "failures_in",
     "format_amount",
     "is_extended",
     "is_kept",
+    "is_only_a_simulation",
     "matches",
     "named_policy",
+    "nominated_names",
     "parse_quantity",
     "parse_selector",
     "phrase_in",
