@@ -13,10 +13,12 @@ from pipeline.export.scope import Scope, scopes
 from pipeline.export.survey import Survey
 from pipeline.store.read.history import History
 from streams.events import Event
-from streams.findings import Finding
+from streams.findings import AUTOSCALER_DOWN, STUCK_SCALE_UP, Finding
 from streams.timestamps import format_time, parse_time
 
 logger = logging.getLogger(__name__)
+# These are looked for every few seconds, at moments that all the cluster's other pending pods set.
+_POLLED = ("stalled-workload", STUCK_SCALE_UP, AUTOSCALER_DOWN)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ def extract(history: History, finding: Finding) -> Incident:
             return Incident(again, events)
         if begins_before_cut and substance(replace(again, since=finding.since)) == substance(finding):
             logger.warning("warning: %s, so the exported finding has a later `since`", lost_start)
+            return Incident(again, events)
+        if finding.kind in _POLLED and substance(replace(again, detected_at=finding.detected_at)) == substance(finding):
+            logger.warning("warning: the exported finding is detected at %s", again.detected_at)
             return Incident(again, events)
     why = lost_start or "it may be from another release, which `replay --recheck` shows"
     raise UserError(f"folding the stored events again does not give finding {finding.id}: {why}")

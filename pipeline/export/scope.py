@@ -9,9 +9,19 @@ from itertools import chain
 from typing import Final
 
 from pipeline.export.survey import Survey
-from streams.findings import STALE_NOMINATION
+from streams.findings import AUTOSCALER_DOWN, STALE_NOMINATION, STUCK_SCALE_UP
 from streams.model import ASSUMED_POD, affects_from_any_node, pod_accepts, pod_signature, policy_labels_on
-from streams.objects import POLICY_KINDS, WATCHED_KINDS, Node, Pod, Reference, Selection, named_policy
+from streams.objects import (
+    NODE_CLAIM,
+    NODE_POOL,
+    POLICY_KINDS,
+    WATCHED_KINDS,
+    Node,
+    Pod,
+    Reference,
+    Selection,
+    named_policy,
+)
 
 # A cluster up to this size goes in whole.
 SMALL_NODES: Final = 10
@@ -61,21 +71,26 @@ class _Chooser:
         if finding.kind == "stuck-preemption":
             nodes = {finding.node, *(pod.nominated for pod in self._versions)} - {None, ""}
             return {pod.key for pod in pods if pod.node in nodes}
-        if finding.kind != "rollout-skew":
+        if finding.kind == STUCK_SCALE_UP:  # it ends once all the replicas that waited are bound
+            parents = {(pod.namespace, pod.owner) for pod in self._versions if pod.owner}
+            return {pod.key for pod in pods if (pod.namespace, pod.owner) in parents and pod.rejection is not None}
+        if finding.kind not in ("rollout-skew", "stalled-workload"):
             return set()
         kind, namespace, name = (finding.workload or "//").split("/", 2)
-        revisions = {each.key for each in records["ReplicaSet"] if each.owner == f"{kind}/{name}"}
-        replicas = [
-            pod
-            for pod in pods
-            if pod.namespace == namespace and pod.owner.replace("ReplicaSet", namespace) in revisions
-        ]
+        owners = {f"{kind}/{name}"} | {
+            f"{between}/{each.key.partition('/')[2]}"
+            for between in ("ReplicaSet", "Job")
+            for each in records[between]
+            if each.owner == f"{kind}/{name}" and each.key.startswith(f"{namespace}/")
+        }
+        replicas = [pod for pod in pods if pod.namespace == namespace and pod.owner in owners]
         self._versions = replicas[-1:]  # its spread constraints say which other nodes matter
         return {pod.key for pod in replicas}
 
     def kept_off(self) -> list[str]:
-        """Return pods that a stale nomination may keep off its node: one rejected pod of each signature."""
-        if self._survey.finding.reason != STALE_NOMINATION:
+        """Return pods that a stale nomination or an outage of the autoscaler may hold up: one of each signature."""
+        finding = self._survey.finding
+        if finding.reason != STALE_NOMINATION and finding.kind != AUTOSCALER_DOWN:
             return []
         by_signature: dict[Hashable, str] = {}
         for pod in sorted(self._survey.records["Pod"], key=lambda pod: pod.key):
@@ -102,6 +117,8 @@ class _Chooser:
         names: set[str] = set()
         if finding.policy or finding.kind == "orphaned-label":
             names |= {node.key for node in records["Node"] if policy_labels_on(node, {}, 0)}
+        if finding.kind == STUCK_SCALE_UP:
+            names |= {claim.node for claim in records[NODE_CLAIM.name] if claim.pool in self._causes(NODE_POOL.name)}
         if self._versions and finding.kind != "label-keys":
             pod = self._versions[-1]
             names |= {other.node for other in records["Pod"] if other.node and affects_from_any_node(other, pod)}

@@ -193,6 +193,7 @@ DAEMON_SET: Final = _controller_kind(
     plural="daemonsets",
     loss="`why` cannot tell whether a DaemonSet lacks pods, nor what room it will take on a new node",
     fields=WORKLOAD_FIELDS | {"spec": {"template": {"metadata": {"labels": LABELS}, "spec": SPEC_FIELDS}}},
+    is_needed_for=lambda _daemon_set, selection: selection.has_rejected_pods and bool(selection.records["NodePool"]),
 )
 
 

@@ -265,5 +265,15 @@ EVENT: Final[Kind[Record]] = Kind(
         "lastTimestamp": "time",
         "eventTime": "time",
     },
-    constants=" ".join((*_KEPT_REASONS, "karpenter", "Normal", "Warning")),
+    constants=" ".join(
+        (
+            *_KEPT_REASONS,
+            "karpenter",
+            "FailedMount",
+            "FailedAttachVolume",
+            "FailedCreatePodSandBox",
+            "Normal",
+            "Warning",
+        )
+    ),
 )

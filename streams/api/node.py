@@ -113,11 +113,12 @@ NODE: Final = Kind(
         "status": {
             "allocatable": AMOUNTS,
             "capacity": AMOUNTS,
+            "conditions": [{"type": "constant", "status": "constant", "lastTransitionTime": "time"}],
             "declaredFeatures": ["constant"],
             "nodeInfo": {"kubeletVersion": "release"},
         },
     },
     constants="""NoSchedule PreferNoSchedule NoExecute RestartAllContainersOnContainerExits
-        UserNamespacesHostNetworkSupport""",
+        UserNamespacesHostNetworkSupport MemoryPressure DiskPressure PIDPressure NetworkUnavailable""",
     reproduced=True,
 )

@@ -23,6 +23,11 @@ class Selection:
         return {pod.namespace for pod in self.pods}
 
     @cached_property
+    def has_rejected_pods(self) -> bool:
+        """Whether a followed pod was rejected. If none was, no node that is on its way matters."""
+        return any(pod.rejection is not None for pod in self.followed)
+
+    @cached_property
     def has_volumes(self) -> bool:
         """Whether a followed pod has any. If none has, no storage object matters."""
         return any(pod.claims or pod.disks for pod in self.followed)

@@ -204,7 +204,7 @@ NODE_POOL: Final = Kind(
         },
         "status": {**_CONDITIONS, "resources": AMOUNTS},
     },
-    constants="NodeClassReady ValidationSucceeded NodeRegistrationHealthy",
+    constants="NodeClassReady ValidationSucceeded NodeRegistrationHealthy Gte Lte",
     is_needed_for=lambda _pool, _selection: True,
 )
 NODE_CLAIM: Final = Kind(
@@ -228,7 +228,11 @@ NODE_CLAIM: Final = Kind(
             "nodeName": "node",
         },
     },
-    constants="Launched Registered",
+    constants="""Launched Registered AwaitingReconciliation LaunchFailed NodeNotFound NodeNotReady StartupTaintsExist
+        KnownEphemeralTaintsExist ResourceNotRegistered""",
+    is_needed_for=lambda claim, selection: (
+        selection.has_rejected_pods and (claim.next_step is not None or claim.node in selection.keys["Node"])
+    ),
 )
 KARPENTER_LEASE: Final = replace(
     LEASE,

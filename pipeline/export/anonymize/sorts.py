@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pipeline.export.anonymize import vocabulary
 from pipeline.export.anonymize.aliases import Aliases
+from pipeline.export.anonymize.karpenter import karpenter_message
 from pipeline.export.anonymize.messages import rewrite_message
 from streams.objects import ADMISSION_REASONS, ANY_ADDRESS, CLASS_RESOURCE_PREFIX, ENGINES, OUT_OF, REJECTED, phrase_in
 
@@ -34,7 +35,7 @@ class Rewriter:
             "cel": rewrite_selector,
             "attribute": self._attribute,
             "semver": lambda _text: None,
-            "message": lambda text: rewrite_message(text, self),
+            "message": lambda text: karpenter_message(text, self) or rewrite_message(text, self),
             "kueue-message": lambda text: f"{phrase_in(text)} {self._alias('message', text)}".lstrip(),
             "pod-reason": self._pod_reason,
             "pod-message": lambda text: REJECTED if text.startswith(REJECTED) else None,
@@ -53,7 +54,7 @@ class Rewriter:
         return self._special[sort](text) if sort in self._special else self._alias(sort, text)
 
     def _constant(self, text: str) -> str:
-        self._aliases.compares_numbers |= text in ("Gt", "Lt")
+        self._aliases.compares_numbers |= text in ("Gt", "Lt", "Gte", "Lte")
         return text if text in vocabulary.CONSTANTS else self._alias("word", text)
 
     def _pod_reason(self, reason: str) -> str:

@@ -20,16 +20,21 @@ KEYS: Final = _words(
     node.kubernetes.io/memory-pressure node.kubernetes.io/disk-pressure node.kubernetes.io/pid-pressure
     node.kubernetes.io/network-unavailable node.kubernetes.io/out-of-service
     node.cloudprovider.kubernetes.io/uninitialized pod-template-hash controller-revision-hash
-    rollouts-pod-template-hash pod-template-generation resource.kubernetes.io/admin-access"""
+    rollouts-pod-template-hash pod-template-generation resource.kubernetes.io/admin-access
+    karpenter.sh/nodepool karpenter.sh/registered karpenter.sh/initialized karpenter.sh/capacity-type
+    karpenter.sh/unregistered karpenter.sh/disrupted karpenter.sh/disruption karpenter.k8s.aws/instance-category
+    karpenter.k8s.aws/instance-family karpenter.k8s.aws/instance-generation karpenter.k8s.aws/instance-size
+    topology.ebs.csi.aws.com/zone topology.disk.csi.azure.com/zone node.cilium.io/agent-not-ready
+    ToBeDeletedByClusterAutoscaler"""
 ).union(*(engine.label_keys for engine in ENGINES))
 RESOURCES: Final = re.compile(
-    r"cpu|memory|pods|storage|ephemeral-storage|hugepages-\d{1,4}[KMG]i"
+    r"cpu|memory|pods|nodes|storage|ephemeral-storage|hugepages-\d{1,4}[KMG]i"
     r"|attachable-volumes-(aws-ebs|gce-pd|azure-disk|cinder)|"
     + "|".join(re.escape(engine.resource) for engine in ENGINES)
 )
 # These pass in every name and value, so that a name and a label that holds it stay equal.
 NAMES: Final = _words(
-    """default kube-system kube-public kube-node-lease kube-scheduler default-scheduler
+    """default kube-system kube-public kube-node-lease kube-scheduler default-scheduler karpenter-leader-election
     gke.io/optimize-utilization-scheduler rbd kubernetes.io/no-provisioner
     kubernetes.io/aws-ebs kubernetes.io/gce-pd kubernetes.io/azure-disk kubernetes.io/cinder
     ebs.csi.aws.com pd.csi.storage.gke.io disk.csi.azure.com cinder.csi.openstack.org"""

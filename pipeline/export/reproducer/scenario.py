@@ -130,6 +130,13 @@ def staged(kind: str, stored: Json) -> Json:
         return None if sort in ("image", "scheduler") or (sort == "resource" and text in unasked) else text
 
     projected: Json = project(stored, WATCHED_KINDS[kind].schema, rewrite)
+    # How a node or a container fares is there for diagnoses, and the scheduler does not read it.
+    status = projected.get("status", {})
+    if kind == "Node":
+        status.pop("conditions", None)
+    for container in (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())):
+        container.pop("state", None)
+        container.pop("ready", None)
     return projected
 
 

@@ -34,16 +34,18 @@ _SPREAD: Fields = {
     "nodeAffinityPolicy": "constant",
     "nodeTaintsPolicy": "constant",
 }
-_CONTAINERS: Schema = [
-    {
-        "name": "container",
-        "image": "image",
-        "resources": REQUESTS,
-        "allocatedResources": AMOUNTS,
-        "ports": [{"containerPort": int, "hostPort": int, "protocol": "constant", "hostIP": "address"}],
-        "restartPolicy": "constant",
-        "restartPolicyRules": [{"action": "constant", "exitCodes": {"operator": "constant", "values": [int]}}],
-    }
+_CONTAINER: Fields = {
+    "name": "container",
+    "image": "image",
+    "resources": REQUESTS,
+    "allocatedResources": AMOUNTS,
+    "ports": [{"containerPort": int, "hostPort": int, "protocol": "constant", "hostIP": "address"}],
+    "restartPolicy": "constant",
+    "restartPolicyRules": [{"action": "constant", "exitCodes": {"operator": "constant", "values": [int]}}],
+}
+_CONTAINERS: Schema = [_CONTAINER]
+_CONTAINER_STATUSES: Schema = [
+    {**_CONTAINER, "ready": bool, "state": {"waiting": {"reason": "constant"}, "running": {}}}
 ]
 
 PLACEMENT_FIELDS: Final[Fields] = {
@@ -93,8 +95,8 @@ STATUS_FIELDS: Final[Fields] = {
             "lastTransitionTime": "time",
         }
     ],
-    "containerStatuses": _CONTAINERS,
-    "initContainerStatuses": _CONTAINERS,
+    "containerStatuses": _CONTAINER_STATUSES,
+    "initContainerStatuses": _CONTAINER_STATUSES,
     "resources": REQUESTS,
     "allocatedResources": AMOUNTS,
 }
@@ -104,5 +106,7 @@ CONSTANTS: Final = """
     OnFailure PreemptLowerPriority Pending Running Succeeded Failed Unknown True False PodScheduled PodResizePending
     PodResizeInProgress DisruptionTarget PreemptionByScheduler Ready Initialized ContainersReady
     PodReadyToStartContainers Unschedulable SchedulingGated SchedulerError Infeasible Deferred InProgress Proposed
-    Restart RestartAllContainers Deployment DaemonSet Job ReplicationController
+    Restart RestartAllContainers Deployment DaemonSet Job ReplicationController ContainerCreating PodInitializing
+    ErrImagePull ImagePullBackOff InvalidImageName CreateContainerConfigError CreateContainerError CrashLoopBackOff
+    EvictionByEvictionAPI DeletionByPodGC DeletionByTaintManager DeletionByDeviceTaintManager TerminationByKubelet
 """
