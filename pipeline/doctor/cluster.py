@@ -1,15 +1,17 @@
-"""Checks the credentials, the version, each permission, the scheduler's Lease, the policy engines and Kueue."""
+"""Checks the credentials, the version, each permission, the scheduler's Lease, policy engines, Kueue and Karpenter."""
 
 import asyncio
 from itertools import chain
 from pathlib import Path
 
 from pipeline.doctor.check import Check
+from pipeline.doctor.karpenter import check_karpenter
 from pipeline.doctor.kueue import check_kueue
 from pipeline.doctor.lease import read_lease
 from pipeline.errors import UserError
 from pipeline.sources.cluster import metrics, probe
 from pipeline.sources.cluster.api import Api
+from pipeline.sources.cluster.discovery import ServedGroups
 from pipeline.sources.cluster.failures import FORBIDDEN, UNAUTHORIZED, ApiFailure
 from pipeline.sources.cluster.identity import ClusterIdentity, unusable
 from pipeline.sources.cluster.resources import Resource, scheduler_lease, watched_resources
@@ -19,6 +21,7 @@ from streams.settings import Config
 from streams.versions import NEWEST, OLDEST, parse_version
 
 _NOTHING = "nothing can be watched; `audit` still reads files"
+_UNSERVED = "not served by this cluster, so empty"
 
 
 async def check_cluster(kubeconfig: Path | None, context: str | None, config: Config) -> tuple[list[Check], str | None]:
@@ -40,13 +43,14 @@ async def check_cluster(kubeconfig: Path | None, context: str | None, config: Co
                 Check("credentials", "ok", f"{api.server} answers to {api.credentials}"),
                 check_version(config.kubernetes_version or version, identity.emulated_version),
             ]
-            access, lease, engines, kueue = await asyncio.gather(
+            access, lease, engines, kueue, karpenter = await asyncio.gather(
                 asyncio.gather(*(_check_access(api, resource) for resource in watched_resources(config))),
                 _check_lease(api, scheduler_lease(config)),
                 asyncio.gather(*(_check_engine(api, engine) for engine in ENGINES)),
                 check_kueue(api),
+                check_karpenter(api),
             )
-            return [*checks, *access, lease, *chain(*engines), *kueue], identity.uid
+            return [*checks, *access, lease, *chain(*engines), *kueue, *karpenter], identity.uid
     except UserError as error:
         fix = "Choose a kubeconfig and context with which `kubectl get pods` works, with --kubeconfig and --context."
         return [Check("credentials", "failed", str(error), _NOTHING, fix)], None
@@ -85,8 +89,18 @@ async def _check_access(api: Api, resource: Resource) -> Check:
             else f"See why `kubectl get {what}` fails."
         )
         is_choice = resource.kind.optional and failure.reason == FORBIDDEN
+        if is_choice and await _is_absent(api, resource):
+            return Check(name, "ok", _UNSERVED)
         return Check(name, "skipped" if is_choice else "failed", str(failure), resource.kind.loss, fix)
-    return Check(name, "ok", "can list and watch" if served else "not served by this cluster, so empty")
+    return Check(name, "ok", "can list and watch" if served else _UNSERVED)
+
+
+async def _is_absent(api: Api, resource: Resource) -> bool:
+    """Return whether the kind's API group is not installed, so that a role has no need to grant it."""
+    try:
+        return await ServedGroups(api).absent_at(resource) is not None
+    except ApiFailure:
+        return False
 
 
 async def _check_lease(api: Api, resource: Resource) -> Check:

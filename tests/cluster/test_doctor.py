@@ -9,9 +9,10 @@ from pipeline.doctor.cluster import check_cluster, check_version
 from pipeline.doctor.store import check_store
 from pipeline.store.write.writer import ClusterWriter
 from streams.events import LIST_END, Event
+from streams.karpenter.api import NODE_POOL
 from streams.registry import WATCHED_KINDS
 from streams.settings import Config, SchedulerConfig
-from tests.support import manifests
+from tests.support import kueue_manifests, manifests
 from tests.support.command import free_port, schedaudit, schedaudit_json
 
 
@@ -29,12 +30,38 @@ def test_a_healthy_cluster_passes_and_nothing_is_created(plane, tmp_path):
         "lease",
         "tas",
         "kueue",
+        "karpenter",
         "pending-pods",
         "store",
         *(f"access/{kind}" for kind in WATCHED_KINDS),
     }
     assert {checks[name]["status"] for name in checks.keys() - passed} == {"skipped"}
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.control_plane
+async def test_karpenter_is_checked_only_where_it_is_installed(plane, account):
+    async def statuses(kubeconfig):
+        checks, _ = await check_cluster(kubeconfig, None, Config())
+        return [check.status for check in checks if check.check in ("access/NodePool", "karpenter", "karpenter/lease")]
+
+    old_role = account(but=("nodepools", "nodeclaims"))
+    assert await statuses(old_role) == ["ok", "ok"]
+    definition = plane.create(kueue_manifests.definition(NODE_POOL, "v1"))
+    try:
+        while not plane.find("/apis/karpenter.sh/v1/nodepools"):
+            await asyncio.sleep(0.1)
+        unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+        pool = {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "a"}, "status": unready}
+        plane.request("POST", "/apis/karpenter.sh/v1/nodepools", pool)
+        assert await statuses(old_role) == ["skipped", "skipped"]
+        assert await statuses(plane.kubeconfig) == ["ok", "warning", "skipped"]
+        spec = {"holderIdentity": "gone", "renewTime": "2020-01-01T00:00:00.000000Z"}
+        metadata = {"name": "karpenter-leader-election", "namespace": "kube-system"}
+        plane.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
+        assert await statuses(plane.kubeconfig) == ["ok", "warning", "failed"]
+    finally:
+        plane.delete(definition)
 
 
 @pytest.mark.control_plane

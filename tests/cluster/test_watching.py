@@ -276,7 +276,7 @@ async def test_kueue_costs_nothing_until_it_is_installed(plane, account):
     plane.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease, "spec": spec})
     async with recording(kubeconfig) as seen:
         await seen.sees_all()
-        assert {"KueueLease", "ClusterQueue"} <= set(seen.source.unserved)
+        assert {"KueueLease", "ClusterQueue", "KarpenterLease", "NodePool", "NodeClaim"} <= set(seen.source.unserved)
         assert seen.find(LISTED, "LimitRange")
         definition = plane.create(kueue_manifests.definition(CLUSTER_QUEUE, "v1beta1"))
         try:
