@@ -156,6 +156,7 @@ class DeliveryQueue:
         if not self._is_refresh_due() or self._closing:
             return
         self._refresh_at = time.monotonic() + (self._client.sink.refresh_seconds or 0)
+        self._firing.reword(self._writer.open_findings())
         # An alert that the configuration has muted since is left to lapse.
         alerts = [alert for alert in self._firing.alerts.values() if any(map(self._client.wants, alert.open.values()))]
         if alerts:

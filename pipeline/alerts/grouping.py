@@ -112,5 +112,14 @@ class FiringAlerts:
         else:
             del self.alerts[alert.group]
 
+    def reword(self, latest: Iterable[Finding]) -> None:
+        """Take the present summary and advice of the findings that are firing, as after a new diagnosis."""
+        for finding in latest:
+            if group := self._groups.get(finding.id):
+                firing = self.alerts[group].open
+                firing[finding.id] = msgspec.structs.replace(
+                    firing[finding.id], summary=finding.summary, advice=finding.advice
+                )
+
     def findings(self) -> list[Finding]:
         return [finding for alert in self.alerts.values() for finding in alert.open.values()]

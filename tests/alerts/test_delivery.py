@@ -132,6 +132,21 @@ class TestWithShortWaits:
                 await until(lambda: proxy.taken)
         assert [alert["annotations"]["pods"] for alert in proxy.taken[-1]] == ["default/a"]
 
+    async def test_a_refresh_has_the_findings_present_words(self, stage, monkeypatch):
+        monkeypatch.setattr(AlertmanagerSink, "refresh_seconds", 0.05)
+        with Receiver() as receiver:
+            async with stage.watched(settings(alertmanager=receiver.url)):
+                stage.miss("a")
+                await until(lambda: receiver.taken)
+                processor = stage.writer.processor
+                (slot,) = processor.context.findings.open
+                processor.context.findings.amend(processor.time, slot, summary="Now it is this.", advice="Do that.")
+                stage.miss("b", node="n2")
+                await until(lambda: "Now it is this." in str(receiver.taken))
+        first = receiver.taken[0][0]
+        renewed = next(alert for sent in receiver.taken for alert in sent if "Now it is this." in str(alert))
+        assert (renewed["labels"], renewed["annotations"]["description"]) == (first["labels"], "Do that.")
+
     async def test_an_alert_that_alertmanager_calls_malformed_stays_out_of_refreshes(self, stage, monkeypatch):
         monkeypatch.setattr(AlertmanagerSink, "refresh_seconds", 0.05)
         with Receiver(400) as server:
