@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -36,6 +36,7 @@ class PodLife:
     is_binding_seen: bool = False
     finished: int | None = None
     deleted: int | None = None
+    predecessor: str | None = None  # the uid of the pod that had its name before
 
     @property
     def is_pending(self) -> bool:
@@ -77,17 +78,25 @@ class PodLife:
 def read_life(history: History, cluster: str, key: str, until: int | None) -> PodLife | None:
     """Of the last pod that had the name by then."""
     namespace, _, name = key.partition("/")
-    life = None
+    life: PodLife | None = None
+    predecessor = None
     for event in history.events(
         cluster, until=until, kinds=["Pod"], types=events.OBJECT_TYPES, namespace=namespace, name=name
     ):
         if life and life.pod.uid != event.uid:
-            life = None
+            predecessor, life = life.pod.uid, None
         with suppress(*UNREADABLE):
             life = _with_version(life, key, event)
         if life and event.type == events.DELETED:
             life.deleted = event.time
-    return life
+    return life and replace(life, predecessor=predecessor)
+
+
+def read_replacement(history: History, cluster: str, life: PodLife) -> str:
+    """Return a sentence, after a space, on the eviction of the pod that this one replaced. Empty if there was none."""
+    for eviction in evictions_where(history, cluster, "uid", life.predecessor) if life.predecessor else ():
+        return f" The pod that had its name before was evicted at {format_clock(eviction.began)} {eviction.clause}."
+    return ""
 
 
 def read_disruption(history: History, cluster: str, life: PodLife) -> str:

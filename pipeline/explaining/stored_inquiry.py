@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
-from pipeline.explaining.pod_life import PodLife, read_disruption, read_life
+from pipeline.explaining.pod_life import PodLife, read_disruption, read_life, read_replacement
 from pipeline.explaining.rollout import describe_last_rollout
 from pipeline.explaining.wait_profile import WaitProfile
 from pipeline.sources.logged_pods import DUMP_NEEDED, LoggedPod, logged_pods
@@ -83,7 +83,8 @@ class StoredInquiry(Inquiry):
             diagnosis=life.fate(
                 self.history.findings(self.cluster, pod=key, until=self.moment),
                 read_disruption(self.history, self.cluster, life),
-            ),
+            )
+            + read_replacement(self.history, self.cluster, life),
         )
         may_wait = (life.pod.is_starting or life.pod.waiting) and key in self.processor.cluster.pods
         if explanation and may_wait and (found := self.diagnoser.diagnose_pod(key)).outlook:

@@ -15,6 +15,7 @@ from pipeline.replay.overview import StuckWorkloads, pod_overview
 from pipeline.replay.pod_verdicts import PodVerdicts
 from pipeline.replay.policies import PolicyLanes
 from pipeline.replay.queue_verdicts import QueueVerdicts
+from pipeline.replay.scale_ups import ScaleUpChanges, is_step
 from pipeline.replay.scheduler import SchedulerActivity
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import Entry, Lane, Timeline
@@ -42,6 +43,7 @@ from streams.timestamps import format_time, parse_time
 from streams.wording import counted
 
 _FEW_PODS = 50  # with more, nothing is judged in the middle of a list
+_OF_AUTOSCALER = ("NodePool/", "NodeClaim/")  # lanes.js has the same
 
 
 def build_timeline(history: History, scope: TimelineScope) -> Timeline:
@@ -71,6 +73,7 @@ class _TimelineBuilder:
         self._pods = {scope.pod: scope.pod_uid} if scope.pod else {f.pod: f.pod_uid for f in scope.findings if f.pod}
         self._extras: set[str] = set()
         self._scheduler = SchedulerActivity(self._log, self._pods)
+        self._scale_ups = ScaleUpChanges(scope, processor)
         self._blindness = BlindSpans(self._log)
         policy = scope.policy or next(
             (each.policy for each in scope.findings if each.policy and each.reason != "admitted"), None
@@ -107,6 +110,7 @@ class _TimelineBuilder:
         leases = [lease for key, lease in state.leases.items() if self._state.setup.may_be_lease(key)]
         lease = max(leases, key=lambda lease: lease.renewed, default=None)
         self._scheduler.see_lease(scope.since, None, lease)
+        self._scale_ups.look()
         self._see_policy()
         self._see_blindness()
         verdicts.evaluate(self._time)
@@ -256,12 +260,18 @@ class _TimelineBuilder:
         old_pod = change.old if isinstance(change.old, Pod) else None
         if change.is_binding and isinstance(change.new, Pod):
             self._scheduler.bindings.append((change.time, change.key, change.new.node))
+            if is_followed:
+                self._scale_ups.note_binding(change.new.node)
+        elif is_followed:
+            self._scale_ups.look()
         if is_followed and isinstance(change.new, Pod) and self._scheduler.see_pod(event, old_pod, change.new):
             return True
-        is_named = subject in self._causes or (change.kind == "Node" and change.key == self._scope.node)
+        is_named = (subject in self._causes and is_step(change)) or (
+            change.kind == "Node" and change.key == self._scope.node
+        )
         if self._scope.workload:
             is_named |= bears_on_workload(self._state, self._scope.workload, change)
-        is_named = is_named or self._is_replica(record)
+        is_named = self._scale_ups.takes(change) or is_named or self._is_replica(record)
         if not (
             is_relevant or is_followed or is_policy or is_named or (is_marking and change.key in self._verdicts.nodes)
         ):
@@ -291,7 +301,7 @@ class _TimelineBuilder:
             if more := self._stuck.left_off:
                 limits.append(f"{counted(more, 'more workload')} had pods stuck.")
         dropped = self._extras - self._causes if len(self._extras) > MAX_LANES else set()
-        log.leave_out(dropped)
+        log.leave_out(dropped | self._scale_ups.others())
         if not scope.pod:
             listed = {pod for pod in self._pods if f"Pod/{pod}" not in dropped}
             self._scheduler.write_other_work(history, scope, listed)
@@ -336,9 +346,10 @@ class _TimelineBuilder:
         subjects = {"scheduler", "autoscaler", *(lane.subject for lane in lanes)}
         of_findings = set(map(subject_of, scope.findings))
         of_entries = {entry.subject for entry in entries if entry.topic in ("change", "omitted")}
-        if (of_findings | of_entries) - subjects:
+        of_autoscaler = {subject for subject in of_entries if subject.startswith(_OF_AUTOSCALER)} - subjects
+        if (of_findings | of_entries) - subjects - of_autoscaler:
             yield Lane("other", "Other objects", "other")
-        if "autoscaler" in of_findings:
+        if of_autoscaler or "autoscaler" in of_findings:
             yield Lane("autoscaler", "Autoscaler", "autoscaler")
         yield Lane("scheduler", "Scheduler", "scheduler", self._scheduler.track.spans(scope.since, scope.until))
         if self._blindness.ever:

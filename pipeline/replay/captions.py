@@ -79,7 +79,9 @@ def eviction_entries(scope: TimelineScope) -> Iterator[Entry]:
     """Yield an entry for each eviction of the pod or from the node, whatever the stretch."""
     subject = f"Pod/{scope.pod}" if scope.pod else f"Node/{scope.node}"
     for eviction in scope.evictions:
-        yield Entry(format_time(eviction.began), "change", subject, f"{eviction.pod} was evicted {eviction.clause}")
+        earlier = "An earlier " if scope.pod and eviction.uid != scope.pod_uid else ""
+        text = f"{earlier}{eviction.pod} was evicted {eviction.clause}"
+        yield Entry(format_time(eviction.began), "change", subject, text)
 
 
 NOTHING_LISTED = "Nothing is listed here: all that happened in this stretch was unrelated."

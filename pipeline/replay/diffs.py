@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from pipeline.replay.timeline import FieldChange
-from streams.objects import SPEC_FIELDS, WATCHED_KINDS, project
+from streams.objects import NODE_CLAIM, NODE_POOL, SPEC_FIELDS, WATCHED_KINDS, project
 from streams.wording import truncated
 
 MAX_CHANGES = 12
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 _METADATA = ("labels", "annotations", "deletionTimestamp")
 _POD_DEFAULTS = {"schedulerName": "default-scheduler", "priority": 0, "preemptionPolicy": "PreemptLowerPriority"}
-_DULL_NODE_STATUS = ("capacity", "images", "nodeInfo")
+_DULL_NODE_STATUS = ("capacity", "conditions", "images", "nodeInfo")
 _ADMITTED_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _PLAIN = re.compile(r"[\w./-]+")
 
@@ -58,6 +58,11 @@ def _essence(kind: str, source: Json | None, whole: bool) -> Json:
         ready = {c.get("type"): c.get("status") for c in records(source, "status", "conditions")}.get("Ready")
         status = {key: value for key, value in read.get("status", {}).items() if key not in _DULL_NODE_STATUS}
         read["status"] = status | {"conditions[Ready]": ready}
+    elif kind in (NODE_POOL.name, NODE_CLAIM.name):
+        conditions = records(source, "status", "conditions")
+        status = {key: value for key, value in read.get("status", {}).items() if key in ("allocatable", "nodeName")}
+        read["status"] = status | {f"conditions[{each.get('type')}]": each.get("status") for each in conditions}
+        metadata.pop("annotations", None)  # Karpenter's hashes
     elif template := field(source, "spec", "template", "spec"):
         return {"spec": {"replicas": field(source, "spec", "replicas"), "template": {"spec": _pod_spec(template)}}}
     return {"metadata": metadata, **read}

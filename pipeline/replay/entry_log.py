@@ -63,7 +63,7 @@ class EntryLog:
             self._versions[name] = event if matters or len(self._versions) < _VERSIONS_KEPT else None
 
     def leave_out(self, subjects: set[str]) -> None:
-        self.left_out["Pod"] += sum(entry.subject in subjects for entry, _ in self._entries)
+        self.left_out.update(entry.subject.partition("/")[0] for entry, _ in self._entries if entry.subject in subjects)
         self._entries = [each for each in self._entries if each[0].subject not in subjects]
 
     def entries(self, history: History) -> tuple[Entry, ...]:

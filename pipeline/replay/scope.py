@@ -7,7 +7,7 @@ from pipeline.errors import UserError
 from pipeline.store.read.history import History, select_findings
 from pipeline.store.read.query import evictions_where, preemptions_of, preemptions_on
 from streams.events import DELETED, LISTED, OBJECT_TYPES, Event
-from streams.findings import Finding
+from streams.findings import AUTOSCALER_DOWN, Finding
 from streams.objects import KUEUE_WORKLOAD, UNREADABLE, Pod, named_policy, read_pod
 from streams.rows import Eviction, PreemptionRow
 from streams.timestamps import MINUTE, SECOND, format_time, parse_time
@@ -20,7 +20,7 @@ _LEAD_IN = 15 * SECOND
 _TAIL = 10 * SECOND
 _CUT = "The story may {} than is shown."
 # The findings that bear on every pod, each with the subject of its lane.
-OUTAGES = {"scheduler-down": "scheduler", "autoscaler-down": "autoscaler"}
+OUTAGES = {"scheduler-down": "scheduler", AUTOSCALER_DOWN: "autoscaler"}
 
 
 class NotInHistory(UserError):
@@ -46,7 +46,7 @@ class TimelineScope:
     workload: str | None = None  # one that waits without pods, as Workload/namespace/name
     limits: tuple[str, ...] = ()
     preemptions: tuple[PreemptionRow, ...] = ()  # of the pod or by it, or on the node
-    evictions: tuple[Eviction, ...] = ()  # of the pod, or from the node
+    evictions: tuple[Eviction, ...] = ()  # of the pod and earlier ones of its name, or from the node
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def pod_scope(
     found = [finding for finding in history.findings(cluster, pod=pod) if finding.pod_uid in (None, lifetime.uid)]
     detections = [time for finding in found if (time := parse_time(finding.detected_at)) >= start]
     removals = [row.preempted for row in lifetime.preemptions if row.victim == pod]
-    removals += (eviction.began for eviction in lifetime.evictions)
+    removals += (eviction.began for eviction in lifetime.evictions if eviction.uid == lifetime.uid)
     last = max([end if lifetime.settled is None else lifetime.settled, start, *detections, *removals])
     core = max([*detections, *removals], default=last)
     policy = next((finding.policy for finding in found if finding.policy), lifetime.policy)
@@ -225,8 +225,11 @@ def _lifetime(history: History, cluster: str, pod: str, uid: str | None, time: i
             for row in preemptions_of(history, cluster, pod)
             if row.victim_uid == uid or (row.preemptor == pod and first.time <= row.preempted <= (settled or end))
         )
-    has_left = last.type == DELETED or any(record and (record.terminating or record.finished) for _, record in read)
-    evictions = tuple(evictions_where(history, cluster, "uid", uid)) if has_left else ()
+    has_left = any(record and (record.terminating or record.finished) for _, record in read)
+    was_replaced = versions[0].uid != uid
+    may_have_any = has_left or was_replaced or last.type == DELETED
+    of_name = evictions_where(history, cluster, "pod", pod) if may_have_any else []
+    evictions = tuple(each for each in of_name if each.uid == uid or each.began < first.time)
     return _PodLifetime(uid, first.time, last.time, settled, bound, named[1] if named else None, preemptions, evictions)
 
 
@@ -303,6 +306,8 @@ def _within_size_limit(
 def _belongs(finding: Finding, scope: TimelineScope) -> bool:
     if finding.kind in OUTAGES or (scope.finding and finding.id == scope.finding.id):
         return True
+    if scope.finding and scope.finding.kind == AUTOSCALER_DOWN:  # what was stuck before is not its doing
+        return finding.since >= scope.finding.since
     if scope.workload:
         return finding.workload == scope.workload
     if scope.pod:

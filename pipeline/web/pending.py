@@ -9,12 +9,12 @@ from pipeline.replay.scope import OUTAGES
 from pipeline.store.read.history import History
 from pipeline.web.namespaces import require_namespace
 from streams.events import LONGEST_SILENCE
-from streams.findings import Finding
-from streams.model import pod_signature, workload_of
+from streams.findings import AUTOSCALER_DOWN, STUCK_SCALE_UP, Finding
+from streams.model import Forecast, holds_up, pod_signature, workload_of
 from streams.objects import KUEUE_WORKLOAD, Pod
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time, time_or
-from streams.verdicts import FITS, RESOLVING, STUCK, UNKNOWN, Outlook, Remedy
+from streams.verdicts import FITS, NO_FIT, RESOLVING, STUCK, UNKNOWN, Outlook, Remedy
 
 WORKLOADS_PER_PAGE = 25
 _MAX_DIAGNOSES = 200
@@ -160,6 +160,8 @@ class _Diagnoses:
         )
         self._faults = {finding.pod: finding for finding in begun if finding.pod or finding.kind == "scheduler-down"}
         self._with_findings = {finding.pod for finding in findings}
+        self._forecast = Forecast(inquiry.processor.context)
+        self._of_autoscaler = [finding for finding in findings if finding.kind in (STUCK_SCALE_UP, AUTOSCALER_DOWN)]
 
     def add_to(self, workloads: list[PendingWorkload]) -> None:
         """Diagnose as many as there is time for: each workload's first sort of pod before any workload's second."""
@@ -184,7 +186,9 @@ class _Diagnoses:
         sorts: dict[Hashable, list[str]] = {None: []} if workload.lacks_pods else {}
         for pod in sorted(workload.pods, key=lambda pod: pod.key not in self._warnings):
             is_special = pod.key in self._with_findings or pod.key in self._state.assumed_pods
-            alike = pod_signature(pod), pod.terminating, pod.rejection is None, self._doubts.get(pod.key)
+            # A new node may have room for only some of the replicas.
+            stage = (scale_up := self._forecast.scale_up(pod)) and (scale_up.stage, scale_up.link.outlook)
+            alike = pod_signature(pod), pod.terminating, pod.rejection is None, self._doubts.get(pod.key), stage
             sorts.setdefault(pod.key if is_special else alike, []).append(pod.key)
         return list(sorts.values())
 
@@ -197,6 +201,11 @@ class _Diagnoses:
             outlook = STUCK
         return Diagnosed([], label, tone, outlook, answer.diagnosis, "", answer.remedies[1:], answer.scheduler_message)
 
+    def _autoscalers_fault(self, pod: Pod) -> Finding | None:
+        workload, scale_up = workload_of(self._state, pod), self._forecast.scale_up(pod)
+        about = (each for each in self._of_autoscaler if each.pod is None or (workload and each.workload == workload))
+        return next((finding for finding in about if holds_up(finding, pod, scale_up)), None)
+
     def _about_pods(self, pods: list[str]) -> Diagnosed:
         diagnoser, pod = self._inquiry.diagnoser, self._state.pending[pods[0]]
         explanation = diagnoser.explain_pod(pod.key)
@@ -205,6 +214,8 @@ class _Diagnoses:
         label = tone = str(UNKNOWN if doubt else explanation.verdict)
         is_held = not doubt and (pod.spec.gates or pod.terminating)
         fault = (self._faults.get(pod.key) or self._faults.get(None)) if label == FITS and not is_held else None
+        if label == NO_FIT:
+            fault = self._autoscalers_fault(pod)
         if fault := self._warnings.get(pod.key, fault):
             label, tone, outlook = fault.kind, fault.severity, STUCK
         elif is_held:

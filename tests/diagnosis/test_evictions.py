@@ -156,3 +156,14 @@ def test_a_preemption_against_a_budget_is_in_the_view(tmp_path):
         ("free", ("scheduler", "Preempted", False)),
         ("guarded", ("scheduler", "Preempted", True)),
     ]
+
+
+def test_a_pod_that_took_the_name_of_an_evicted_one_says_so(tmp_path):
+    story = cluster_of("db").at(9).add(event(*KARPENTER, about="db")).modify(running("db", API)).delete(running("db"))
+    history = History(story.at(12).add(pod("db", "n1", cpu="0", uid="second")).write(tmp_path))
+    diagnosis = StoredInquiry(history, "default", None, Config()).one_pod("default/db").diagnosis
+    assert diagnosis.endswith(
+        ". The pod that had its name before was evicted at 12:00:09 UTC by Karpenter (Underutilized)."
+    )
+    timeline = timeline_of(history, "default", "default/db")
+    assert "An earlier default/db was evicted by Karpenter (Underutilized)" in texts(timeline)

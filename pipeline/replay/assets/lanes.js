@@ -74,7 +74,8 @@ function laneOf(entry) {
   if (["rejected", "bound", "scheduler"].includes(entry.topic)) return ofKind("scheduler");
   if (entry.topic === "gap") return ofKind("recorder");
   if (entry.topic === "verdict" || entry.topic === "resolved") return undefined;
-  return timeline.lanes.find((lane) => lane.subject === entry.subject) ?? ofKind("other");
+  const shared = /^Node(Pool|Claim)\//.test(entry.subject) && ofKind("autoscaler");
+  return timeline.lanes.find((lane) => lane.subject === entry.subject) || shared || ofKind("other");
 }
 
 function mark(entry, index, scale) {

@@ -282,7 +282,9 @@ def _preemptions(history: History, cluster: str, condition: str) -> list[Preempt
     return [PreemptionRow(parse_time(time), *rest) for time, *rest in rows]
 
 
-def evictions_where(history: History, cluster: str, column: Literal["uid", "node"], value: str) -> list[Eviction]:
+def evictions_where(
+    history: History, cluster: str, column: Literal["uid", "pod", "node"], value: str
+) -> list[Eviction]:
     """Return the evictions of a pod or from a node, oldest first. Preemptions are not among them."""
     sql = f"SELECT * EXCLUDE (cluster) FROM internal.evictions WHERE {column} = {literal(value)} ORDER BY ALL"
     return [Eviction(*row) for row in run_query(history.store, sql, cluster=cluster).rows]
