@@ -62,7 +62,9 @@ def extract(history: History, finding: Finding) -> Incident:
             logger.warning("warning: %s, so the exported finding has a later `since`", lost_start)
             return Incident(again, events)
         if finding.kind in _POLLED and substance(replace(again, detected_at=finding.detected_at)) == substance(finding):
-            logger.warning("warning: the exported finding is detected at %s", again.detected_at)
+            logger.warning(
+                "warning: the exported finding is detected at %s, not %s", again.detected_at, finding.detected_at
+            )
             return Incident(again, events)
     why = lost_start or "it may be from another release, which `replay --recheck` shows"
     raise UserError(f"folding the stored events again does not give finding {finding.id}: {why}")

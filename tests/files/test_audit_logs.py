@@ -23,6 +23,7 @@ from tests.support.files import (
     story,
     warnings,
 )
+from tests.support.history import commit_all, rows
 
 MISS = "miss-blocker-deleted"
 SUCCESS = {"kind": "Status", "status": "Success"}
@@ -166,6 +167,13 @@ def test_writes(save, requests, told):
     events = read(save([BIRTH, NODE, CREATED, *requests]))
     assert story(events, "Pod") == ["0 LIST_BEGIN Pod", "0 LIST_END Pod", "1 ADDED web", *told]
     assert {event.actor for event in events if event.name} == {"ana"}
+
+
+def test_an_eviction_is_put_down_to_its_caller(save, tmp_path):
+    log = save([BIRTH, NODE, CREATED, request(2, "create", "pods/web/eviction", {}, SUCCESS)])
+    commit_all(tmp_path / "store", read(log))
+    found = rows(tmp_path / "store", 'SELECT pod, "by", reason FROM evictions')
+    assert found == [("default/web", "eviction-api", "ana")]
 
 
 def test_a_log_that_starts_in_mid_life_is_partial(save, caplog):
