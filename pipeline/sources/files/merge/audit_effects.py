@@ -88,7 +88,7 @@ def deleted(known: Event, write: Write) -> Event | None:
         return None
     if finalizer := {"Foreground": "foregroundDeletion", "Orphan": "orphan"}.get(options.propagationPolicy or ""):
         metadata["finalizers"] = [*(metadata.get("finalizers") or ()), finalizer]
-    if write.subresource == "eviction" and isinstance(status := fields.get("status"), dict):
+    if write.subresource == "eviction" and isinstance(status := fields.setdefault("status", {}), dict):
         evicted = {"type": "DisruptionTarget", "status": "True", "reason": BY_EVICTION_API}
         status["conditions"] = [*(status.get("conditions") or ()), evicted]
     metadata |= {"deletionTimestamp": _stamp(write.time + grace * SECOND), "deletionGracePeriodSeconds": grace}
