@@ -37,14 +37,14 @@ def test_the_wheel_has_only_the_two_packages(installed):
 
 
 @pytest.mark.slow
-def test_the_demo_shows_both_findings_and_the_commands_that_it_suggests_work(installed):
+def test_the_demo_shows_its_cases_and_the_commands_that_it_suggests_work(installed):
     shown = installed("kubectl-schedaudit", "demo")
-    assert re.findall(r"WARNING +(\S+)", shown) == ["requeue-miss", "stale-policy"]
-    assert shown.startswith("default/web-6 fits no node")
-    assert shown.count("Evidence") == 2
+    assert re.findall(r"\(warning: (\S+)\)", shown) == ["requeue-miss", "stale-policy"]
+    assert "default/web-6 fits no node" in shown
+    assert "Raise spec.limits.cpu of NodePool general" in shown
     assert "default/guard" in (installed.folder / "demo" / "replay.html").read_text()
     suggested = [shlex.split(line) for line in shown.splitlines() if line.startswith("  schedaudit ")]
     assert len(suggested) >= 4
     for line in suggested:
-        assert line[1] == "serve" or "default/" in installed(*line)
+        assert line[1] == "serve" or re.search("default/|shop/", installed(*line))
     assert installed("schedaudit", "demo") == shown

@@ -3,21 +3,19 @@ from typing import Annotated
 
 from typer import Argument
 
-_PENDING = "pending-pod"
-_PENDING_POD = "default/web-6"
+_PENDING, _AUTOSCALER, _MISS, _POLICY = "pending-pod", "autoscaler", "requeue-miss", "stale-policy"
 
 
 def command(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where the store and the page go.")] = Path("demo"),
 ) -> None:
-    """Audit the bundled recordings of a pending pod, a requeue miss and a stale policy."""
+    """Audit the bundled recordings of a pending pod, an autoscaler's limit, a requeue miss and a stale policy."""
     import shlex
 
     from pipeline.bundled import bundled
     from pipeline.cli.replay_output import write_page
-    from pipeline.cli.why_text import print_answer
     from pipeline.explaining.stored_inquiry import StoredInquiry
-    from pipeline.output.formats import print_finding
+    from pipeline.output.tables import print_paragraph
     from pipeline.replay.build import build_timeline
     from pipeline.replay.scope import choose_scope
     from pipeline.sources.files import read_files
@@ -26,29 +24,37 @@ def command(
     from streams.settings import Config
 
     store, page = folder / "store", folder / "replay.html"
-    import_files(store, _PENDING, read_files([str(bundled("examples") / _PENDING)]), Config(), None)
-    print_answer([StoredInquiry(open_history(store), _PENDING, None, Config()).one_pod(_PENDING_POD)], None)
-    print()
-    shown = []
-    for kind in ("requeue-miss", "stale-policy"):
-        imported = import_files(store, kind, read_files([str(bundled("examples") / kind)]), Config(), None)
-        shown.append(max((each for each in imported.findings if each.kind == kind), key=lambda each: each.detected_at))
-        print_finding(shown[-1])
-        print()
-    miss = shown[0]
+    findings = {
+        name: import_files(store, name, read_files([str(bundled("examples") / name)]), Config(), None).findings
+        for name in (_PENDING, _AUTOSCALER, _MISS, _POLICY)
+    }
     history = open_history(store)
+
+    for title, cluster, pod in (
+        ("A pod that is stuck", _PENDING, "default/web-6"),
+        ("A pod that Karpenter cannot help", _AUTOSCALER, "shop/checkout-6d4f-c"),
+    ):
+        print_paragraph(title, "bold")
+        print_paragraph(StoredInquiry(history, cluster, None, Config()).one_pod(pod).diagnosis, margin="  ")
+    miss, stale = (
+        max((each for each in findings[kind] if each.kind == kind), key=lambda each: each.detected_at)
+        for kind in (_MISS, _POLICY)
+    )
+    for title, finding in (("A pod that the scheduler forgot", miss), ("A deleted policy that still acts", stale)):
+        print_paragraph(f"{title} ({finding.severity}: {finding.kind})", "bold")
+        print_paragraph(finding.summary, margin="  ")
+
+    print(flush=True)
     write_page(build_timeline(history, choose_scope(history, None, miss.id, None, None, None, None)), page)
-    print(f"Open {page} in a browser to scrub through the miss. Then try:\n")
+    print("Open it in a browser to step through the miss. Then try:")
     for arguments in (
-        ["why", "--all", "--cluster", _PENDING],
-        ["what-if", "--undo", "Node/gen-c0", "--cluster", _PENDING],
-        ["findings"],
-        ["replay", miss.id[:8]],
-        ["sql", "SELECT cluster, kind, pod, cause FROM findings"],
+        ["why", "default/web-6", "--cluster", _PENDING],
+        ["why", "deploy/checkout", "-n", "shop", "--cluster", _AUTOSCALER],
+        ["findings", miss.id[:8]],
         ["serve"],
     ):
         print(" ", shlex.join([_program(), *arguments, "--store", str(store)]))
-    print(f"\nOn your own cluster, read-only: {_program()} why, and to watch it, {_program()} run")
+    print(f"On your own cluster, read-only: {_program()} why")
 
 
 def _program() -> str:
