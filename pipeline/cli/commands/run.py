@@ -33,9 +33,8 @@ def command(
 
     stop = Stop()
 
-    import asyncio
-
     from pipeline.runtime.live import Printer, RunSettings, run
+    from pipeline.sources.cluster.paced_loop import run_paced
     from pipeline.store.write.retention import parse_retention
     from pipeline.values import cluster_name
 
@@ -53,6 +52,6 @@ def command(
     )
     printer = Printer(output, namespace, fail_on)
     redaction.apply()
-    asyncio.run(run(settings, printer, stop))
+    run_paced(run(settings, printer, stop))
     if printer.failed:
         raise typer.Exit(1)

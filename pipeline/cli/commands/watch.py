@@ -34,10 +34,9 @@ def command(
 
     stop = Stop()
 
-    import asyncio
-
     from pipeline.errors import UserError
     from pipeline.kafka.watcher.watch import WatcherOptions, watch
+    from pipeline.sources.cluster.paced_loop import run_paced
     from pipeline.values import cluster_name
 
     kafka = brokers.settings()
@@ -55,4 +54,4 @@ def command(
         listen=listen,
     )
     redaction.apply()
-    asyncio.run(watch(kafka, watcher, stop))
+    run_paced(watch(kafka, watcher, stop))

@@ -2,11 +2,13 @@
 
 import asyncio
 import secrets
+from collections.abc import Iterator
+from itertools import groupby
 
 import msgspec
 
 from pipeline.sources.cluster.clock import Clock
-from streams.events import Event, with_payload
+from streams.events import ADDED, DELETED, MODIFIED, Event, with_payload
 
 MAX_EVENTS = 2_000
 MAX_BYTES = 8 << 20
@@ -51,4 +53,20 @@ class Sequencer:
         events, self._events, self._bytes = self._events, [], 0
         self.has_events.clear()
         self._has_room.set()
-        return events
+        return list(_in_written_order(events))
+
+
+def _in_written_order(events: list[Event]) -> Iterator[Event]:
+    """Yield the events with each run of watched changes in the order of their versions, and the stamps as they were.
+
+    The watches are read one after another, which would show a binding before the change to a node that allowed it.
+    """
+    for is_change, group in groupby(events, key=lambda event: event.type in (ADDED, MODIFIED, DELETED)):
+        run = list(group)
+        if is_change:
+            stamps = [(event.time, event.seq) for event in run]
+            # Events may have an etcd of their own, and they follow what they tell of.
+            run.sort(key=lambda event: (event.kind == "Event", int(event.resource_version)))
+            for event, stamp in zip(run, stamps, strict=True):
+                event.time, event.seq = stamp
+        yield from run

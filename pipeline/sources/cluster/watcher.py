@@ -24,6 +24,7 @@ from pipeline.sources.cluster.failures import (
 )
 from pipeline.sources.cluster.identity import ClusterIdentity
 from pipeline.sources.cluster.liveness import BookmarkProgress, Liveness, Marker, Pace
+from pipeline.sources.cluster.paced_loop import without_pauses
 from pipeline.sources.cluster.resources import Resource
 from pipeline.sources.cluster.sequencer import Sequencer
 from pipeline.sources.cluster.stream import Round, WatchLine, version_of
@@ -214,13 +215,14 @@ class Watcher:
 
     async def _put_items(self, api_version: str, page: listing.Page, wanted: Callable[[Event], bool]) -> Gap | None:
         problem = None
-        async for raw in listing.items(self._api, self.resource, api_version, page):
-            await self._out.room()
-            try:
-                if (event := self._event(LISTED, raw)) and wanted(event):
-                    self._put(event)
-            except ValueError as error:
-                problem = Gap(UNREADABLE, f"a listed object is malformed: {error}", lost=True)
+        with without_pauses():
+            async for raw in listing.items(self._api, self.resource, api_version, page):
+                await self._out.room()
+                try:
+                    if (event := self._event(LISTED, raw)) and wanted(event):
+                        self._put(event)
+                except ValueError as error:
+                    problem = Gap(UNREADABLE, f"a listed object is malformed: {error}", lost=True)
         return problem
 
     def _end_list(self, problem: Gap | None) -> None:

@@ -1,6 +1,7 @@
 """Derives, from the fold's row types, the columns of a segment and the views over them."""
 
 import zlib
+from functools import cache
 from typing import Annotated, Final, NamedTuple, get_args, get_origin, get_type_hints
 
 from streams import projection
@@ -75,6 +76,7 @@ SEGMENT_COLUMNS: Final = {
 PROJECTION: Final = f"{projection.VERSION}-{zlib.crc32(FROM_LINES.encode()):08x}"
 
 
+@cache
 def row_views() -> list[str]:
     """Return the statements that create a view for each row type."""
     return [
