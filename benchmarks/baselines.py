@@ -50,7 +50,7 @@ async def watch_seconds(path: Path, stride: int) -> float:
             for line in islice(lines, stride // 2, None, stride):
                 head = peek(line)
                 if head.type in ("ADDED", "MODIFIED", "DELETED"):
-                    names = (f"{prefix}{head.object.kind}" for prefix in ("V1", "CoreV1", "ResourceV1"))
+                    names = (f"{prefix}{head.object.kind}" for prefix in ("V1", "ResourceV1", "CoreV1"))
                     model = next((name for name in names if hasattr(client, name)), "object")
                     start = time.process_time()
                     watch.unmarshal_event(line, model)

@@ -9,6 +9,7 @@ from streams.cache.changes import Change
 from streams.cache.cluster import ClusterState, Fork
 from streams.explain.node_edits import with_change_undone
 from streams.framework.cycle import SchedulingCycle
+from streams.plugins.node_resources_fit import NodeResourcesFit
 from streams.projections.causes import Cause, cause_of
 from streams.registry import READERS
 from streams.timestamps import MINUTE, time_or
@@ -58,13 +59,27 @@ def find_blocking_change(cycle: SchedulingCycle, now: int) -> BlockingChange | N
     """Return the latest change without which the pod, which fits nowhere, would fit."""
     pod, cluster = cycle.pod, cycle.cluster
     for blocking in _suspects(cycle, now)[:_GROUPS_TRIED]:
+        # Only the spread of other pods makes one node's change matter to another.
+        among = blocking.nodes if blocking.nodes and not pod.spec.spread else None
+        if among and not _may_free_a_node(cycle, blocking):
+            continue
         with cluster.fork() as fork:
             blocking.undo(fork)
-            # Only the spread of other pods makes one node's change matter to another.
-            among = blocking.nodes if blocking.nodes and not pod.spec.spread else None
             if any(SchedulingCycle(pod, cluster).feasible_nodes(among)):
                 return blocking
     return None
+
+
+def _may_free_a_node(cycle: SchedulingCycle, blocking: BlockingChange) -> bool:
+    """Return whether a changed node would have room and pass the static filters. That takes no fork to tell."""
+    undone: dict[str, Node] = {}
+    for change in blocking.changes:
+        old, new, node = change.old, change.new, undone.get(change.key) or cycle.cluster.nodes.get(change.key)
+        if not (isinstance(old, Node) and isinstance(new, Node) and node and old.allocatable == new.allocatable):
+            return True
+        undone[change.key] = with_change_undone(node, old, new)
+    filters = [plugin for plugin in cycle.filters if plugin.static or isinstance(plugin, NodeResourcesFit)]
+    return any(not any(plugin.obstacles(node) for plugin in filters) for node in undone.values())
 
 
 def _suspects(cycle: SchedulingCycle, now: int) -> list[BlockingChange]:
@@ -74,7 +89,7 @@ def _suspects(cycle: SchedulingCycle, now: int) -> list[BlockingChange]:
     latest: dict[tuple[str, str], BlockingChange] = {}
     for change in cycle.cluster.changes.since(created - _LOOK_BACK_FOR_EDITS, kinds):
         if change.is_first_sight or not (
-            _still_holds(cycle.cluster, change) and _may_be_to_blame(cycle.pod, change, created)
+            _may_be_to_blame(cycle.pod, change, created) and _still_holds(cycle.cluster, change)
         ):
             continue
         category = (change.kind, cause_of(change).what)

@@ -278,7 +278,7 @@ class Diagnoser:
         finding = self._stuck_scale_ups.get(workload_of(self._cluster, pod) or pod.key)
         if not (found and finding and holds_up(finding, pod, found)) or (found.started and found.link.outlook == STUCK):
             return found
-        text = f"is held up by a scale-up that is stuck. {finding.summary} {finding.advice}"
+        text = f"is held up by a scale-up that is stuck. It was reported so: {finding.summary} {finding.advice}"
         return ScaleUp("starting", found.pool, Link(text))
 
     def _fitting_nowhere(self, pod: Pod, explanation: Explanation, scale_up: ScaleUp | None) -> Diagnosis:

@@ -55,6 +55,8 @@ def with_change_undone(node: Node, before: Node, after: Node) -> Node:
 
 
 def _with_entries_undone(now: dict[str, T], before: dict[str, T], after: dict[str, T]) -> dict[str, T]:
+    if before == after:
+        return now
     changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
     kept = {key: value for key, value in now.items() if key not in changed}
     return kept | {key: value for key, value in before.items() if key in changed}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from streams.api.node import Node, Taint
+from streams.api.node_lifecycle import is_lifecycle_taint
 from streams.plugins.interface import MAX_SCORE, Filter, Scorer, relative_to_best
 from streams.verdicts import Reason
 
@@ -16,7 +17,8 @@ class TaintToleration(Filter[Taint]):
         return node.taints and [taint for taint in node.taints if not self.pod.spec.tolerates(taint)]
 
     def describe(self, obstacle: Taint, node: Node) -> Reason:
-        return Reason(self.name, f"has the untolerated taint {obstacle}", f"tolerate or remove the taint {obstacle}")
+        fix = "wait until the node loses" if is_lifecycle_taint(obstacle) else "tolerate or remove"
+        return Reason(self.name, f"has the untolerated taint {obstacle}", f"{fix} the taint {obstacle}")
 
 
 class TaintTolerationScore(Scorer):
