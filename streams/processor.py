@@ -26,7 +26,7 @@ from streams.projections.object_events import ObjectEvents
 from streams.projections.object_rows import DESCRIBERS
 from streams.projections.waits.current import current_causes
 from streams.registry import READERS
-from streams.rows import Row
+from streams.rows import FindingRow, FindingWords, Row
 from streams.settings import Config
 from streams.subscribers import SAVED_TYPES, subscribe_all
 from streams.tas.history import Revision
@@ -52,6 +52,7 @@ class Processor:
         self.cluster = context.cluster
         self.projections, self.subscribers = subscribe_all(context, saved)
         self._is_detecting = True
+        self._earlier_findings = 0  # how many changes to findings came before the last event
         self._attempts = Attempts(context, self.projections.queue, self._progress.attempts)
         self._objects = ObjectEvents(context, self.projections.queue, self._attempts)
         self._control = control = ControlEvents(context, self._objects, self._progress)
@@ -121,6 +122,7 @@ class Processor:
         context, kind = self.context, event.kind
         if context.rows:
             context.rows.clear()
+        self._earlier_findings = len(context.findings.changes)
         if event.epoch and context.deduplicator.is_replayed(event):
             return Effect.REPEAT
         is_object = event.type in events.OBJECT_TYPES
@@ -163,7 +165,10 @@ class Processor:
 
     def rows(self, event: Event) -> list[Row]:
         """Return what the event that was just applied adds to SQL's tables: its object's rows, then the detectors'."""
-        return self.describe(event) + self.context.rows if event.kind in DESCRIBERS else [*self.context.rows]
+        rows = self.describe(event) + self.context.rows if event.kind in DESCRIBERS else [*self.context.rows]
+        if changed := self.context.findings.changes[self._earlier_findings :]:
+            rows += (FindingRow(FindingWords(it.id, it.summary, it.advice)) for it in changed if not it.resolved_at)
+        return rows
 
     def describe(self, event: Event) -> list[Row]:
         """Return the rows of the event's object, if its kind has any and it can be read."""

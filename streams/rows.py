@@ -142,6 +142,20 @@ class EvictionRow(Row, frozen=True):
     ]
 
 
+class FindingWords(Struct, frozen=True, gc=False):
+    id: str
+    summary: str
+    advice: str
+
+
+class FindingRow(Row, frozen=True):
+    """What an open finding says from now on. The files of findings keep only its last words."""
+
+    table = "finding"
+
+    words: Annotated[FindingWords, "STRUCT(id VARCHAR, summary VARCHAR, advice VARCHAR)"]
+
+
 class WaitRow(Row, frozen=True):
     """The cause of a wait from `began` on, whatever the rows with lower numbers said of that time.
 
@@ -198,6 +212,7 @@ ROW_TYPES: Final[tuple[type[Row], ...]] = (
     PodRow,
     PreemptionRow,
     EvictionRow,
+    FindingRow,
     DeviceRow,
     AllocationRow,
     WaitRow,

@@ -12,18 +12,19 @@ from pipeline.explaining.rollout import describe_last_rollout
 from pipeline.explaining.wait_profile import WaitProfile
 from pipeline.sources.logged_pods import DUMP_NEEDED, LoggedPod, logged_pods
 from pipeline.store.read.history import History
-from pipeline.store.read.query import run_query
 from streams import events
 from streams.findings import Finding
 from streams.model import Processor, workload_of
 from streams.objects import Pod
 from streams.settings import Config
-from streams.timestamps import format_time, parse_time, time_or
+from streams.timestamps import format_time, time_or
 from streams.verdicts import UNKNOWN, Explanation
 
 
 class StoredInquiry(Inquiry):
     """Questions about one cluster at one time, which is by default the end of its history."""
+
+    runs_detectors = False
 
     def __init__(self, history: History, cluster: str, time: int | None, config: Config) -> None:
         self.history = history
@@ -41,20 +42,8 @@ class StoredInquiry(Inquiry):
         return self._processor_at(self._time, detect=self.runs_detectors)
 
     @cached_property
-    def runs_detectors(self) -> bool:
-        """Whether the slower fold is needed: the store has a finding's last words, which tell how it ended."""
-        return any(it.resolved_at and it.kind != "stalled-workload" for it in self._stored_open_findings)
-
-    @cached_property
     def open_findings(self) -> list[Finding]:
-        """The findings that were open at the moment, in the words that they had then."""
-        then = {finding.id: finding for finding in self.processor.open_findings()} if self.runs_detectors else {}
-        return [then.get(finding.id, finding) for finding in self._stored_open_findings]
-
-    @cached_property
-    def _stored_open_findings(self) -> list[Finding]:
-        found = self.history.findings(self.cluster, since=self.moment, until=self.moment)
-        return [finding for finding in found if is_open(finding, self.moment)]
+        return self.history.open_findings(self.cluster, self.moment)
 
     def unbound_pods(self, namespace: str | None) -> Iterator[Explanation]:
         yield from super().unbound_pods(namespace)
@@ -101,13 +90,7 @@ class StoredInquiry(Inquiry):
 
     @cached_property
     def _stored_causes(self) -> dict[str, str]:
-        """By uid. A row holds from its beginning on, whatever the rows before it said of that time."""
-        rows = f"internal.wait_rows WHERE epoch_us(began) <= {self.moment}"
-        return dict(
-            run_query(
-                self.history.store, f"SELECT uid, arg_max(cause, number) FROM {rows} GROUP BY uid", cluster=self.cluster
-            ).rows
-        )
+        return self.history.wait_causes(self.cluster, self.moment)
 
     def _last_rollout(self, workload: str) -> str:
         return describe_last_rollout(
@@ -140,8 +123,3 @@ class StoredInquiry(Inquiry):
         if self._config != Config():
             processor.apply(events.with_payload(processor.time, events.CONFIG, self._config))
         return processor
-
-
-def is_open(finding: Finding, time: int) -> bool:
-    has_ended = finding.resolved_at is not None and parse_time(finding.resolved_at) <= time
-    return parse_time(finding.detected_at) <= time and not has_ended

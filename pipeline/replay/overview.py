@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from pipeline.explaining.stored_inquiry import StoredInquiry, is_open
+from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import PodOverview, StuckWorkload, Wait
-from pipeline.store.read.history import History
+from pipeline.store.read.history import History, is_open
 from streams.model import Processor
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -120,6 +121,11 @@ class ClusterLog:
         found += [logged.event for logged in read_tail(self._manifest.tail) if selection.matches(*logged)]
         last = {(event.kind, event.namespace, event.name): event for event in found}
         return sorted((event for key, event in last.items() if key in objects), key=lambda event: event.time)
+
+    def select(self, query: str, time: int, selection: EventFilter) -> list[tuple[Any, ...]]:
+        """Run a query about one time over the files that the selection overlaps, and what retention has carried."""
+        files = [*([self._manifest.cut.carried] if self._manifest.cut else []), *self._segments(selection)]
+        return segments.select(self._folder, files, query, time=f"{time:d}") if files else []
 
     def restore(self, time: int | None) -> tuple[Processor, int]:
         """Return the processor of the newest usable snapshot up to `time`, and the position at which to go on."""

@@ -127,14 +127,15 @@ def damage_gap(name: str, time: int) -> Event:
     return with_payload(time, GAP, Gap(DAMAGED, f"the store lost {name}", lost=True), EVERY_KIND)
 
 
-def _select(folder: Path, files: Sequence[StoredFile], query: str, **parts: str) -> list[tuple[Any, ...]]:
+def select(folder: Path, files: Sequence[StoredFile], query: str, **parts: str) -> list[tuple[Any, ...]]:
+    """Run sql/store/QUERY.sql over the lines of these files."""
     with _reading(folder, files) as lines:
         return fetch(statement(query, log=lines, **parts), f"read the history in {folder}")
 
 
 def read_events(folder: Path, files: Sequence[StoredFile], condition: str = "true") -> Iterator[Event]:
     """Return the events that meet an SQL condition, in the log's order. Raises Damaged at once, and not halfway."""
-    found, raw = _select(folder, files, "events", condition=condition), msgspec.Raw
+    found, raw = select(folder, files, "events", condition=condition), msgspec.Raw
     return (
         Event(time, type, kind, namespace, name, uid, version, raw(body), actor, epoch, seq)
         for _, _, time, type, kind, namespace, name, uid, version, body, actor, epoch, seq in found
@@ -144,7 +145,7 @@ def read_events(folder: Path, files: Sequence[StoredFile], condition: str = "tru
 def read_logged(folder: Path, file: StoredFile) -> list[LoggedEvent]:
     """Return a file's events with their positions, which have holes where retention or a repair left some out."""
     verify_readable(folder, file)
-    found = _select(folder, [file], "events", condition="true")
+    found = select(folder, [file], "events", condition="true")
     return [
         LoggedEvent(position, inert, Event(time, type, kind, namespace, name, uid, version, msgspec.Raw(body), *rest))
         for position, inert, time, type, kind, namespace, name, uid, version, body, *rest in found
@@ -162,7 +163,7 @@ def read_latest(
 ) -> Iterator[Event]:
     """Return the last event of each (kind, namespace, name) that meets an SQL condition."""
     keys = ", ".join(f"({', '.join(map(literal, key))})" for key in objects)
-    positions = [found for (found,) in _select(folder, files, "latest_positions", condition=condition, objects=keys)]
+    positions = [found for (found,) in select(folder, files, "latest_positions", condition=condition, objects=keys)]
     if not positions:
         return iter(())
     # Objects are most of a file, so only the files that hold one of these are opened again.

@@ -5,6 +5,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec.structs import replace
+
 from pipeline.errors import UserError
 from pipeline.store.format.finding_files import read_findings
 from pipeline.store.format.manifest import (
@@ -149,6 +152,25 @@ class History:
         """Return the last version up to `until` of each (kind, namespace, name) that has one. It may be a deletion."""
         return self._log(cluster).latest(set(objects), until)
 
+    def wait_causes(self, cluster: str, time: int) -> dict[str, str]:
+        """Return the cause that the view `waits` has at that time for each uid that has a row."""
+        from pipeline.store.format.log import EventFilter
+
+        return dict(self._log(cluster).select("wait_causes", time, EventFilter()))
+
+    def open_findings(self, cluster: str, time: int) -> list[Finding]:
+        """Return the findings that were open at that time, in the words that they had then."""
+        from pipeline.store.format.log import EventFilter
+
+        found = [finding for finding in self.findings(cluster, since=time, until=time) if is_open(finding, time)]
+        if not found or time >= self.span(cluster)[1]:
+            return found
+        rows = self._log(cluster).select(
+            "finding_words", time, EventFilter(since=parse_time(found[0].detected_at), until=time)
+        )
+        then = {words["id"]: words for words in (msgspec.json.decode(text) for (text,) in rows)}
+        return [replace(it, resolved_at=None, **then[it.id]) if it.id in then else it for it in found]
+
     def processor_at(self, cluster: str, time: int | None = None, *, detect: bool = True) -> "Processor":
         """Return the processor after every event up to `time`, or after all.
 
@@ -180,3 +202,8 @@ def select_findings(
         and (until is None or parse_time(finding.since) <= until)
     ]
     return sorted(selected, key=lambda finding: (finding.detected_at, finding.cluster, finding.pod or "", finding.id))
+
+
+def is_open(finding: Finding, time: int) -> bool:
+    has_ended = finding.resolved_at is not None and parse_time(finding.resolved_at) <= time
+    return parse_time(finding.detected_at) <= time and not has_ended
