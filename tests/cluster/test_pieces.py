@@ -1,7 +1,11 @@
 """The parts that need no server."""
 
+import asyncio
 import json
+import socket
+import threading
 import time
+from contextlib import nullcontext
 from email.utils import formatdate
 
 import pytest
@@ -11,10 +15,14 @@ from yarl import URL
 from pipeline.errors import UserError
 from pipeline.network import Backoff
 from pipeline.sources.cluster.api import Api, proxy_from_environment
+from pipeline.sources.cluster.clock import Clock
 from pipeline.sources.cluster.failures import ApiFailure, refusal
 from pipeline.sources.cluster.kubeconfig import Kubeconfig
 from pipeline.sources.cluster.liveness import Pace
+from pipeline.sources.cluster.paced_loop import PERIOD_SECONDS, run_paced, without_pauses
 from pipeline.sources.cluster.resources import watched_resources
+from pipeline.sources.cluster.sequencer import Sequencer
+from streams.events import LIST_END, MODIFIED, Event
 from streams.registry import WATCHED_KINDS
 from streams.settings import Config
 from streams.tas.engine import TelemetryAwareScheduling
@@ -152,3 +160,39 @@ async def test_a_bad_kubeconfig_is_named_and_not_quoted(tmp_path, name):
         await Api(tmp_path / "k", None).__aenter__()
     assert cause in str(raised.value)
     assert SECRET not in str(raised.value)
+
+
+def test_changes_that_were_read_together_come_in_the_order_of_their_versions_but_pass_no_mark():
+    out = Sequencer(Clock())
+    for kind, version in [("Event", 1), ("Pod", 9), ("Pod", 11), ("Node", 8), ("Node", 10), ("", 0), ("Lease", 7)]:
+        out.put(Event(0, MODIFIED, kind, resource_version=str(version)) if kind else Event(0, LIST_END, "Lease"))
+    taken = out.take()
+    assert [event.resource_version for event in taken] == ["8", "9", "10", "11", "1", "", "7"]
+    assert [event.seq for event in taken] == [1, 2, 3, 4, 5, 6, 7]
+    assert [event.time for event in taken] == sorted(event.time for event in taken)
+
+
+@pytest.mark.parametrize("is_listing", [False, True])
+def test_the_loop_reads_once_a_period_unless_a_list_is_under_way(is_listing):
+    ours, theirs = socket.socketpair()
+    reads = []
+
+    def trickle():
+        with theirs:
+            for _ in range(60):
+                theirs.send(b"x")
+                time.sleep(0.005)
+
+    async def follow():
+        reader, writer = await asyncio.open_connection(sock=ours)
+        threading.Thread(target=trickle).start()
+        with without_pauses() if is_listing else nullcontext():
+            while chunk := await reader.read(100):
+                reads.append(chunk)
+        writer.close()
+
+    began = time.monotonic()
+    run_paced(follow())
+    periods = (time.monotonic() - began) / PERIOD_SECONDS
+    assert b"".join(reads) == b"x" * 60
+    assert (len(reads) > 2 * periods + 2) == is_listing

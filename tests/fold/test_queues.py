@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+from itertools import pairwise
 
 import pytest
 
@@ -10,6 +11,8 @@ from streams.framework.cycle import SchedulingCycle
 from streams.processor import Processor
 from streams.timestamps import SECOND
 from tests.support import builders as b
+from tests.support import devices
+from tests.support import kueue_scenario as kueue
 from tests.support.scenario import Scenario, passes
 
 NODES = ("n0", "n1", "n2")
@@ -72,6 +75,44 @@ def short_of_memory(size):
     return play
 
 
+def equal_device_claims(size):
+    play = cluster().put(devices.device_class(), devices.devices_on("n0"), *devices.holding("p0", "n0"))
+    for n in range(1, size):
+        play.put(devices.device_claim(f"p{n}")).reject(devices.asking(f"p{n}"), devices.SHORTAGE)
+    for n in range(1, size):
+        play.delete(*devices.holding(f"p{n - 1}", "n0")[::-1])
+        pause(play, 0.05)
+        play.put(*devices.holding(f"p{n}", "n0"))
+        pause(play, 0.5)
+    return play
+
+
+def local_volumes(size):
+    """Half of the pods take a volume each, and the others wait for a larger one."""
+    play = cluster().put(b.storage_class(provisioner="kubernetes.io/no-provisioner"))
+    play.put(*(b.volume(f"v{n}", on="n0") for n in range(size)))
+    for n in range(size):
+        play.put(b.claim(f"large{n}", size="1Ti"))
+        play.reject(b.pod(f"w{n}").claims(f"large{n}"), "3 node(s) didn't find available persistent volumes to bind", 3)
+    for n in range(size):
+        taker = b.pod(f"p{n}").claims(f"c{n}")
+        bound = b.volume(f"v{n}", on="n0").spec(claimRef={"namespace": "default", "name": f"c{n}"})
+        play.put(b.claim(f"c{n}"), taker, bound, b.claim(f"c{n}", f"v{n}")).bind(taker, "n0")
+        pause(play, 0.5)
+    return play
+
+
+def distinct_workloads(size):
+    queue = kueue.cluster_queue(cpu=1)
+    play = cluster().put(b.namespace("default"), kueue.flavor(), queue, kueue.local_queue())
+    waiting = [kueue.workload(f"w{n}", cpu=f"{600 + n}m") for n in range(size)]
+    play.put(waiting[0].admitted(), *(each.refused(kueue.NO_QUOTA) for each in waiting[1:]))
+    for ended, following in pairwise(waiting):
+        play.delete(ended).put(following.admitted())
+        pause(play, 1)
+    return play
+
+
 def lines_run(events):
     """A measure of work that does not depend on the machine or its load."""
     processor, count, earlier = Processor("test"), 0, sys.gettrace()
@@ -98,6 +139,9 @@ QUEUES = {
     "a burst of misses": burst_of_misses,
     "the same, bound to a node with room for each but not for all": lambda size: burst_of_misses(size, f"{size}Mi"),
     "short of memory beside passing pods": short_of_memory,
+    "equal device claims": equal_device_claims,
+    "local volumes": local_volumes,
+    "Kueue's Workloads with distinct requests": distinct_workloads,
 }
 
 
