@@ -28,7 +28,6 @@ _LIMIT = 2 * MINUTE
 _FIRST_SIGHT = 30 * SECOND
 _LOOK_EVERY = 5 * SECOND
 _RENEW_AFTER = 30 * SECOND
-_RENEW_AT_LEAST = 5 * MINUTE
 # A diagnosis judges every node several times over, so a large cluster's are spread out in time.
 _PAUSE_PER_NODE = SECOND // 1000
 _RENEWAL_PAUSES = 60
@@ -43,7 +42,6 @@ class Stall(Struct):
     looked: int = 0  # when it was last seen whether the wait was resolving
     # Of the diagnosis that its finding gives.
     diagnosed: int = 0
-    reworded: int = 0
     subject: str = ""
     wait_cause: CauseName | None = None
     gist: str = ""
@@ -118,9 +116,7 @@ class StalledWorkload(Detector[State]):
         if self.findings.is_open(self.name, workload):
             subject = self._subject(stall)
             has_changed = (subject, self._wait_cause(subject)) != (stall.subject, stall.wait_cause)
-            # The longer the same has been said, the less likely another diagnosis is to bring news.
-            pause = max(min(stall.diagnosed - stall.reworded, _RENEW_AT_LEAST), _RENEWAL_PAUSES * self._pause)
-            return stall.diagnosed + max(_RENEW_AFTER, 0 if has_changed else pause)
+            return stall.diagnosed + (_RENEW_AFTER if has_changed else max(_RENEW_AFTER, _RENEWAL_PAUSES * self._pause))
         if not (stall.refused or stall.starting) and all(map(self._is_resolving, stall.pods)):
             stall.due += now - (looked or now)
         return stall.due
@@ -246,8 +242,6 @@ class StalledWorkload(Detector[State]):
         said = (subject, self._wait_cause(subject), f"{diagnosis.outlook} {diagnosis.gist or diagnosis.advice}")
         is_news, stall.diagnosed = said != (stall.subject, stall.wait_cause, stall.gist), context.now
         stall.subject, stall.wait_cause, stall.gist = said
-        if is_news:
-            stall.reworded = context.now
         reason = "refused" if refusal else "starting" if subject in stall.starting else "pending"
         draft = self._draft(workload, stall, diagnosis, reason)
         if not is_open:

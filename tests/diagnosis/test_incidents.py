@@ -8,6 +8,7 @@ import pytest
 from pipeline.explaining.stored_inquiry import StoredInquiry
 from streams.settings import Config
 from streams.timestamps import parse_time
+from tests.support.command import ROOT
 from tests.support.history import rows
 from tests.support.replays import audit
 
@@ -48,8 +49,8 @@ def test_a_workload_that_runs_tells_what_its_rollout_waited_for(tmp_path):
 
 
 def test_a_finding_has_the_words_that_it_had_at_the_moment(tmp_path):
-    history = audit(tmp_path, "default", CASES[0].with_name("karpenter-down-while-pods-wait") / "watch.jsonl.gz")
-    (ended,) = history.findings("default", kinds=["autoscaler-down"])
+    history = audit(tmp_path, "default", ROOT / "tests/recordings/busy-cluster-one-miss/watch.jsonl.gz")
+    (ended,) = history.findings("default", kinds=["requeue-miss"])
     moment = parse_time(ended.detected_at)
     then = {it.id: (it.summary, it.advice) for it in history.processor_at("default", moment).open_findings()}
     assert ended.resolved_at
