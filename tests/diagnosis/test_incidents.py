@@ -7,8 +7,6 @@ import pytest
 
 from pipeline.explaining.stored_inquiry import StoredInquiry
 from streams.settings import Config
-from streams.timestamps import parse_time
-from tests.support.command import ROOT
 from tests.support.history import rows
 from tests.support.replays import audit
 
@@ -46,13 +44,3 @@ def test_a_workload_that_runs_tells_what_its_rollout_waited_for(tmp_path):
     assert answer.outlook is None
     assert "Its last rollout began at" in answer.diagnosis
     assert "for a new node to start" in answer.diagnosis
-
-
-def test_a_finding_has_the_words_that_it_had_at_the_moment(tmp_path):
-    history = audit(tmp_path, "default", ROOT / "tests/recordings/busy-cluster-one-miss/watch.jsonl.gz")
-    (ended,) = history.findings("default", kinds=["requeue-miss"])
-    moment = parse_time(ended.detected_at)
-    then = {it.id: (it.summary, it.advice) for it in history.processor_at("default", moment).open_findings()}
-    assert ended.resolved_at
-    assert ended.summary != then[ended.id][0]
-    assert {it.id: (it.summary, it.advice) for it in history.open_findings("default", moment)} == then

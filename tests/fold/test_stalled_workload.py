@@ -1,6 +1,8 @@
 import pytest
 
 from pipeline.alerts.settings import Routing, RoutingRule
+from pipeline.store.read.history import History
+from pipeline.store.write.writer import ClusterWriter
 from streams.findings import MUTE_ANNOTATION
 from streams.timestamps import SECOND, format_time
 from tests.support.builders import event_about, namespace, node, pod, thing
@@ -82,6 +84,20 @@ def test_the_summary_is_renewed_when_the_diagnosis_changes():
     found = play.put(node("n1").offers(pods=0)).wait(31).only(KIND)
     assert (found.id, found.detected_at, "is full at 0 pods" in found.summary) == (first.id, first.detected_at, True)
     assert first.summary in found.evidence[-1].text
+
+
+def test_the_store_has_the_words_that_a_finding_had_at_each_moment(tmp_path):
+    play = stalled().wait(121)
+    said = {play.now: play.only(KIND)}
+    play.put(node("n1").offers(pods=0)).wait(31)
+    said[play.now] = play.only(KIND)
+    play.wait(5).delete(FIRST, SECOND_POD)
+    with ClusterWriter.open(tmp_path, play.processor.context.findings.cluster) as writer:
+        writer.append(play.events)
+        writer.commit()
+    stored = [History(tmp_path).open_findings(writer.cluster, time) for time in said]
+    assert [(it.summary, it.advice) for (it,) in stored] == [(it.summary, it.advice) for it in said.values()]
+    assert len({it.summary for it in (*said.values(), play.only(KIND))}) == 3
 
 
 def taken(built):

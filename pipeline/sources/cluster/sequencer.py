@@ -61,7 +61,7 @@ def _in_written_order(events: list[Event]) -> Iterator[Event]:
 
     The watches are read one after another, which would show a binding before the change to a node that allowed it.
     """
-    for is_change, group in groupby(events, key=lambda event: event.type in (ADDED, MODIFIED, DELETED)):
+    for is_change, group in groupby(events, key=_is_watched):
         run = list(group)
         if is_change:
             stamps = [(event.time, event.seq) for event in run]
@@ -70,3 +70,8 @@ def _in_written_order(events: list[Event]) -> Iterator[Event]:
             for event, stamp in zip(run, stamps, strict=True):
                 event.time, event.seq = stamp
         yield from run
+
+
+def _is_watched(event: Event) -> bool:
+    """Return whether a watch brought the event. A deletion that a list has revealed has no version."""
+    return event.type in (ADDED, MODIFIED, DELETED) and event.resource_version != ""
