@@ -1,14 +1,15 @@
-"""The manual names only files and flags that exist."""
+"""The manual names only files and flags that exist, and its examples on the demo show what is printed."""
 
 import re
+import shlex
 
 import pytest
 
 from pipeline.cli.main import build, command_names
 from streams.findings import KINDS
-from tests.support.command import ROOT
+from tests.support.command import ROOT, schedaudit
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = build(command_names()).commands
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -38,3 +39,29 @@ def test_every_command_and_finding_kind_is_listed():
     commands, findings = ((ROOT / "docs" / name).read_text() for name in ("commands.md", "findings.md"))
     assert [name for name in COMMANDS if f"`{name}" not in commands] == []
     assert [kind for kind in KINDS if f"`{kind}`" not in findings] == []
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    return folder, schedaudit("demo", cwd=folder).stdout
+
+
+def test_the_demo_fits_one_screen(demo):
+    assert sum(len(line) // 100 + 1 for line in demo[1].splitlines()) <= 24
+
+
+def examples_on_the_demo():
+    sample = r"```console\n\$ schedaudit ([^\n]* --store demo/store)\n(.*?)```"
+    for page in PAGES:
+        for command, shown in re.findall(sample, page.read_text(), re.DOTALL):
+            yield pytest.param(command, shown, id=page.name)
+
+
+@pytest.mark.parametrize(("command", "shown"), list(examples_on_the_demo()))
+def test_an_example_shows_what_is_printed(demo, command, shown):
+    """A line of three dots stands for what is left out. Where lines are wrapped does not matter."""
+    done = schedaudit(*shlex.split(command), cwd=demo[0], env={"COLUMNS": "120"})
+    printed = " ".join((done.stdout + done.stderr).split())
+    for part in re.split(r"^\.\.\.$", shown, flags=re.MULTILINE):
+        assert " ".join(part.split()) in printed

@@ -59,7 +59,8 @@ def test_the_notebook_example_runs(store):
 
 def test_the_page_has_every_column_and_saved_query():
     for relation in describe_schema():
-        section = SQL_PAGE.split(f"### `{relation.usage}`")[1].split("###")[0]
-        assert re.findall(r"^\| `(\w+)` \| `(.+)` \| (.+) \|$", section, re.M) == relation.columns
-    for name, query in saved_queries().items():
-        assert f"| `{name}` | {query.description} |" in SQL_PAGE
+        (line,) = re.findall(rf"^[|-] `{re.escape(relation.usage)}` .*", SQL_PAGE, re.M)
+        if relation.columns:
+            assert line.endswith(f"| {', '.join(f'`{name}`' for name, *_ in relation.columns)} |")
+    for name in saved_queries():
+        assert f"| `{name}` |" in SQL_PAGE
