@@ -88,3 +88,8 @@ class Coverage(msgspec.Struct, frozen=True):
 def distance(reasons: Sequence[Reason]) -> tuple[int, float]:
     """Return how far a node is from fitting, to sort by: the count of reasons, and then how much room is lacking."""
     return len(reasons), sum([reason.shortfall or 1 for reason in reasons])
+
+
+def urgency(answer: Explanation) -> int:
+    """Return a key that sorts what is stuck first, and what will resolve by itself last."""
+    return (STUCK, UNKNOWN, None, RESOLVING).index(answer.outlook)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pipeline.output.formats import Format, print_json_array, print_rows
 from pipeline.output.tables import print_paragraph, print_table
 from streams.timestamps import parse_time, to_datetime
-from streams.verdicts import FITS, NO_FIT, RESOLVING, Explanation, NodeVerdict, Reason
+from streams.verdicts import FITS, NO_FIT, Explanation, NodeVerdict, Reason, urgency
 from streams.wording import counted, name_some
 
 _CSV_COLUMNS = (
@@ -30,7 +30,7 @@ def print_data(answers: Iterable[Explanation], context: str | None, output: Form
 
 def print_answer(answers: Iterable[Explanation], context: str | None) -> None:
     """Print the answer about one pod or workload: each diagnosis once, and then the details of the first pod."""
-    groups = _grouped(answers)
+    groups = sorted(_grouped(answers), key=lambda group: urgency(group[0]) if group[0].pod else -1)
     for number, (answer, others) in enumerate(groups):
         print(end="\n" if number else "")
         print_paragraph(answer.diagnosis, "bold")
@@ -49,19 +49,18 @@ def print_answer(answers: Iterable[Explanation], context: str | None) -> None:
 
 def print_unbound_pods(answers: Iterable[Explanation], namespace: str | None, context: str | None) -> None:
     """Print each diagnosis once, with the pods that share it."""
-    lines = [
-        (answer, f"{answer.diagnosis} The same holds for {name_some(others)}." if others else answer.diagnosis)
-        for answer, others in _grouped(answers)
-    ]
-    _print_list(lines, f"No pod{_place(namespace, context)} is unbound.", context)
+    _print_list(_grouped_lines(answers), f"No pod{_place(namespace, context)} is unbound.", context)
 
 
 def print_short_workloads(answers: Iterable[Explanation], namespace: str | None, context: str | None) -> None:
-    lines = []
-    for answer in answers:
-        is_named = answer.diagnosis.startswith(answer.workload or "")
-        text = answer.diagnosis if is_named else f"{answer.workload}: {answer.diagnosis}"
-        lines.append((replace(answer, nodes=()), text))
+    """Print a diagnosis for each workload. Pods that have none share theirs."""
+    brief = [replace(answer, nodes=()) for answer in answers]
+    lines = [
+        (it, it.diagnosis if it.diagnosis.startswith(it.workload) else f"{it.workload}: {it.diagnosis}")
+        for it in brief
+        if it.workload
+    ]
+    lines += _grouped_lines(it for it in brief if not it.workload)
     elsewhere = " -A looks at every namespace." if namespace else ""
     _print_list(lines, f"No workload{_place(namespace, context)} is short of running pods.{elsewhere}", context)
 
@@ -92,13 +91,20 @@ def _grouped(answers: Iterable[Explanation]) -> list[tuple[Explanation, list[str
     return list(groups.values())
 
 
+def _grouped_lines(answers: Iterable[Explanation]) -> list[tuple[Explanation, str]]:
+    return [
+        (answer, f"{answer.diagnosis} The same holds for {name_some(others)}." if others else answer.diagnosis)
+        for answer, others in _grouped(answers)
+    ]
+
+
 def _place(namespace: str | None, context: str | None) -> str:
     return (f" in the namespace {namespace}" if namespace else "") + (f" of context {context}" if context else "")
 
 
 def _print_list(lines: Sequence[tuple[Explanation, str]], if_none: str, context: str | None) -> None:
     """Print each text after its answer's outlook and cause. What will resolve by itself comes last."""
-    for answer, text in sorted(lines, key=lambda line: line[0].outlook == RESOLVING):
+    for answer, text in sorted(lines, key=lambda line: urgency(line[0])):
         tag = ", ".join(dict.fromkeys(filter(None, (answer.outlook, answer.cause))))
         print_paragraph(f"[{tag}] {text}" if tag else text, indent="  ")
     if lines:

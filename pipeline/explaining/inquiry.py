@@ -12,7 +12,7 @@ from streams.findings import Finding
 from streams.model import Diagnoser, Processor, kueue_workloads_of, pods_of, workload_of
 from streams.objects import KUEUE_WORKLOAD, KueueWorkload, Pod
 from streams.timestamps import format_time
-from streams.verdicts import NO_FIT, STUCK, UNKNOWN, Explanation
+from streams.verdicts import NO_FIT, STUCK, UNKNOWN, Explanation, urgency
 
 _POD_KINDS = ("pod", "pods", "po")
 
@@ -47,13 +47,13 @@ class Inquiry(ABC):
                 yield self._waiting(key)
 
     def short_workloads(self, namespace: str | None) -> Iterator[Explanation]:
-        """Yield one answer for each workload, or pod without one, that is short of running pods."""
+        """Yield the most urgent answer for each workload, or pod without one, that is short of running pods."""
         for name in self.processor.workloads().short_of_pods(namespace):
             kind, its_namespace, its_name = name.split("/", 2)
             if kind == "Pod":
                 yield self._waiting(f"{its_namespace}/{its_name}")
             else:
-                yield next(self._about_workload(name))
+                yield min(self._about_workload(name, one_of_each=True), key=urgency)
 
     def pod_or_workload(self, name: str, namespace: str | None) -> Iterator[Explanation]:
         """Answer for NAME, NAMESPACE/NAME, KIND/NAME or KIND/NAMESPACE/NAME. Without a kind, a pod comes first."""
@@ -88,8 +88,11 @@ class Inquiry(ABC):
             raise UserError(f"{self.cluster} has no workload {kind}/{namespace}/{name} at {format_time(self.moment)}")
         return self._about_workload(workload)
 
-    def _about_workload(self, workload: str) -> Iterator[Explanation]:
-        """Yield an answer for each pending pod. One without a pod leads where pods are missing, or none is pending."""
+    def _about_workload(self, workload: str, *, one_of_each: bool = False) -> Iterator[Explanation]:
+        """Yield an answer for each pending pod, or for one of each revision and cause.
+
+        One without a pod leads where pods are missing, or none is pending.
+        """
         pods = pods_of(self.processor.cluster, workload)
         about_workload = list(map(self._admission, kueue_workloads_of(self.processor.cluster, workload)))
         if not about_workload and (found := self.diagnoser.diagnose_workload(workload, pods)):
@@ -98,7 +101,11 @@ class Inquiry(ABC):
             about_workload = [
                 Explanation("", at, UNKNOWN, (), workload=workload, diagnosis=text, outlook=found.outlook)
             ]
-        return chain(about_workload, (self._waiting(pod.key) for pod in pods if pod.is_pending))
+        pending = [pod for pod in pods if pod.is_pending]
+        if one_of_each:
+            firsts = {(pod.owner, pod.resources, self._wait_cause(pod)): pod for pod in reversed(pending)}
+            pending = sorted(firsts.values(), key=lambda pod: pod.key)
+        return chain(about_workload, (self._waiting(pod.key) for pod in pending))
 
     def _last_rollout(self, workload: str) -> str:
         """Return a sentence on how long the workload's last rollout waited, and for what. Only a history tells that."""
@@ -126,7 +133,7 @@ class Inquiry(ABC):
             workload=name,
             diagnosis=found.text,
             remedies=found.remedies,
-            outlook=(STUCK if found.verdict == NO_FIT else UNKNOWN) if is_waiting else None,
+            outlook=(STUCK if found.verdict == NO_FIT or found.is_missed else UNKNOWN) if is_waiting else None,
             cause="admission" if is_waiting else None,
         )
 

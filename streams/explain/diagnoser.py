@@ -17,6 +17,7 @@ from streams.explain.chain.bound_pods import about_bound_pod
 from streams.explain.chain.claims import about_claims
 from streams.explain.chain.no_attempt import about_untried_pod, outlook_in_queue
 from streams.explain.chain.nodes import about_node
+from streams.explain.chain.nominees import about_nominee
 from streams.explain.chain.unschedulable import beside_autoscaler, follow_obstacle
 from streams.explain.chain.workloads import about_workload, describe_running
 from streams.explain.dumps import check_dump, missing_input
@@ -27,7 +28,7 @@ from streams.explain.pools import Pools
 from streams.explain.remedies import RemedyFinder
 from streams.findings import STALE_NOMINATION, STUCK_SCALE_UP, Finding
 from streams.framework.cycle import SchedulingCycle
-from streams.framework.nominations import keeps_off, victims_of
+from streams.framework.nominations import keeps_off
 from streams.framework.signature import pod_signature
 from streams.kueue.api.workload import KUEUE_WORKLOAD, KueueWorkload
 from streams.kueue.diagnosis import AdmissionDiagnoser, AdmissionDiagnosis, kueue_workloads_of
@@ -138,7 +139,7 @@ class Diagnoser:
     def diagnose_admission(self, workload: KueueWorkload) -> AdmissionDiagnosis:
         finding = self._finding(["admission-miss"], f"{KUEUE_WORKLOAD.name}/{workload.key}")
         if finding and finding.severity != "info":
-            return AdmissionDiagnosis(FITS, _from_finding(finding).text)
+            return AdmissionDiagnosis(FITS, _from_finding(finding).text, is_missed=True)
         return self._admission.diagnose(workload)
 
     @cached_property
@@ -183,14 +184,8 @@ class Diagnoser:
             awaited = f"the claim {assumed.claim}" if assumed.claim else "its binding, which a plugin holds up"
             link = about_claims(self._chain, pod) or Link("", outlook=RESOLVING if assumed.claim else UNKNOWN)
             return _concluding(link.after(f"has been given {assumed.node or 'a node'}, and waits for {awaited}."))
-        if victims := victims_of(self._cluster, pod):
-            text = (
-                f"is nominated for {pod.nominated}, and waits for {name_some(victim.key for victim in victims)} to "
-                "terminate."
-            )
-            links = (self._chain.follow(victim) for victim in victims if victim.terminating)
-            slow = next((link for link in links if link and link.outlook != RESOLVING), Link("", outlook=RESOLVING))
-            return _concluding(slow.after(text))
+        if nomination := about_nominee(self._chain, pod):
+            return _concluding(nomination)
         untried = (
             None
             if self._is_simulated or self._finding(["scheduler-down"], None)

@@ -33,6 +33,7 @@ class AdmissionDiagnosis(NamedTuple):
     verdict: Verdict
     text: str
     remedies: tuple[Remedy, ...] = ()
+    is_missed: bool = False  # it fits, and Kueue does not try it again
 
 
 def names_of(cluster: ClusterState, workload: KueueWorkload) -> list[str]:

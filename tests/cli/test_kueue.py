@@ -26,6 +26,7 @@ def test_why_tells_the_obstacle_and_then_the_miss(ask):
     assert "flavor spot has the untolerated taint spot=true:NoSchedule" in before["diagnosis"]
     (after,) = ask("why", TRAIN)
     assert "lost the taint spot=true:NoSchedule, but Kueue has not tried it again" in after["diagnosis"]
+    assert (before["outlook"], after["outlook"]) == ("stuck", "stuck")
 
 
 def test_the_wait_is_put_down_to_admission(ask):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.builders import node, pod
-from tests.support.command import RECORDINGS, free_port, schedaudit, schedaudit_json
+from tests.support.command import RECORDINGS, ROOT, free_port, schedaudit, schedaudit_json
 from tests.support.history import commit_all
 from tests.support.scenario import Scenario
 
@@ -137,6 +137,27 @@ def test_all_says_once_what_holds_for_several_workloads(tmp_path):
     commit_all(tmp_path, Scenario(node("n1"), pod("hog").requests(cpu=3).on("n1"), *jobs).events)
     first, _, _ = schedaudit("why", "--all", "--store", tmp_path, env={"COLUMNS": "2000"}).stdout.splitlines()
     assert first.endswith("The same holds for default/job-1, default/job-10, default/job-11 and 26 more.")
+
+
+def test_with_no_name_a_workload_is_told_by_its_worst_pod(tmp_path):
+    schedaudit("audit", ROOT / "examples" / "autoscaler", "--store", tmp_path)
+    (answer,) = schedaudit_json("why", "--store", tmp_path)
+    every_pod = schedaudit_json("why", "deploy/checkout", "-n", "shop", "--store", tmp_path)
+    assert [each["outlook"] for each in every_pod] == ["resolving", "stuck"]
+    assert (answer["outlook"], answer["cause"]) == ("stuck", "autoscaler-limit")
+
+
+def test_with_no_name_pods_without_a_workload_share_a_line(tmp_path):
+    commit_all(tmp_path, Scenario(node("n1").tainted(), pod("a"), pod("b")).events)
+    first, _, _ = schedaudit("why", "--store", tmp_path, env={"COLUMNS": "2000"}).stdout.splitlines()
+    assert first.endswith("The same holds for default/b.")
+
+
+def test_a_nominee_whose_victim_is_not_yet_marked_needs_no_node(tmp_path):
+    schedaudit("audit", RECORDINGS / "why-preempted" / "watch.jsonl.gz", "--store", tmp_path)
+    (answer,) = schedaudit_json("why", "default/boss", "--at", "2026-12-25T12:07:14.6Z", "--store", tmp_path)
+    assert (answer["outlook"], answer["remedies"]) == ("resolving", [])
+    assert answer["diagnosis"].endswith("has yet to evict default/victim.")
 
 
 def test_the_table_of_reasons_is_cut_to_a_screen(tmp_path):
