@@ -97,7 +97,8 @@ class Shell:
                     logger.warning(
                         "--%s does nothing here: a query of your own reads it as getvariable('%s')", flag, flag
                     )
-        with QuerySession(self._store, cluster=self._cluster, variables=self._flags | variables) as session:
+        variables, only_for = self._flags | variables, saved.sql if saved else None
+        with QuerySession(self._store, cluster=self._cluster, variables=variables, only_for=only_for) as session:
             for number, statement in enumerate(statements):
                 if number and self._output != Format.JSON:
                     print()

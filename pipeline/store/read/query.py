@@ -33,6 +33,7 @@ from streams.timestamps import format_time, from_datetime, parse_time
 
 _MEMORY_LIMIT = "2GB"
 _FETCH_ROWS = 2048
+_WORD = re.compile(r"\w+")
 _DECLARATION = re.compile(r"(\w+)(?: = (\S+))?\. (.+)")
 
 
@@ -65,12 +66,29 @@ def _verified_files(history: History, cluster: str) -> ClusterFiles:
         return ClusterFiles.lost(cluster, damage)
 
 
+def _unused_by(sql: str) -> set[str]:
+    """Return the statements of the views and macros that the query does not name, even through others."""
+    words, unused = set(_WORD.findall(sql)), set()
+    for definition in reversed(catalog.definitions()):
+        if definition.name in words:
+            words.update(_WORD.findall(definition.sql))
+        else:
+            unused.add(definition.sql)
+    return unused
+
+
 class QuerySession:
     """A connection that sees the store as it was when it was opened. `variables` has each one's SQL type and value."""
 
     def __init__(
-        self, store: Path, *, cluster: str | None = None, variables: Mapping[str, tuple[str, str | None]] | None = None
+        self,
+        store: Path,
+        *,
+        cluster: str | None = None,
+        variables: Mapping[str, tuple[str, str | None]] | None = None,
+        only_for: str | None = None,
     ) -> None:
+        """Open the store. A session that is `only_for` one query opens sooner: it has just the views that it names."""
         history = open_history(store)
         names = history.clusters() if cluster is None else [history.choose_cluster(cluster)]
         clusters = [_verified_files(history, name) for name in names]
@@ -85,8 +103,10 @@ class QuerySession:
         self._connection = connection = engine.connect(memory_limit=_MEMORY_LIMIT)
         with self._user_errors("cannot read the store: "):
             connection.execute("SET TimeZone = 'UTC'")
+            unused = _unused_by(only_for) if only_for else ()
             for statement in catalog.all_statements(catalog.source_statements(clusters)):
-                connection.execute(statement)
+                if statement not in unused:
+                    connection.execute(statement)
         for name, (type, value) in (variables or {}).items():
             with self._user_errors(f"the parameter {name}: "):
                 connection.execute(f'SET VARIABLE "{name}" = CAST(? AS {type})', [value])
