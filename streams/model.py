@@ -4,7 +4,7 @@ from streams.api.pod import belongs_to_its_node
 from streams.autoscalers.forecast import Forecast
 from streams.autoscalers.projection import holds_up
 from streams.cache.changes import ASSUMED_POD, AnyRecord, Change
-from streams.cache.cluster import ClusterState
+from streams.cache.cluster import ClusterState, Fork
 from streams.cache.watch_status import WatchStatus
 from streams.cache.workloads import workload_of
 from streams.detectors.scheduler.known_bugs import AFFINITY_RULES, KnownBug, Pattern, known_bug
@@ -61,6 +61,7 @@ __all__ = [
     "Experiment",
     "FitTracker",
     "Forecast",
+    "Fork",
     "InterPodAffinity",
     "KnownBug",
     "Manifest",

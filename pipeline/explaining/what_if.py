@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.explaining.inquiry import Inquiry
-from streams.model import WORKLOAD_KINDS, Experiment, ManifestError, Outcome, affects_scheduling, cause_of
+from streams.model import WORKLOAD_KINDS, Experiment, Fork, ManifestError, Outcome, affects_scheduling, cause_of
 from streams.objects import READERS, WATCHED_KINDS, Node, matches, parse_selector
 from streams.timestamps import format_clock, format_time
 from streams.wording import abridged, counted
@@ -35,23 +35,23 @@ class WhatIf:
         self._proposal = proposal
         self._state = inquiry.processor.cluster
 
-    def outcome(self) -> Outcome:
+    def outcome(self, fork: Fork) -> Outcome:
+        """Make the changes in this fork of the inquiry's cluster, and return what comes of them."""
         proposal = self._proposal
         drained = [self._node(name) for name in proposal.drain]
         lost = {selector: self._selected(selector) for selector in proposal.lose}
-        with self._state.fork() as fork:
-            experiment = self._inquiry.processor.experiment(fork)
-            notes = [self._undo(experiment, name) for name in proposal.undo]
-            notes += [self._add(experiment, text) for text in proposal.add]
-            for text, nodes in lost.items():
-                experiment.lose(nodes, () if text in (node.key for node in nodes) else parse_selector(text))
-                notes.append(f"Lost {counted(len(nodes), 'node')}: {abridged([node.key for node in nodes])}.")
-            for node in drained:
-                if node.key in self._state.nodes:
-                    experiment.drain(self._state.nodes[node.key])
-                    notes.append(f"Drained {node.key}.")
-            notes += [self._apply(experiment, path) for path in proposal.apply]
-            return replace(experiment.outcome(notes), context=self._inquiry.context)
+        experiment = self._inquiry.processor.experiment(fork)
+        notes = [self._undo(experiment, name) for name in proposal.undo]
+        notes += [self._add(experiment, text) for text in proposal.add]
+        for text, nodes in lost.items():
+            experiment.lose(nodes, () if text in (node.key for node in nodes) else parse_selector(text))
+            notes.append(f"Lost {counted(len(nodes), 'node')}: {abridged([node.key for node in nodes])}.")
+        for node in drained:
+            if node.key in self._state.nodes:
+                experiment.drain(self._state.nodes[node.key])
+                notes.append(f"Drained {node.key}.")
+        notes += [self._apply(experiment, path) for path in proposal.apply]
+        return replace(experiment.outcome(notes), context=self._inquiry.context)
 
     def _node(self, name: str) -> Node:
         if name not in self._state.nodes:

@@ -30,6 +30,8 @@ class DeviceInventory:
 
     def claims_of(self, pod: Pod) -> list[ResourceClaim]:
         """Return the pod's claims that exist, with the one that the scheduler has made for its extended resources."""
+        if not (pod.device_claims or pod.uid in self.extended_claims):
+            return []
         keys = (*(named.key for named in pod.device_claims), *sorted(self.extended_claims.get(pod.uid, ())))
         return [self.claims[key] for key in dict.fromkeys(keys) if key in self.claims]
 

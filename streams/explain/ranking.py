@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from streams.api.pod import Pod
 from streams.cache.changes import ASSUMED_POD, Change
-from streams.framework.scoring import Scores, sample_size
+from streams.framework.scoring import Scores, pre_score, sample_size
 from streams.plugins.dynamic_resources.demand import device_resources
 from streams.plugins.interface import CycleState
 from streams.timestamps import SECOND
@@ -27,9 +27,8 @@ def with_scores(explanation: Explanation, state: CycleState, pod: Pod) -> Explan
     """
     if pod.spec.scheduler in _HIDDEN_PROFILES and state.profile.scheduler_name != pod.spec.scheduler:
         return explanation
-    scores = Scores(
-        state, [state.cluster.nodes[verdict.node] for verdict in explanation.nodes if verdict.verdict == FITS]
-    )
+    feasible = [state.cluster.nodes[verdict.node] for verdict in explanation.nodes if verdict.verdict == FITS]
+    scores = Scores(pre_score(state), feasible)
     if not scores.totals:
         return explanation
     nodes = tuple(

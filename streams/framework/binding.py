@@ -45,10 +45,15 @@ def place_pods(fork: Fork, pods: Iterable[Pod], choose: Callable[[SchedulingCycl
     while queue:
         placed_before = len(placed)
         rejected_signatures: set[Hashable] = set()
+        cycle: SchedulingCycle | None = None
+        last: Hashable = None
         for pod in queue:
-            node = None if pod_signature(pod) in rejected_signatures else choose(SchedulingCycle(pod, fork.cluster))
+            if (signature := pod_signature(pod)) in rejected_signatures:
+                continue
+            cycle = cycle.for_replica(pod) if cycle and signature == last else SchedulingCycle(pod, fork.cluster)
+            node, last = choose(cycle), signature
             if node is None:
-                rejected_signatures.add(pod_signature(pod))
+                rejected_signatures.add(signature)
             else:
                 bind(fork, pod, node)
                 placed[pod.key] = node.key

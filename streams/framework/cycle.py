@@ -46,6 +46,25 @@ class SchedulingCycle:
         self.filters = [plugin(state) for plugin in plugins if plugin.applies(state) and plugin.name not in disabled]
         self._was_bound = was_bound
         self._doubts: Doubts | None = None
+        self._eligible: NodeSet | None = None
+
+    def for_replica(self, pod: Pod) -> "SchedulingCycle":
+        """Return the cycle of a pod with the same signature, after this cycle's pod was bound. This one is used up.
+
+        Only the filters that look across nodes run PreFilter again, as upstream's do AddPod.
+        """
+        if pod.resources.unknown_field:  # the binding may have made UnmodelledNeighbour apply
+            return SchedulingCycle(pod, self.cluster)
+        if pod.key in self.cluster.failed or self.pod.key in self.cluster.failed:
+            self._doubts = None
+        self.pod = self.state.pod = pod
+        for position, plugin in enumerate(self.filters):
+            plugin.pod = pod
+            if not (plugin.static or plugin.local):
+                self.filters[position] = again = type(plugin)(self.state)
+                if again.reads != plugin.reads:
+                    self._doubts = None
+        return self
 
     @property
     def reads(self) -> set[str]:
@@ -72,8 +91,10 @@ class SchedulingCycle:
     @property
     def is_unknown_everywhere(self) -> bool:
         """Whether no node can be said to fit, whatever is on it."""
-        is_unmodelled = any(plugin.may_doubt and plugin.rejects_every_node for plugin in self.filters)
-        return is_unmodelled or bool(self.doubts.on_every_node)
+        for plugin in self.filters:
+            if plugin.may_doubt and plugin.rejects_every_node:
+                return True
+        return bool(self.doubts.on_every_node)
 
     def plugin(self, wanted: type[AnyFilter]) -> AnyFilter | None:
         """Return that plugin, unless it does not apply to the pod."""
@@ -96,10 +117,12 @@ class SchedulingCycle:
 
     def eligible_nodes(self) -> NodeSet:
         """Return the nodes that pass the static filters, such as selectors and taints. The set stays up to date."""
-        static, affinity = [plugin for plugin in self.filters if plugin.static], self.pod.spec.node_affinity
-        named = affinity.named_nodes() if affinity and self.plugin(NodeAffinity) else None
-        key = (self._static_inputs(), *(plugin.name for plugin in static))
-        return self.cluster.node_sets.of(key, lambda node: not _first_to_reject(static, node), named)
+        if self._eligible is None:
+            static, affinity = [plugin for plugin in self.filters if plugin.static], self.pod.spec.node_affinity
+            named = affinity.named_nodes() if affinity and self.plugin(NodeAffinity) else None
+            key = (self._static_inputs(), *(plugin.name for plugin in static))
+            self._eligible = self.cluster.node_sets.of(key, lambda node: not _first_to_reject(static, node), named)
+        return self._eligible
 
     def feasible_nodes(self, among: Iterable[str] | None = None, order: Iterable[str] | None = None) -> Iterator[Node]:
         """Yield the feasible nodes: of a few, in their order, or else of all, in `order` or by name."""
@@ -188,22 +211,36 @@ class SchedulingCycle:
 
     def _search(self, filters: Sequence[Filter[Any]], order: Iterable[str] | None) -> Iterator[Node]:
         """Yield the nodes that these filters pass. The cheap tests come first, and each works on many nodes at once."""
-        free, others = self.cluster.free_resources, [plugin for plugin in filters if not plugin.static]
-        needs = self.needs if any(isinstance(plugin, NodeResourcesFit) for plugin in others) else ()
-        if any(plugin.rejects_every_node for plugin in others):
-            return
-        eligible = self.eligible_nodes() if any(plugin.static for plugin in filters) else None
+        free = self.cluster.free_resources
+        others: list[Filter[Any]] = []
+        needs: Sequence[tuple[str, int]] = ()
+        for plugin in filters:
+            if plugin.rejects_every_node:
+                return
+            if not plugin.static:
+                others.insert(len(others) if plugin.local else 0, plugin)  # the local ones reject fewer, at more cost
+            if type(plugin) is NodeResourcesFit:
+                needs = plugin.needs
+        eligible = self.eligible_nodes() if len(others) < len(filters) else None
         # Hundreds of classes of pod wait for room on the same nodes, and one look at those serves them all.
-        if eligible and any(amount > free.upper_bound(eligible, resource) for resource, amount in needs):
-            return
+        for resource, amount in needs:
+            if eligible and amount > free.upper_bound(eligible, resource):
+                return
         candidates = eligible.names if eligible else set(self.cluster.nodes)
+        if order:
+            # A search for a few nodes often ends among the first, before narrowing thousands would have paid.
+            order = filter(candidates.__contains__, order)
+            yield from self._passing(others, islice(order, _NODES_SAMPLED))
         for plugin in others:
             candidates = plugin.pre_filter(candidates) if candidates else candidates
         names: Iterable[str] = filter(candidates.__contains__, order) if candidates and order else sorted(candidates)
         for resource, amount in needs:
             names = free.nodes_having(names, resource, amount)
+        yield from self._passing(others, names)
+
+    def _passing(self, filters: Sequence[Filter[Any]], names: Iterable[str]) -> Iterator[Node]:
         for node in map(self.cluster.nodes.__getitem__, names):
-            if not _first_to_reject(others, node):
+            if not _first_to_reject(filters, node):
                 yield node
 
 

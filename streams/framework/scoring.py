@@ -1,7 +1,10 @@
 """Which of the nodes that fit the scheduler prefers. Nothing here runs during the fold."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, islice, zip_longest
+from operator import attrgetter
 from typing import Final
 
 from streams.api.node import ZONE, Node
@@ -9,37 +12,51 @@ from streams.cache.cluster import ClusterState
 from streams.cache.indexes import MultiMap
 from streams.framework.cycle import SchedulingCycle
 from streams.framework.registry import SCORERS
+from streams.framework.signature import score_signature
 from streams.plugins.interface import CycleState, Scorer
 
 _FEWEST_SAMPLED: Final = 100
+_name_of = attrgetter("key")
+
+
+def pre_score(state: CycleState) -> dict[Scorer, int]:
+    """Return the profile's score plugins, made for the pod, each with its weight."""
+    weights = dict(state.profile.scoring.weights)
+    return {plugin(state): weight for plugin in SCORERS if (weight := weights.get(plugin.name, plugin.weight))}
 
 
 class Scores:
     """The weighted scores of some nodes. Several plugins rate a node against the others that are given."""
 
-    def __init__(self, state: CycleState, nodes: Sequence[Node]) -> None:
-        weights = dict(state.profile.scoring.weights)
-        self.scorers: dict[str, Scorer] = {}  # those that had something to say
-        self.reads: set[str] = set()
-        self._position = {node.key: position for position, node in enumerate(nodes)}
-        self._by_plugin: dict[str, list[int]] = {}
-        for plugin in SCORERS if nodes else ():
-            if weight := weights.get(plugin.name, plugin.weight):
-                scorer = plugin(state)
-                if (scores := scorer.scores(nodes)) is not None:
-                    self.scorers[plugin.name] = scorer
-                    self._by_plugin[plugin.name] = [weight * score for score in scores]
-                self.reads.update(scorer.reads)
+    def __init__(self, weights: Mapping[Scorer, int], nodes: Sequence[Node]) -> None:
+        self._weights = weights
+        self._nodes = nodes
+        self._by_plugin: dict[Scorer, list[int]] = {}  # of those that had something to say
+        for scorer, weight in weights.items() if nodes else ():
+            if (scores := scorer.scores(nodes)) is not None:
+                self._by_plugin[scorer] = scores if weight == 1 else [weight * score for score in scores]
         totals = map(sum, zip([0] * len(nodes), *self._by_plugin.values(), strict=True))
-        self.totals: dict[str, int] = dict(zip(self._position, totals, strict=True))
+        self.totals: dict[str, int] = dict(zip(map(_name_of, nodes), totals, strict=True))
+
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        return {scorer.name: scorer for scorer in self._by_plugin}
+
+    @property
+    def reads(self) -> set[str]:
+        return {kind for scorer in self._weights for kind in scorer.reads}
 
     def of(self, node: str) -> dict[str, int]:
-        position = self._position[node]
-        return {plugin: scores[position] for plugin, scores in self._by_plugin.items()}
+        position = self._positions[node]
+        return {scorer.name: scores[position] for scorer, scores in self._by_plugin.items()}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {node.key: position for position, node in enumerate(self._nodes)}
 
     def ranked(self) -> list[str]:
         """Return the nodes by score, best first. The scheduler picks any of several equals; here they go by name."""
-        return sorted(self.totals, key=lambda name: (-self.totals[name], name))
+        return sorted(sorted(self.totals), key=self.totals.__getitem__, reverse=True)
 
 
 def sample_size(state: CycleState) -> int:
@@ -65,17 +82,26 @@ class NodeChooser:
         for name in sorted(cluster.nodes):
             zones.add(cluster.nodes[name].labels.get(ZONE, ""), name)
         # The zones take turns, so that every sample holds some of each.
-        self._names = [name for name in chain.from_iterable(zip_longest(*zones.values())) if name]
+        self._names = deque(filter(None, chain.from_iterable(zip_longest(*zones.values()))))
         self._position = {name: position for position, name in enumerate(self._names)}
         self._start = 0
+        # Replicas follow each other in the queue, and share their score plugins.
+        self._scored: Hashable = None
+        self._weights: dict[Scorer, int] = {}
+        self._sample_size = 0
 
     def choose(self, cycle: SchedulingCycle) -> Node | None:
         """Return the pod's nominated node if that is feasible, and else the best of a sample of the feasible nodes."""
-        if nominated := next(cycle.feasible_nodes([cycle.pod.nominated]), None):
+        pod = cycle.pod
+        if (signature := score_signature(pod)) != self._scored:
+            self._scored, self._weights = signature, pre_score(cycle.state)
+            self._sample_size = min(sample_size(cycle.state), self._most_scored)
+        if pod.nominated and (nominated := next(cycle.feasible_nodes([pod.nominated]), None)):
             return nominated
-        in_turn = self._names[self._start :] + self._names[: self._start]
-        sample = list(islice(cycle.feasible_nodes(order=in_turn), min(sample_size(cycle.state), self._most_scored)))
+        sample = list(islice(cycle.feasible_nodes(order=self._names), self._sample_size))
         if not sample:
             return None
-        self._start = self._position[sample[-1].key] + 1
-        return cycle.cluster.nodes[Scores(cycle.state, sample).ranked()[0]]
+        start = self._position[sample[-1].key] + 1
+        self._names.rotate(self._start - start)
+        self._start = start
+        return cycle.cluster.nodes[Scores(self._weights, sample).ranked()[0]]

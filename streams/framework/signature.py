@@ -17,6 +17,12 @@ def pod_signature(pod: Pod) -> Hashable:
     return pod.namespaced_labels, pod.device_claims, pod.uid if pod.claims else "", _apart_from_labels(pod)
 
 
+def score_signature(pod: Pod) -> Hashable:
+    """Return a key that is equal for pods that are scored alike in any state of the cluster."""
+    own = pod.uid if pod.claims or pod.device_claims else ""
+    return pod.namespaced_labels, pod.spec, pod.resources, pod.owner, pod.images, own
+
+
 def current_signature(pod: Pod, cluster: ClusterState, existing_terms: frozenset[PodTerm] | None = None) -> Hashable:
     """Return the pod's signature in this state of the cluster, which goes by what its claims ask for.
 

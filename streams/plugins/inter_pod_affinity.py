@@ -51,12 +51,13 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
         super().__init__(state)
         pod_index, spec, pod_labels = self.cluster.pod_index, self.pod.spec, self.pod.namespaced_labels
         affinity, self._anti_affinity = _as_applied(spec.affinity, state), _as_applied(spec.anti_affinity, state)
-        existing_terms = pod_index.anti_affinity_for(pod_labels)
-        self._counted = [
-            (Rule.EXISTING_ANTI_AFFINITY, term, pod_counts)
-            for term, pod_counts in existing_terms
-            if pod_index.matches(term, pod_labels)
-        ]
+        self._counted: list[tuple[Rule, PodTerm, TopologyCounts]] = []
+        by_namespace = False
+        for term, pod_counts in pod_index.anti_affinity_for(pod_labels):
+            if pod_index.matches(term, pod_labels):
+                self._counted.append((Rule.EXISTING_ANTI_AFFINITY, term, pod_counts))
+            if term.namespace_selector and matches(term.selector, pod_labels.labels):
+                by_namespace = True
         for term in self._anti_affinity:
             self._counted.append((Rule.ANTI_AFFINITY, term, pod_index.pod_counts((term,), with_terminating=True)))
         self._avoided = [(rule, term, self._by_domain(pod_counts, term)) for rule, term, pod_counts in self._counted]
@@ -69,14 +70,13 @@ class InterPodAffinity(Filter[tuple[Rule, PodTerm]]):
             self._is_first_of_its_group = not any(counts for _, counts in self._wanted) and all(
                 pod_index.matches(term, pod_labels) for term in affinity
             )
-        self.rejects_every_node = not (self._is_first_of_its_group or all(counts for _, counts in self._wanted))
+            self.rejects_every_node = not (self._is_first_of_its_group or all(counts for _, counts in self._wanted))
         # With nothing else to check, the scheduler skips the plugin before it has looked at nominated pods.
         self._is_skipped = state.behaviour.idle_filters_are_skipped and not (
-            affinity or self._anti_affinity or any(counts for _, _, counts in self._avoided)
+            affinity or self._anti_affinity or (self._avoided and any(counts for _, _, counts in self._avoided))
         )
-        by_namespace = any(term.namespace_selector for term in (*affinity, *self._anti_affinity)) or any(
-            term.namespace_selector and matches(term.selector, pod_labels.labels) for term, _ in existing_terms
-        )
+        for term in affinity + self._anti_affinity:
+            by_namespace |= bool(term.namespace_selector)
         self.reads = ("Node", "Pod", "Namespace") if by_namespace else ("Node", "Pod")
 
     def obstacles(self, node: Node) -> list[tuple[Rule, PodTerm]]:
@@ -199,11 +199,15 @@ class InterPodAffinityScore(Scorer):
     weight = 2
     advantage = "neighbours that suit the pod affinities better"
 
+    _terms: list[tuple[PodTerm, TopologyCounts, int]] | None = None
+
     def scores(self, nodes: Sequence[Node]) -> list[int] | None:
-        if self.settings.ignores_preferences_of_placed_pods and not self.pod.spec.preferred_pods:
+        spec = self.pod.spec
+        if self.settings.ignores_preferences_of_placed_pods and not spec.preferred_pods:
             return None
-        terms = [weighted for weighted in self._weighted_terms() if weighted[1].by_node]
-        if not terms:
+        if self._terms is None or spec.preferred_pods or spec.affinity:  # else a placed replica adds no term
+            self._terms = [weighted for weighted in self._weighted_terms() if weighted[1].by_node]
+        if not (terms := self._terms):
             return None
         points = [0] * len(nodes)
         for term, pod_counts, weight in terms:

@@ -1,7 +1,8 @@
-"""What a filter plugin and a score plugin are. Each is made afresh for one pod, and then asked about any node."""
+"""What a filter plugin and a score plugin are. Each is made for one pod, and then asked about any node."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import ClassVar, Final, Generic, TypeVar
 
@@ -149,6 +150,8 @@ _CURVE_SCALE: Final = 10  # a configured curve's scores run from 0 to 10
 
 
 class Scorer(ABC):
+    """A Score plugin, made for one pod. It also serves the pod's replicas while they are placed, one after another."""
+
     name: str  # the upstream plugin's
     weight = 1  # unless the profile gives another
     advantage: str  # what a node with a higher score has, such as "more room left"
@@ -163,11 +166,16 @@ class Scorer(ABC):
     @property
     def added_rules(self) -> PodSpec:
         """The affinity that the profile adds to the pod's own."""
-        return PodSpec.of(self.settings.added_rules.encode() or b"{}")
+        return _rules_from(self.settings.added_rules)
 
     @abstractmethod
     def scores(self, nodes: Sequence[Node]) -> list[int] | None:
         """Return a score from 0 to MAX_SCORE for each node, or None where the plugin skips the pod."""
+
+
+@cache
+def _rules_from(text: str) -> PodSpec:
+    return PodSpec.of(text.encode() or b"{}")
 
 
 def relative_to_best(points: list[int]) -> list[int]:

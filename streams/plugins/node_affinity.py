@@ -76,10 +76,13 @@ class NodeAffinityScore(Scorer):
     weight = 2
     advantage = "a better match for the preferred node affinity"
 
-    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+    def __init__(self, state: CycleState) -> None:
+        super().__init__(state)
         preferences = (*self.pod.spec.preferred_nodes, *self.added_rules.preferred_nodes)
-        wishes = [preference for preference in preferences if not preference.term.is_empty]
-        if not wishes:
+        self._wishes = [preference for preference in preferences if not preference.term.is_empty]
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        if not (wishes := self._wishes):
             return None
         return relative_to_best(
             [sum(wish.weight for wish in wishes if not wish.term.unmet(node.key, node.labels)) for node in nodes]

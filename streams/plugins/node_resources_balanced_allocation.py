@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from streams.api.node import Node
-from streams.plugins.interface import MAX_SCORE, Scorer
-from streams.plugins.node_resources_fit import Usage, usage_by_node
+from streams.plugins.interface import MAX_SCORE, CycleState, Scorer
+from streams.plugins.node_resources_fit import scored_requests
 
 _HALF = MAX_SCORE // 2
 
@@ -21,22 +21,33 @@ def _balance(shares: list[float]) -> int:
     return int((1 - deviation) * MAX_SCORE)
 
 
-def _balance_with_pod(usage: Sequence[Usage]) -> int:
-    return _balance([after / total if after < total else 1.0 for _, after, total in usage if total])
-
-
-def _improvement(usage: Sequence[Usage]) -> int:
-    without = _balance([before / total if before < total else 1.0 for before, _, total in usage if total])
-    return _HALF + (_HALF + _balance_with_pod(usage) - without) // 2
-
-
 class BalancedAllocationScore(Scorer):
     name = "NodeResourcesBalancedAllocation"
     advantage = "a more even use of its resources"
 
+    def __init__(self, state: CycleState) -> None:
+        super().__init__(state)
+        resources = self.settings.balanced_resources
+        requests = scored_requests(state, resources)
+        self._requests = [(name, requests[name]) for name in resources if name in requests]
+        self._is_skipped = state.behaviour.balance_skips_pods_without_requests and not any(requests.values())
+
     def scores(self, nodes: Sequence[Node]) -> list[int] | None:
-        behaviour, resources = self.state.behaviour, self.settings.balanced_resources
-        if behaviour.balance_skips_pods_without_requests and not any(map(self.pod.resources.requests.get, resources)):
+        if self._is_skipped:
             return None
-        rate = _improvement if behaviour.balance_scores_the_improvement else _balance_with_pod
-        return list(map(rate, usage_by_node(self.state, resources, nodes, padded=False)))
+        with_pod = self._balances(nodes, self._requests)
+        if not self.state.behaviour.balance_scores_the_improvement:
+            return with_pod
+        without = self._balances(nodes, [(name, 0) for name, _ in self._requests])
+        return [_HALF + (_HALF + after - before) // 2 for before, after in zip(without, with_pod, strict=True)]
+
+    def _balances(self, nodes: Sequence[Node], added: Sequence[tuple[str, int]]) -> list[int]:
+        balances, node_info = [], self.cluster.node_info
+        for node in nodes:
+            shares, requested = [], node_info(node.key).requested
+            for name, amount in added:
+                if total := node.allocatable.get(name):
+                    used = requested.get(name, 0) + amount
+                    shares.append(used / total if used < total else 1.0)
+            balances.append(_balance(shares))
+        return balances

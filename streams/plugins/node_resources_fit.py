@@ -1,7 +1,8 @@
 """The node must have room for the pod's requests, and for one more pod. By default the roomiest node scores best."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from streams.api.node import Node
 from streams.api.pod import Pod
@@ -17,8 +18,11 @@ from streams.verdicts import Reason
 from streams.wording import name_some
 
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
-
-Usage = tuple[int, int, int]  # of one resource: requested without the pod, requested with it, and allocatable
+_ADVANTAGES = {
+    "LeastAllocated": "more room left",
+    "MostAllocated": "less room left over",
+    "RequestedToCapacityRatio": "a utilization that the profile prefers",
+}
 
 
 @lru_cache(maxsize=8192)
@@ -52,14 +56,16 @@ class NodeResourcesFit(Filter[str]):
         super().__init__(state)
         self._asked = self.needs = _needs(self.pod.resources, state.profile, state.setup)
         self._devices: Collection[str] = ()
-        if any(may_be_devices(name, state.behaviour) for name, _ in self._asked):
+        if state.behaviour.devices_as_extended_resources and any(
+            may_be_devices(name, state.behaviour) for name, _ in self._asked
+        ):
             self.excusing_kinds = ("DeviceClass",)
             self._devices = device_resources(self.pod, self.cluster, state.behaviour)
             self.needs = tuple(need for need in self._asked if need[0] not in self._devices)  # of every node
 
     def obstacles(self, node: Node) -> list[str]:
         info = self.state.node_info(node.key)
-        short = [name for name, amount in self._needs_on(node) if amount > info.free(name)]
+        short = [] if info.has_free(self._asked) else [name for name, n in self._needs_on(node) if n > info.free(name)]
         if info.free(POD_SLOTS) < 1:
             short.append(POD_SLOTS)
         return short
@@ -129,36 +135,19 @@ class NodeResourcesFit(Filter[str]):
         return [need for need in self._asked if need[0] not in self._devices or node.allocatable.get(need[0])]
 
 
-def usage_by_node(
-    state: CycleState, resources: Sequence[str], nodes: Sequence[Node], *, padded: bool
-) -> Iterator[tuple[Usage, ...]]:
-    """Yield each node's usage of each resource. A resource that does not count there has nothing allocatable.
+def scored_requests(state: CycleState, resources: Iterable[str]) -> dict[str, int]:
+    """Return the pod's request of each of the resources that count in its scores."""
+    requests = state.pod.resources.requests
+    return {name: requests.get(name, 0) for name in resources if requests.get(name) or name in _ALWAYS_SCORED}
 
-    With `padded`, a container that requests no cpu or memory counts as using a little.
-    """
-    pod_resources, cluster = state.pod.resources, state.cluster
-    requested = [cluster.node_info(node.key).requested for node in nodes]
-    columns = []
-    for name in resources:
-        own = pod_resources.requests.get(name, 0)
-        used = [amounts.get(name, 0) for amounts in requested]
-        if padded:
-            paddings = [cluster.score_index.padding]
-            if state.behaviour.pod_level_requests_are_scored:
-                own += pod_resources.placed_padding.get(name, 0) + pod_resources.pod_level_padding.get(name, 0)
-                paddings.append(cluster.score_index.pod_level_padding)
-            else:
-                own += pod_resources.padding.get(name, 0)
-            for by_node in filter(None, (padding.get(name) for padding in paddings)):
-                used = [amount + by_node.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
-            if not state.behaviour.placed_sidecars_are_scored and (
-                excess := cluster.score_index.sidecar_excess.get(name)
-            ):
-                used = [amount - excess.get(node.key, 0) for amount, node in zip(used, nodes, strict=True)]
-        counts = own or name in _ALWAYS_SCORED
-        totals = [node.allocatable.get(name, 0) if counts else 0 for node in nodes]
-        columns.append(zip(used, [amount + own for amount in used], totals, strict=True))
-    return zip(*columns, strict=True)
+
+class _Scored(NamedTuple):
+    """A resource that is scored. A container that requests no cpu or memory counts as using a little."""
+
+    name: str
+    weight: int
+    own: int
+    corrections: list[tuple[int, Mapping[str, int]]]  # a sign, and an amount by node
 
 
 class NodeResourcesFitScore(Scorer):
@@ -166,32 +155,45 @@ class NodeResourcesFitScore(Scorer):
 
     def __init__(self, state: CycleState) -> None:
         super().__init__(state)
-        self._weights = [weight for _, weight in self.settings.resources]
-        self.advantage, self._rate = {
-            "LeastAllocated": ("more room left", self._by_room),
-            "MostAllocated": ("less room left over", self._by_use),
-            "RequestedToCapacityRatio": ("a utilization that the profile prefers", self._by_curve),
-        }[self.settings.strategy]
+        requests = scored_requests(state, dict(self.settings.resources))
+        self._resources = [
+            self._padded(name, weight, requests[name]) for name, weight in self.settings.resources if name in requests
+        ]
+        self._strategy = self.settings.strategy
+        self.advantage = _ADVANTAGES[self._strategy]
+
+    def _padded(self, name: str, weight: int, own: int) -> _Scored:
+        pod_resources, index, behaviour = self.pod.resources, self.cluster.score_index, self.state.behaviour
+        corrections = [(1, index.padding)]
+        if behaviour.pod_level_requests_are_scored:
+            own += pod_resources.placed_padding.get(name, 0) + pod_resources.pod_level_padding.get(name, 0)
+            corrections.append((1, index.pod_level_padding))
+        else:
+            own += pod_resources.padding.get(name, 0)
+        if not behaviour.placed_sidecars_are_scored:
+            corrections.append((-1, index.sidecar_excess))
+        return _Scored(name, weight, own, [(sign, amounts[name]) for sign, amounts in corrections if name in amounts])
 
     def scores(self, nodes: Sequence[Node]) -> list[int]:
-        resources = [name for name, _ in self.settings.resources]
-        return list(map(self._rate, usage_by_node(self.state, resources, nodes, padded=True)))
-
-    def _by_room(self, usage: Sequence[Usage]) -> int:
-        points = weights = 0
-        for (_, used, total), weight in zip(usage, self._weights, strict=True):
-            if total:
-                points += weight * (MAX_SCORE * (total - used) // total) if used < total else 0
+        scores, strategy, node_info = [], self._strategy, self.cluster.node_info
+        for node in nodes:
+            points = weights = 0
+            requested = node_info(node.key).requested
+            for name, weight, own, corrections in self._resources:
+                if not (total := node.allocatable.get(name)):
+                    continue
+                used = requested.get(name, 0) + own
+                for sign, by_node in corrections:
+                    if by_node:
+                        used += sign * by_node.get(node.key, 0)
+                if strategy == "LeastAllocated":
+                    score = MAX_SCORE * (total - used) // total if used < total else 0
+                elif strategy == "MostAllocated":
+                    score = MAX_SCORE * min(used, total) // total
+                elif not (score := on_curve(self.settings.resource_curve, used, total)):
+                    continue  # a resource that scores nothing is left out of the mean
+                points += weight * score
                 weights += weight
-        return points // (weights or 1)
-
-    def _by_use(self, usage: Sequence[Usage]) -> int:
-        return self._by_room([(0, max(total - used, 0), total) for _, used, total in usage])
-
-    def _by_curve(self, usage: Sequence[Usage]) -> int:
-        points = weights = 0
-        for (_, used, total), weight in zip(usage, self._weights, strict=True):
-            # A resource that scores nothing is left out of the mean.
-            if total and (score := on_curve(self.settings.resource_curve, used, total)):
-                points, weights = points + weight * score, weights + weight
-        return rounded(points / (weights or 1))
+            is_rounded = strategy == "RequestedToCapacityRatio"
+            scores.append(rounded(points / (weights or 1)) if is_rounded else points // (weights or 1))
+        return scores

@@ -64,7 +64,12 @@ class NodeVolumeLimits(Filter[Reason]):
         limits = {driver: limit for driver, _ in own if (limit := self._limit(driver, node, csi_node)) is not None}
         if not limits:
             return found
-        others = [other for other in self.state.neighbours(node.key) if self.minds(other) and other not in gone]
+        others = [
+            other for other in self.state.neighbours(node.key) if (other.claims or other.disks) and other not in gone
+        ]
+        most = len(own) + len(self.cluster.node_attachments.get(node.key, ()))
+        if most + sum([len(other.claims) + len(other.disks) for other in others]) <= min(limits.values()):
+            return found
         over, nominees = self._exceeded(node, own, limits, others), self.state.nominees(node.key)
         if nominees and not over:  # one of them may share a volume with the pod, which must fit without them too
             over = self._exceeded(node, own, limits, [other for other in others if other not in nominees])

@@ -110,14 +110,12 @@ class PodTopologySpread(Filter[Balance]):
         return obstacle.spread.topology_key in node.labels
 
     def obstacles_without(self, node: Node, gone: Sequence[Pod]) -> list[Balance]:
-        if self._is_void:
-            return []
-        return [
-            balance
-            for balance in self.balances
-            if balance.spread.topology_key not in node.labels
-            or self._skew(balance, node, gone) > balance.spread.max_skew
-        ]
+        found = []
+        for balance in () if self._is_void else self.balances:
+            spread = balance.spread
+            if spread.topology_key not in node.labels or self._skew(balance, node, gone) > spread.max_skew:
+                found.append(balance)
+        return found
 
     def more_objects_may_lift(self, obstacle: object) -> bool:
         return True
@@ -161,41 +159,55 @@ class PodTopologySpreadScore(Scorer):
     weight = 2
     advantage = "fewer pods like it nearby"
 
-    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
-        spec, behaviour = self.pod.spec, self.state.behaviour
+    def __init__(self, state: CycleState) -> None:
+        super().__init__(state)
+        spec = self.pod.spec
         has_own = bool(spec.spread or spec.soft_spread)
         constraints = spec.soft_spread if has_own else self._default_constraints()
-        if not constraints:
-            return None if behaviour.spread_skips_pods_without_constraints else [MAX_SCORE] * len(nodes)
         # A node that lacks a key scores nothing, except under the built-in constraints: not every cluster has zones.
         needs_keys = has_own or not self.settings.has_system_spread
-        keys = frozenset(constraint.topology_key for constraint in constraints if needs_keys)
-        rated = [node for node in nodes if keys <= node.labels.keys()]
-        crowding = map(sum, zip(*(self._crowding(constraint, rated, keys) for constraint in constraints), strict=True))
-        whole = rounded if behaviour.spread_scores_are_rounded else int
-        points = {node.key: whole(point) for node, point in zip(rated, crowding, strict=True)}
-        least, most = min(points.values(), default=0), max(points.values(), default=0)
-        scores = {
-            name: MAX_SCORE * (most + least - point) // most if most else MAX_SCORE for name, point in points.items()
-        }
-        return [scores.get(node.key, 0) for node in nodes]
+        self._keys = frozenset(constraint.topology_key for constraint in constraints if needs_keys)
+        self._constraints = [(spread, self._term_of(spread), self._topology_of(spread)) for spread in constraints]
 
-    def _crowding(self, spread: Spread, nodes: Sequence[Node], keys: frozenset[str]) -> list[float]:
-        key, term = spread.topology_key, _counted(spread, self.pod.namespaced_labels)
-        if not term.selector and self.state.behaviour.empty_spread_selector_counts_nothing:
-            term = replace(term, selector=None)
-        pod_counts = self.cluster.pod_index.pod_counts((term,), with_terminating=False)
-        if key == HOSTNAME:
-            domains, counts = [node.key for node in nodes], pod_counts.by_node
-        else:
-            domains = [node.labels.get(key, "") for node in nodes]
-            counts = dict(pod_counts.by_domain(_eligible_domains(self.cluster, self.pod.spec, spread, keys)))
+    def _topology_of(self, spread: Spread) -> Topology | None:
+        """Return the constraint's domains, or None if each node is one."""
+        is_by_host = spread.topology_key == HOSTNAME
+        return None if is_by_host else _eligible_domains(self.cluster, self.pod.spec, spread, self._keys)
+
+    def _term_of(self, spread: Spread) -> PodTerm:
+        term = _counted(spread, self.pod.namespaced_labels)
+        counts_nothing = not term.selector and self.state.behaviour.empty_spread_selector_counts_nothing
+        return replace(term, selector=None) if counts_nothing else term
+
+    def scores(self, nodes: Sequence[Node]) -> list[int] | None:
+        behaviour, keys = self.state.behaviour, self._keys
+        if not self._constraints:
+            return None if behaviour.spread_skips_pods_without_constraints else [MAX_SCORE] * len(nodes)
+        rated = [node for node in nodes if keys <= node.labels.keys()] if keys else nodes
+        if not rated:
+            return [0] * len(nodes)
+        crowding = [0.0] * len(rated)
+        for constraint in self._constraints:
+            self._add_crowding(crowding, rated, *constraint)
+        points = list(map(rounded if behaviour.spread_scores_are_rounded else int, crowding))
+        least, most = min(points), max(points)
+        scores = [MAX_SCORE * (most + least - point) // most if most else MAX_SCORE for point in points]
+        if len(rated) == len(nodes):
+            return scores
+        by_name = {node.key: score for node, score in zip(rated, scores, strict=True)}
+        return [by_name.get(node.key, 0) for node in nodes]
+
+    def _add_crowding(
+        self, crowding: list[float], nodes: Sequence[Node], spread: Spread, term: PodTerm, topology: Topology | None
+    ) -> None:
+        key, pod_counts = spread.topology_key, self.cluster.pod_index.pod_counts((term,), with_terminating=False)
+        counts = pod_counts.by_domain(topology) if topology else pod_counts.by_node
+        domains = [node.labels.get(key, "") for node in nodes] if topology else [node.key for node in nodes]
         # Each pod weighs more where there are many domains, so that a few large ones do not drown out the rest.
-        weight = math.log(len(set(domains)) + 2)
-        return [
-            counts.get(domain, 0) * weight + (spread.max_skew - 1) if key in node.labels else 0.0
-            for node, domain in zip(nodes, domains, strict=True)
-        ]
+        weight, allowance = math.log(len(set(domains)) + 2), spread.max_skew - 1
+        for position, node in enumerate(nodes):
+            if key in node.labels:
+                crowding[position] += counts.get(domains[position], 0) * weight + allowance
 
     def _default_constraints(self) -> tuple[Spread, ...]:
         defaults = _SYSTEM_SPREAD if self.settings.has_system_spread else self.added_rules.soft_spread

@@ -29,4 +29,4 @@ class TaintTolerationScore(Scorer):
     def scores(self, nodes: Sequence[Node]) -> list[int]:
         tolerates = self.pod.spec.tolerates
         counts = [sum(not tolerates(taint) for taint in node.soft_taints) if node.soft_taints else 0 for node in nodes]
-        return [MAX_SCORE - share for share in relative_to_best(counts)]
+        return [MAX_SCORE - share for share in relative_to_best(counts)] if any(counts) else [MAX_SCORE] * len(nodes)

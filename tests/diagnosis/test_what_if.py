@@ -45,7 +45,8 @@ def what_if(tmp_path):
             changes["apply"] = [tmp_path / "new.yaml"]
         inquiry = StoredInquiry(History(tmp_path / "store"), "default", None, Config())
         before = {kind: dict(table) for kind, table in inquiry.processor.cluster.tables.items()}
-        outcome = WhatIf(inquiry, Proposal(**changes)).outcome()
+        with inquiry.processor.cluster.fork() as fork:
+            outcome = WhatIf(inquiry, Proposal(**changes)).outcome(fork)
         assert inquiry.processor.cluster.tables == before
         return outcome
 

@@ -48,9 +48,9 @@ def command(
         source.need_history("--undo")
     inquiry = source.open(Question(namespace, is_cluster_wide=True, is_what_if=True))
     namespace = namespace or inquiry.namespace or "default"
-    outcome = WhatIf(
-        inquiry, Proposal(undo or (), add or (), lose or (), drain or (), apply or (), namespace)
-    ).outcome()
+    proposal = Proposal(undo or (), add or (), lose or (), drain or (), apply or (), namespace)
+    fork = inquiry.processor.cluster.fork()  # never reverted: that takes long, and nothing reads the cluster afterwards
+    outcome = WhatIf(inquiry, proposal).outcome(fork)
     print_outcome(outcome, output)
     if fail_on_stranded and outcome.does_harm:
         raise Exit(1)

@@ -64,7 +64,7 @@ class PodTerm(Struct, frozen=True, cache_hash=True):
         return in_scope and matches(self.selector, labels)
 
 
-class Spread(Struct, frozen=True):
+class Spread(Struct, frozen=True, cache_hash=True):
     """A topology spread constraint."""
 
     selector: Selector | None

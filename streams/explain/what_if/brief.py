@@ -18,6 +18,7 @@ class BriefDiagnoser:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._names = sorted(context.cluster.nodes)
         self._by_signature: dict[Hashable, tuple[Verdict, str]] = {}
 
     def diagnose(self, pod: Pod) -> tuple[Verdict, Diagnosis]:
@@ -41,8 +42,9 @@ class BriefDiagnoser:
         eligible = cycle.eligible_nodes().names
         if not eligible:
             return "selectors, taints or cordons keep it off every node"
-        roomy = next(SchedulingCycle(pod, cluster, (*STATIC_FILTERS, NodeResourcesFit)).feasible_nodes(), None)
-        node = roomy or cluster.nodes[min(eligible)]
+        for_room = SchedulingCycle(pod, cluster, (*STATIC_FILTERS, NodeResourcesFit))
+        roomy = next(for_room.feasible_nodes(order=self._names), None)
+        node = roomy or cluster.nodes[next(filter(eligible.__contains__, self._names))]
         rest = "even those with room are ruled out" if roomy else "none has room"
         reason = cycle.filter(node).reasons[0]
         return f"it may use {len(eligible):,} of {len(cluster.nodes):,}, and {rest} ({node.key}: {reason.message})"

@@ -30,7 +30,7 @@ from streams.plugins.interface import CycleState
 from streams.projections.context import Context
 from streams.selectors import Selector
 from streams.timestamps import format_time
-from streams.verdicts import FITS, NO_FIT, UNKNOWN, Verdict
+from streams.verdicts import NO_FIT, UNKNOWN, Verdict
 
 # Both are counted in pods times nodes, so a small cluster never meets them.
 _MOST_SCORED = 150_000
@@ -47,6 +47,7 @@ class Experiment:
         self._cluster = cluster = context.cluster
         self._evictions = Evictions(cluster)
         self._applier = Applier(fork, context.now)
+        self._now = format_time(context.now)
         self._was_pending = set(cluster.pending)
         self._drained: set[str] = set()
         self._to_evict: list[str] = []
@@ -161,13 +162,13 @@ class Experiment:
         for key in self._cluster.claims.keys() & pod.ephemeral_claims:
             claim = replace(self._cluster.claims[key], volume="", is_bound=False, selected_node="")
             fork.put("PersistentVolumeClaim", key, claim)
-        fork.put_pod(replace(pod, node="", nominated="", rejection=None, created=format_time(self._context.now)))
+        fork.put_pod(replace(pod, node="", nominated="", rejection=None, created=self._now))
 
     def _place(self, chooser: NodeChooser) -> dict[str, str]:
         def choose(cycle: SchedulingCycle) -> Node | None:
             is_judged = cycle.pod.key not in self._applier.unjudged and not cycle.is_unknown_everywhere
             node = chooser.choose(cycle) if is_judged else None
-            return node if node and cycle.filter(node).verdict == FITS else None
+            return node if node and not cycle.doubts.about_fit(node) else None
 
         queue = [pod for pod in self._cluster.pending.values() if is_queued(pod, self._cluster)]
         placed = place_pods(self._fork, queue, choose)
