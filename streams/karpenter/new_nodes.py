@@ -1,6 +1,6 @@
 """The nodes that are on their way, as they will be once they are in service, and the pods that will get their room."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Final, NamedTuple
@@ -15,7 +15,6 @@ from streams.cache.cluster import ClusterState
 from streams.framework.binding import is_queued, place_pods
 from streams.framework.cycle import SchedulingCycle
 from streams.framework.daemon_sets import daemon_pods, daemon_set_of, runs_on, total_requests
-from streams.framework.signature import pod_signature
 from streams.karpenter.admission import with_aliases
 from streams.karpenter.api import NODE_CLAIM, NODE_POOL, NodeClaim
 from streams.karpenter.messages import nominated_names
@@ -45,6 +44,12 @@ def _is_still_closed(new: NewNode) -> bool:
         return True
     lacks_resource = any(amount > 0 and not node.allocatable.get(name) for name, amount in will_be.allocatable.items())
     return lacks_resource or not {*node.taints} <= {*will_be.taints}
+
+
+def _rounded_down(amount: int) -> int:
+    """Return the amount with only its three highest bits."""
+    dropped = max(amount.bit_length() - 3, 0)
+    return amount >> dropped << dropped
 
 
 class NewNodes:
@@ -145,13 +150,20 @@ class NewNodes:
         names = [new.in_service.key for new in nodes]
         pods = [pod for pod in cluster.pending.values() if is_queued(pod, cluster) and not belongs_to_its_node(pod)]
         nominated = {pod.key: new.in_service.key for pod in pods if (new := self._nominated(pod))}
-        untried: dict[Hashable, deque[str]] = defaultdict(lambda: deque(names))
+        # Room only shrinks, so a node that is too full for one pod is not tried again for pods of about that size.
+        untried: dict[Hashable, dict[str, None]] = defaultdict(lambda: dict.fromkeys(names))
 
         def first_with_room(cycle: SchedulingCycle) -> Node | None:
-            candidates = untried[pod_signature(cycle.pod)]
-            while candidates and not cluster.node_info(candidates[0]).has_free(cycle.needs):
-                candidates.popleft()
-            return next(cycle.feasible_nodes(candidates), None)
+            size = tuple((resource, _rounded_down(amount)) for resource, amount in cycle.needs)
+            candidates, full, found = untried[size], [], None
+            for name in candidates:
+                if not cluster.node_info(name).has_free(size):
+                    full.append(name)
+                elif found := next(cycle.feasible_nodes([name]), None):
+                    break
+            for name in full:
+                del candidates[name]
+            return found
 
         with cluster.fork() as fork:
             for new in nodes:

@@ -5,7 +5,7 @@ could never use. So it is believed only about a pool that admits the pod, and on
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Final, NamedTuple
@@ -54,6 +54,7 @@ class Provisioner:
         self._new_nodes = NewNodes(cluster, recent_events, now)
         self._admissions: dict[Hashable, _Admission] = {}
         self._starting: dict[str, ScaleUp] = {}
+        self._too_small: dict[Hashable, list[tuple[NodeClaim, str]]] = {}  # by requests and pools
 
     def scale_up(self, pod: Pod) -> ScaleUp | None:
         """Return the answer for a pod that fits no node in service, or None if Karpenter has nothing to do with it."""
@@ -222,15 +223,10 @@ class Provisioner:
 
     def _came_too_small(self, pod: Pod, pools: Sequence[NodePool], new: NewNode | None) -> ScaleUp | None:
         """Return the answer if nodes were launched with room for the pod, and DaemonSets then took that room."""
-        requests, names = pod.resources.requests, {pool.key for pool in pools}
-        found = [
-            (claim, resource)
-            for claim in (self._unused_claims if pools else ())
-            if claim.pool in names
-            and claim.created >= time_or(pod.created, 0)
-            and all(amount <= claim.requests.get(resource, 0) for resource, amount in requests.items())
-            and (resource := self._taken_by_daemons(pod, claim))
-        ]
+        names, created = frozenset(pool.key for pool in pools), time_or(pod.created, 0)
+        if (pod.resources, names) not in self._too_small:
+            self._too_small[pod.resources, names] = self._claims_too_small(pod, names)
+        found = [pair for pair in self._too_small[pod.resources, names] if pair[0].created >= created]
         if not found:
             return None
         claim, resource = found[-1]
@@ -241,6 +237,16 @@ class Provisioner:
         unexpected = {daemon.key for daemon in self._new_nodes.daemons if not runs_on(daemon, expected)}
         link = words.too_small(pod, claim, resource, self._cluster.node_info(node.key), unexpected)
         return ScaleUp("too-small", claim.pool, link, started=tuple((claim.key, claim.created) for claim, _ in found))
+
+    def _claims_too_small(self, pod: Pod, pools: Collection[str]) -> list[tuple[NodeClaim, str]]:
+        """Return the unused claims that were made for as much as the pod asks, each with the resource that it lacks."""
+        return [
+            (claim, resource)
+            for claim in (self._unused_claims if pools else ())
+            if claim.pool in pools
+            and all(amount <= claim.requests.get(resource, 0) for resource, amount in pod.resources.requests.items())
+            and (resource := self._taken_by_daemons(pod, claim))
+        ]
 
     def _taken_by_daemons(self, pod: Pod, claim: NodeClaim) -> str | None:
         """Return a resource of which the claim's node has enough for the pod, but not beside its DaemonSets."""
