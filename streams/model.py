@@ -10,7 +10,7 @@ from streams.cache.workloads import workload_of
 from streams.detectors.scheduler.known_bugs import AFFINITY_RULES, KnownBug, Pattern, known_bug
 from streams.explain.coverage import blind_kinds
 from streams.explain.diagnoser import Diagnoser
-from streams.explain.dumps import DUMP_COMMAND, command_for
+from streams.explain.dumps import DUMP_COMMAND, command_for, with_dump_check
 from streams.explain.node_edits import pods_on
 from streams.explain.obstacles import amount_held
 from streams.explain.what_if.experiment import Experiment
@@ -98,5 +98,6 @@ __all__ = [
     "revisions_of",
     "selects",
     "template_of",
+    "with_dump_check",
     "workload_of",
 ]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from streams.findings import Finding
-from streams.model import Diagnoser, Processor, kueue_workloads_of, pods_of, workload_of
+from streams.model import Diagnoser, Processor, kueue_workloads_of, pods_of, with_dump_check, workload_of
 from streams.objects import KUEUE_WORKLOAD, KueueWorkload, Pod
 from streams.timestamps import format_time
 from streams.verdicts import NO_FIT, STUCK, UNKNOWN, Explanation, urgency
@@ -41,10 +41,11 @@ class Inquiry(ABC):
     def diagnoser(self) -> Diagnoser:
         return self.processor.diagnoser(self.open_findings)
 
-    def unbound_pods(self, namespace: str | None) -> Iterator[Explanation]:
+    def unbound_pods(self, namespace: str | None, *, with_nodes: bool = True) -> Iterator[Explanation]:
+        """Yield an answer for each. Without the nodes' verdicts, scores and victims, replicas share the work."""
         for key in self.processor.unbound_pods():
             if namespace in (None, key.partition("/")[0]):
-                yield self._waiting(key)
+                yield self._waiting(key, with_nodes=with_nodes)
 
     def short_workloads(self, namespace: str | None) -> Iterator[Explanation]:
         """Yield the most urgent answer for each workload, or pod without one, that is short of running pods."""
@@ -137,11 +138,15 @@ class Inquiry(ABC):
             cause="admission" if is_waiting else None,
         )
 
-    def _waiting(self, key: str) -> Explanation:
-        explanation, state = self.processor.explain(key), self.processor.cluster
+    def _waiting(self, key: str, *, with_nodes: bool = True) -> Explanation:
+        state, context = self.processor.cluster, self.processor.context
+        explanation = (
+            self.processor.explain(key) if with_nodes else with_dump_check(context, self.diagnoser.explain_pod(key))
+        )
         assert explanation
         diagnosis, workload = self.diagnoser.diagnose(explanation), workload_of(state, state.pods[key])
         first = self._first_diagnosed.setdefault((workload, diagnosis.group), key) if workload else key
+        nodes = explanation.nodes if with_nodes else ()
         return replace(
             explanation,
             at=format_time(self.moment),
@@ -151,5 +156,5 @@ class Inquiry(ABC):
             remedies=diagnosis.remedies,
             outlook=diagnosis.outlook,
             cause=self._wait_cause(state.pods[key]),
-            nodes=tuple(replace(node, other_pool=node.node in diagnosis.other_pools) for node in explanation.nodes),
+            nodes=tuple(replace(node, other_pool=node.node in diagnosis.other_pools) for node in nodes),
         )

@@ -45,8 +45,8 @@ class StoredInquiry(Inquiry):
     def open_findings(self) -> list[Finding]:
         return self.history.open_findings(self.cluster, self.moment)
 
-    def unbound_pods(self, namespace: str | None) -> Iterator[Explanation]:
-        yield from super().unbound_pods(namespace)
+    def unbound_pods(self, namespace: str | None, *, with_nodes: bool = True) -> Iterator[Explanation]:
+        yield from super().unbound_pods(namespace, with_nodes=with_nodes)
         if "Pod" not in self.processor.cluster.watches.first_seen:
             for key, pod in sorted(self._logged_pods(namespace).items()):
                 if not pod.node:

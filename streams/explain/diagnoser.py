@@ -100,6 +100,7 @@ class Diagnoser:
         self._forecast = Forecast(context)
         self._by_signature: dict[Hashable, Diagnosis] = {}
         self._explanations: dict[Hashable, Explanation] = {}
+        self._other_pools: dict[Hashable, frozenset[str]] = {}
 
     def diagnose_pod(self, key: str, nodes: Collection[str] | None = None) -> Diagnosis:
         """Return why a pod waits for a node, or has not started on it."""
@@ -112,11 +113,13 @@ class Diagnoser:
         `nodes` must not vary.
         """
         pod = self._cluster.pending[key]
-        if pod_signature(pod) not in self._explanations or key in self._context.cluster.failed:
+        is_apart = key in self._cluster.failed or key in self._cluster.assumed_pods
+        alike = key if is_apart else pod_signature(pod)
+        if alike not in self._explanations:
             explanation = explain(self._context, key, sorted(self._cluster.nodes if nodes is None else nodes))
             assert explanation
-            self._explanations[pod_signature(pod)] = explanation
-        return replace(self._explanations[pod_signature(pod)], pod=key, scheduler_message=pod.rejection)
+            self._explanations[alike] = explanation
+        return replace(self._explanations[alike], pod=key, scheduler_message=pod.rejection)
 
     def diagnose(self, explanation: Explanation) -> Diagnosis:
         """Return why the explained pod waits, and what would help."""
@@ -282,9 +285,9 @@ class Diagnoser:
             scale_up.link.outlook == RESOLVING or scale_up.stage in ("starting", "undecided", "too-small")
         ):
             found = _concluding(self._with_agent(scale_up))
-            return found._replace(
-                other_pools=Pools(cycle, explanation.nodes).others, gist=f"{scale_up.stage} {found.advice}"
-            )
+            if (alike := pod_signature(pod)) not in self._other_pools:  # replicas may each wait for another node
+                self._other_pools[alike] = Pools(cycle, explanation.nodes).others
+            return found._replace(other_pools=self._other_pools[alike], gist=f"{scale_up.stage} {found.advice}")
         blocking = find_blocking_change(cycle, self._context.now)
         pools = Pools(SchedulingCycle(pod, self._cluster), explanation.nodes, blocking.nodes if blocking else ())
         blocked = UnschedulablePod(self._chain, pod, pools, partial(self._remedy_finder.count_placed, pod))

@@ -40,8 +40,10 @@ def command(
     namespace = None if is_cluster_wide else namespace or inquiry.namespace
     if name is not None:
         answers = inquiry.pod_or_workload(name, namespace)
+    elif every_pod:
+        answers = inquiry.unbound_pods(namespace, with_nodes=output != Format.TABLE)
     else:
-        answers = inquiry.unbound_pods(namespace) if every_pod else inquiry.short_workloads(namespace)
+        answers = inquiry.short_workloads(namespace)
     if output != Format.TABLE:
         print_data(answers, inquiry.context, output)
     elif name is not None:
