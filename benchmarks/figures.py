@@ -126,6 +126,8 @@ class Figures(Struct):
     queues: dict[str, dict[int, Cost]] = {}  # by name and length
     what_ifs: Queries | None = None
     live_why: LiveWhy | None = None
+    features: dict[str, dict[str, dict[int, Cost]]] = {}  # by what is counted, command and size
+    pages: dict[str, dict[int, float]] = {}  # wall time by path and number of clusters
 
 
 def describe_machine() -> str:

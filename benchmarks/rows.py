@@ -3,6 +3,7 @@
 import gzip
 import shutil
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +14,9 @@ import msgspec
 from benchmarks import children
 from benchmarks.checking import check
 from benchmarks.children import BenchmarkError, bytes_under, measure, quickest, schedaudit
+from benchmarks.features import NODE_CLAIMS, SHAPES, Feature, record_feature
 from benchmarks.figures import Audit, Cost, Figures, Kafka, Lateness, LongRun, Queries, RealEvents, Startup
+from benchmarks.fleet import time_pages
 from benchmarks.queues import QUEUES, record_queue
 from benchmarks.workload.cache import Recording, recording_of
 from benchmarks.workload.nodes import ZONE, ZONES
@@ -23,8 +26,9 @@ from streams.settings import DEFAULT_GRACE_SECONDS
 
 ROWS = (
     *("recordings", "audit", "queries", "what-if", "real", "queues", "lateness", "kafka", "memory", "startup"),
-    *("run", "live-why"),
+    *("run", "live-why", "shapes", "node-claims", "fleet"),
 )
+_MISSES_A_CLUSTER = 50
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -35,6 +39,9 @@ class Plan:
     watch_sample: int = 3000  # lines
     tries: int = 2
     queue_lengths: tuple[int, ...] = (1000, 10_000)
+    shape_sizes: tuple[int, ...] = (500, 5000)
+    node_claims: tuple[int, ...] = (200, 2000)
+    clusters: tuple[int, ...] = (20, 200)
     long_nodes: int = 100
     long_seconds: int = 7200
     live_seconds: int = 20
@@ -43,7 +50,19 @@ class Plan:
 
 
 FULL = Plan()
-QUICK = Plan((50, 250), 120, 1000, tries=1, queue_lengths=(100, 1000), long_nodes=50, long_seconds=1800, live_seconds=5)
+QUICK = Plan(
+    (50, 250),
+    120,
+    1000,
+    tries=1,
+    queue_lengths=(100, 1000),
+    shape_sizes=(50, 500),
+    node_claims=(20, 200),
+    clusters=(2, 20),
+    long_nodes=50,
+    long_seconds=1800,
+    live_seconds=5,
+)
 
 
 @dataclass(frozen=True)
@@ -152,6 +171,21 @@ class Bench:
                 costs[length], output = schedaudit("audit", path, "--store", self._folder(), "-o", "json")
                 check(_findings(output), misses)
 
+    def shapes(self) -> None:
+        for feature in SHAPES.values():
+            self._feature(feature, self._plan.shape_sizes)
+
+    def node_claims(self) -> None:
+        self._feature(NODE_CLAIMS, self._plan.node_claims)
+
+    def fleet(self) -> None:
+        record_queue("burst", _MISSES_A_CLUSTER, path := self._folder() / "watch.jsonl")
+        self._figures.pages = {}
+        for clusters in self._plan.clusters:
+            measure(sys.executable, "-m", "benchmarks.fleet", store := self._folder(), path, clusters)
+            for page, seconds in time_pages(store, 3 * self._plan.tries).items():
+                self._figures.pages.setdefault(page, {})[clusters] = seconds
+
     def kafka(self) -> None:
         workload = Workload(min(self._plan.sizes), self._plan.seconds, seed=self._plan.seed)
         audited, store, folder = self._audit(workload), self._folder(), self._folder()
@@ -213,6 +247,19 @@ class Bench:
         from benchmarks.live_why import measure_why  # late, as in `run`
 
         self._figures.live_why = measure_why(3 * self._plan.tries)
+
+    def _feature(self, feature: Feature, sizes: tuple[int, ...]) -> None:
+        costs: dict[str, dict[int, Cost]] = defaultdict(dict)
+        for size in sizes:
+            record_feature(feature, size, path := self._folder() / "watch.jsonl")
+            costs["audit"][size], output = schedaudit("audit", path, "--store", store := self._folder(), "-o", "json")
+            check(_findings(output), ())
+            for question in feature.questions:
+                name = " ".join(word for word in question if "/" not in word)
+                costs[name][size], output = schedaudit(*question, "--store", store)
+                if feature.answer not in b" ".join(output.split()):
+                    raise BenchmarkError(f"{name} does not say {feature.answer.decode()!r}: {output[:500].decode()}")
+        self._figures.features[feature.counted] = dict(costs)
 
     def _baselines(self, recording: Path, lines: int) -> tuple[float, float, float]:
         """The CPU time of `Watch`, of bare msgspec, and of reading and redacting."""

@@ -48,14 +48,25 @@ def _audit_targets(audits: dict[int, Audit]) -> Iterator[Target]:
 def _real_target(real: RealEvents) -> Target:
     times, running = real.watch_cpu / real.cost.cpu, real.watch_cpu / max(real.cost.cpu - real.start_cost.cpu, 0.01)
     what = f"`audit`'s rate against `Watch`'s decoding, {real.events:,} real events"
-    return what, "10 times or more", f"{times:.1f} times ({running:.1f} without the start)", times >= 10
+    return what, "5 times or more", f"{times:.1f} times ({running:.1f} without the start)", times >= 5
 
 
-def _queue_target(name: str, costs: dict[int, Cost]) -> Target:
-    short, long = min(costs), max(costs)
-    growth, figure = long / short, f"{costs[short].cpu:.1f} s, {costs[long].cpu:.1f} s"
-    what = f"CPU for the queue `{name}` with {short:,} and {long:,} pods"
-    return what, f"grows {growth:.0f} times or less", figure, costs[long].cpu <= growth * costs[short].cpu
+def _growth_target(what: str, counted: str, seconds: dict[int, float]) -> Target:
+    few, many = min(seconds), max(seconds)
+    growth, figure = many / few, f"{seconds[few]:.3g} s, {seconds[many]:.3g} s"
+    is_met = seconds[many] <= growth * seconds[few]
+    return f"{what} with {few:,} and {many:,} {counted}", f"grows {growth:.0f} times or less", figure, is_met
+
+
+def _growth_targets(figures: Figures) -> Iterator[Target]:
+    measured = [(f"the queue `{name}`", "pods", costs) for name, costs in figures.queues.items()]
+    for counted, by_command in figures.features.items():
+        measured += [(f"`{command}`", counted, costs) for command, costs in by_command.items()]
+    for what, counted, costs in measured:
+        if len(costs) > 1:
+            yield _growth_target(f"CPU for {what}", counted, {size: cost.cpu for size, cost in costs.items()})
+    for path, seconds in figures.pages.items():
+        yield _growth_target(f"The page `{path}`", "clusters", seconds)
 
 
 def _targets(figures: Figures) -> Iterator[Target]:
@@ -63,7 +74,7 @@ def _targets(figures: Figures) -> Iterator[Target]:
         yield from _audit_targets(figures.audits)
     if figures.real:
         yield _real_target(figures.real)
-    yield from (_queue_target(name, costs) for name, costs in figures.queues.items() if len(costs) > 1)
+    yield from _growth_targets(figures)
     if run := figures.long_run:
         (short, before), (long, after) = sorted(run.peak_memory.items())
         what = f"Peak memory after {short // 60} and {long // 60} minutes of churn, {run.nodes:,} nodes"

@@ -79,12 +79,12 @@ class Plain(Object):
     def __init__(self, tape: "Tape", api_version: str, kind: str, key: str, body: Json, **metadata: Any) -> None:
         namespace, _, name = key.rpartition("/")
         super().__init__(tape, name, namespace)
-        self.kind, self.api_version, self.body, self._metadata = kind, api_version, body, metadata
+        self.kind, self.api_version, self.body, self.more_metadata = kind, api_version, body, metadata
         self._fields = frozen(field_set(body))
 
     def render(self) -> Json:
         managers = [managed("kube-controller-manager", stamp(self.created), self._fields, self.api_version)]
-        metadata = self.metadata() | self._metadata | {"managedFields": managers}
+        metadata = self.metadata() | self.more_metadata | {"managedFields": managers}
         return {"kind": self.kind, "apiVersion": self.api_version, "metadata": metadata} | self.body
 
 

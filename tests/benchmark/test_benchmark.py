@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.checking import differences
+from benchmarks.features import NODE_CLAIMS, SHAPES, record_feature
 from benchmarks.figures import Audit, Cost, Figures, Kafka, Live
 from benchmarks.queues import QUEUES, record_queue
 from benchmarks.report import PAGE, PLOT, write_docs
@@ -71,6 +72,18 @@ def test_a_queue_holds_exactly_the_misses_that_it_names(name, tmp_path):
         most_pending = max(most_pending, len(processor.cluster.pending))
     assert differences({each.id: each for each in processor.take_findings()}.values(), misses) == []
     assert (most_pending, len(processor.cluster.pending), len(misses)) == (30, 0, 30 if name == "burst" else 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "waiting"), [("devices", 16), ("volumes", 2), ("workloads", 0), ("namespaces", 4), ("node-claims", 15)]
+)
+def test_a_feature_leaves_its_pods_waiting_and_deserves_no_warning(name, waiting, tmp_path):
+    record_feature(SHAPES.get(name, NODE_CLAIMS), 20, tmp_path / "watch.jsonl")
+    processor = Processor("default")
+    for event in read_files([str(tmp_path / "watch.jsonl")]):
+        processor.apply(event)
+    assert differences(processor.take_findings(), []) == []
+    assert [processor.verdict(key) for key in processor.unbound_pods()] == ["no-fit"] * waiting
 
 
 def test_a_seed_gives_the_same_bytes_and_pods_are_full_size():
