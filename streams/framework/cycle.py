@@ -51,16 +51,16 @@ class SchedulingCycle:
     def for_replica(self, pod: Pod) -> "SchedulingCycle":
         """Return the cycle of a pod with the same signature, after this cycle's pod was bound. This one is used up.
 
-        Only the filters that look across nodes run PreFilter again, as upstream's do AddPod.
+        Only the filters that look across nodes, and may count the bound pod, run PreFilter again.
         """
         if pod.resources.unknown_field:  # the binding may have made UnmodelledNeighbour apply
             return SchedulingCycle(pod, self.cluster)
         if pod.key in self.cluster.failed or self.pod.key in self.cluster.failed:
             self._doubts = None
-        self.pod = self.state.pod = pod
+        bound, self.pod, self.state.pod = self.pod, pod, pod
         for position, plugin in enumerate(self.filters):
             plugin.pod = pod
-            if not (plugin.static or plugin.local):
+            if not (plugin.static or plugin.local or (plugin.yields_to_preemption and not plugin.minds(bound))):
                 self.filters[position] = again = type(plugin)(self.state)
                 if again.reads != plugin.reads:
                     self._doubts = None

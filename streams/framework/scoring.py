@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
-from operator import attrgetter
+from operator import attrgetter, neg
 from typing import Final
 
 from streams.api.node import ZONE, Node
@@ -32,11 +32,16 @@ class Scores:
         self._weights = weights
         self._nodes = nodes
         self._by_plugin: dict[Scorer, list[int]] = {}  # of those that had something to say
+        self._totals = totals = [0] * len(nodes)
         for scorer, weight in weights.items() if nodes else ():
             if (scores := scorer.scores(nodes)) is not None:
-                self._by_plugin[scorer] = scores if weight == 1 else [weight * score for score in scores]
-        totals = map(sum, zip([0] * len(nodes), *self._by_plugin.values(), strict=True))
-        self.totals: dict[str, int] = dict(zip(map(_name_of, nodes), totals, strict=True))
+                self._by_plugin[scorer] = scores
+                for position, score in enumerate(scores):
+                    totals[position] += weight * score
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        return {name: self._totals[position] for name, position in self._positions.items()}
 
     @property
     def scorers(self) -> dict[str, Scorer]:
@@ -48,7 +53,7 @@ class Scores:
 
     def of(self, node: str) -> dict[str, int]:
         position = self._positions[node]
-        return {scorer.name: scores[position] for scorer, scores in self._by_plugin.items()}
+        return {scorer.name: self._weights[scorer] * scores[position] for scorer, scores in self._by_plugin.items()}
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -56,7 +61,7 @@ class Scores:
 
     def ranked(self) -> list[str]:
         """Return the nodes by score, best first. The scheduler picks any of several equals; here they go by name."""
-        return sorted(sorted(self.totals), key=self.totals.__getitem__, reverse=True)
+        return [name for _, name in sorted(zip(map(neg, self._totals), map(_name_of, self._nodes), strict=True))]
 
 
 def sample_size(state: CycleState) -> int:
