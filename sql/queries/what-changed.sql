@@ -6,8 +6,8 @@
 WITH seen AS NOT MATERIALIZED (
     SELECT cluster, position, time, type, kind, namespace, name, uid, resource_version, inert, actor
     FROM internal.objects
-    WHERE kind NOT IN ('Event', 'Lease', 'KueueLease', 'KarpenterLease') AND kind = coalesce(getvariable('kind'), kind)
-        AND time <= getvariable('until')
+    WHERE kind NOT IN ('Event', 'Lease', 'KueueLease', 'KarpenterLease')
+        AND (getvariable('kind') IS NULL OR kind = getvariable('kind')) AND time <= getvariable('until')
         AND (namespace = '' OR internal.in_namespace(namespace))
 ),
 marks AS (
@@ -37,9 +37,10 @@ revealed AS MATERIALIZED (
     ANTI JOIN seen AS earlier ON earlier.cluster = listed.cluster AND earlier.uid = listed.uid
         AND earlier.resource_version = listed.resource_version AND earlier.position < listed.position
 ),
-modified_nodes AS MATERIALIZED (
-    SELECT DISTINCT cluster, uid FROM seen
-    WHERE kind = 'Node' AND type = 'MODIFIED' AND NOT inert AND time >= getvariable('since')
+node_objects AS MATERIALIZED (
+    SELECT cluster, position, uid, type = 'MODIFIED' AND time >= getvariable('since') AS is_update, object
+    FROM internal.objects
+    WHERE kind = 'Node' AND coalesce(getvariable('kind'), 'Node') = 'Node' AND NOT inert AND time <= getvariable('until')
 ),
 node_updates AS (
     SELECT
@@ -49,8 +50,7 @@ node_updates AS (
         SELECT
             cluster, position, uid, internal.parse_node(object) AS node,
             try_cast(object AS JSON) ->> '$.status.declaredFeatures' AS features
-        FROM internal.objects SEMI JOIN modified_nodes USING (cluster, uid)
-        WHERE kind = 'Node' AND NOT inert AND time <= getvariable('until')
+        FROM node_objects SEMI JOIN (SELECT cluster, uid FROM node_objects WHERE is_update) USING (cluster, uid)
     )
 ),
 image_pulls AS MATERIALIZED (

@@ -176,6 +176,7 @@ class NodeResourcesFitScore(Scorer):
 
     def scores(self, nodes: Sequence[Node]) -> list[int]:
         scores, strategy, node_info = [], self._strategy, self.cluster.node_info
+        is_rounded = strategy == "RequestedToCapacityRatio"
         for node in nodes:
             points = weights = 0
             requested = node_info(node.key).requested
@@ -194,6 +195,5 @@ class NodeResourcesFitScore(Scorer):
                     continue  # a resource that scores nothing is left out of the mean
                 points += weight * score
                 weights += weight
-            is_rounded = strategy == "RequestedToCapacityRatio"
             scores.append(rounded(points / (weights or 1)) if is_rounded else points // (weights or 1))
         return scores

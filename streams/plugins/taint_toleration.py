@@ -1,11 +1,14 @@
 """The pod must tolerate every NoSchedule and NoExecute taint. Other taints only lower a node's score."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from streams.api.node import Node, Taint
 from streams.api.node_lifecycle import is_lifecycle_taint
 from streams.plugins.interface import MAX_SCORE, Filter, Scorer, relative_to_best
 from streams.verdicts import Reason
+
+_soft_taints_of = attrgetter("soft_taints")
 
 
 class TaintToleration(Filter[Taint]):
@@ -27,6 +30,8 @@ class TaintTolerationScore(Scorer):
     advantage = "fewer untolerated PreferNoSchedule taints"
 
     def scores(self, nodes: Sequence[Node]) -> list[int]:
+        if not any(map(_soft_taints_of, nodes)):
+            return [MAX_SCORE] * len(nodes)
         tolerates = self.pod.spec.tolerates
-        counts = [sum(not tolerates(taint) for taint in node.soft_taints) if node.soft_taints else 0 for node in nodes]
-        return [MAX_SCORE - share for share in relative_to_best(counts)] if any(counts) else [MAX_SCORE] * len(nodes)
+        counts = [sum(not tolerates(taint) for taint in node.soft_taints) for node in nodes]
+        return [MAX_SCORE - share for share in relative_to_best(counts)]

@@ -34,5 +34,5 @@ class Evictions:
         self._count(pod, 1)
 
     def _count(self, pod: Pod, by: int) -> None:
-        for budget in self._cluster.budgets_covering(pod):
+        for budget in self._cluster.budgets_covering(pod) if self._cluster.budgets else ():
             self._spare[budget.key] = self._spare.get(budget.key, 0) + by

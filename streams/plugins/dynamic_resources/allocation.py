@@ -6,7 +6,7 @@ from streams.api.devices.resource_claim import AllocatedDevice, Allocation, Reso
 from streams.api.node import Node
 from streams.api.pod import Pod
 from streams.cache.cluster import ClusterState
-from streams.plugins.dynamic_resources.demand import Demand
+from streams.plugins.dynamic_resources.demand import Demand, device_resources
 from streams.plugins.dynamic_resources.errors import Undecided
 from streams.plugins.dynamic_resources.offers import NodeDevices
 from streams.plugins.dynamic_resources.search import Pick, find_devices
@@ -22,9 +22,9 @@ def allocate(pod: Pod, node: Node, cluster: ClusterState, behaviour: Behaviour) 
 
     Put into the cluster, the records make the pod hold its devices.
     """
-    demand = Demand(pod, cluster, behaviour)
-    if not (demand.claims or demand.resources):
+    if not (cluster.devices.claims_of(pod) or device_resources(pod, cluster, behaviour)):
         return []
+    demand = Demand(pod, cluster, behaviour)
     return _allocate(pod, demand, NodeDevices(node, cluster.devices, usage_for(pod, cluster, behaviour), behaviour))
 
 
