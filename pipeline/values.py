@@ -17,7 +17,7 @@ _TIME_SUFFIX = re.compile(r"(ago|utc)$", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?)[zZ]?")
 _DAY = 24 * 60 * MINUTE
 _SLACK = 60 * MINUTE  # a time that is rounded up can lie a little after the history's end
-_CLUSTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+CLUSTER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
 def duration_seconds(text: str, flag: str) -> float:
@@ -86,7 +86,7 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
 
 def cluster_name(text: str) -> str:
     """The name becomes a folder's and a Kafka key."""
-    if not _CLUSTER_NAME.fullmatch(text):
+    if not CLUSTER_NAME.fullmatch(text):
         raise UserError(f"a cluster's name is up to 128 letters, digits, dots, dashes and underscores, not {text!r}")
     return text
 

@@ -3,6 +3,9 @@
 from pipeline.replay.scope import TimelineScope
 from streams.model import Change, Forecast, PodNeeds, Processor
 from streams.objects import NODE_CLAIM, NODE_POOL, WATCHED_KINDS, NodeClaim, NodePool, Pod
+from streams.timestamps import SECOND
+
+_PODS_PER_SECOND = 50  # a look places every pending pod, so a long queue gets fewer
 
 
 class ScaleUpChanges:
@@ -13,6 +16,7 @@ class ScaleUpChanges:
         self._processor = processor
         self._taken: set[str] = set()
         self._awaited: set[str] = set()
+        self._next_look = 0
 
     def takes(self, change: Change) -> bool:
         record, scope = change.new or change.old, self._scope
@@ -35,7 +39,10 @@ class ScaleUpChanges:
     def look(self) -> None:
         """Note the claims that the pod waits for now."""
         pod = self._waiting_pod()
-        if pod and (scale_up := Forecast(self._processor.context).scale_up(pod)):
+        if pod is None or self._processor.time < self._next_look:
+            return
+        self._next_look = self._processor.time + len(self._processor.cluster.pending) // _PODS_PER_SECOND * SECOND
+        if scale_up := Forecast(self._processor.context).scale_up(pod):
             self._awaited.update(name for name, _ in scale_up.started)
 
     def note_binding(self, node: str) -> None:

@@ -15,6 +15,7 @@ import msgspec
 from pipeline.errors import UserError
 from pipeline.store.format.columns import PROJECTION
 from pipeline.store.format.disk import Damaged, verify_json
+from pipeline.values import CLUSTER_NAME
 from streams.findings import Finding
 from streams.settings import Config
 
@@ -263,9 +264,10 @@ def read_manifest(folder: Path) -> Manifest | None:
 def cluster_names(store: Path, only: str | None = None) -> list[str]:
     """Return the names of the store's clusters, also of those whose manifest is lost. `only` looks for one of them."""
     try:
-        folders = [store / CLUSTERS / name for name in sorted(os.listdir(store / CLUSTERS)) if only in (None, name)]
+        names = sorted(os.listdir(store / CLUSTERS)) if only is None else [only] if CLUSTER_NAME.fullmatch(only) else []
     except (FileNotFoundError, NotADirectoryError):
         return []
+    folders = (store / CLUSTERS / name for name in names)
     return [folder.name for folder in folders if (folder / MANIFEST).exists() or _has_history(folder)]
 
 
