@@ -30,7 +30,10 @@ _LOOK_EVERY = 5 * SECOND
 _RENEW_AFTER = 30 * SECOND
 # A diagnosis judges every node several times over, so a large cluster's are spread out in time.
 _PAUSE_PER_NODE = SECOND // 1000
-_RENEWAL_PAUSES = 60
+# A first diagnosis goes before a renewal, and one whose pod or cause has changed before one that may bring no news.
+_PAUSES_BEFORE_NEWS = 5
+_PAUSES_BEFORE_CHECK = 30
+_SHORTEST_PAUSE = SECOND // 2
 
 
 class Stall(Struct):
@@ -116,7 +119,9 @@ class StalledWorkload(Detector[State]):
         if self.findings.is_open(self.name, workload):
             subject = self._subject(stall)
             has_changed = (subject, self._wait_cause(subject)) != (stall.subject, stall.wait_cause)
-            return stall.diagnosed + (_RENEW_AFTER if has_changed else max(_RENEW_AFTER, _RENEWAL_PAUSES * self._pause))
+            pauses = _PAUSES_BEFORE_NEWS if has_changed else _PAUSES_BEFORE_CHECK
+            its_turn = self.state.next_diagnosis + pauses * max(self._pause, _SHORTEST_PAUSE)
+            return max(stall.diagnosed + _RENEW_AFTER, its_turn)
         if not (stall.refused or stall.starting) and all(map(self._is_resolving, stall.pods)):
             stall.due += now - (looked or now)
         return stall.due

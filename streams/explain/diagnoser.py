@@ -1,5 +1,6 @@
 """Says in a few sentences why a pod waits, whether that will resolve by itself, and what to change."""
 
+import weakref
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -96,7 +97,8 @@ class Diagnoser:
             if finding.kind == STUCK_SCALE_UP
         }
         self._remedy_finder = RemedyFinder(context.cluster, most_remedies)
-        self._chain = Chain(context, self._link_for)
+        # In a cycle, every node's verdicts would stay in memory until the garbage collector's rare run.
+        self._chain = Chain(context, partial(Diagnoser._link_for, weakref.proxy(self)))
         self._forecast = Forecast(context)
         self._by_signature: dict[Hashable, Diagnosis] = {}
         self._explanations: dict[Hashable, Explanation] = {}
