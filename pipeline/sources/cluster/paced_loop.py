@@ -1,4 +1,4 @@
-"""An event loop that wakes ten times a second, and reads in one go all that the watches have brought meanwhile.
+"""An event loop that wakes five times a second, and reads in one go all that the watches have brought meanwhile.
 
 To wake for each event costs several times what the event itself does.
 """
@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
-PERIOD_SECONDS: Final = 0.1
+PERIOD_SECONDS: Final = 0.2
 
 
 class _PacedSelector(selectors.DefaultSelector):
