@@ -18,7 +18,7 @@ from pipeline.sources.cluster.api import Api, proxy_from_environment
 from pipeline.sources.cluster.clock import Clock
 from pipeline.sources.cluster.failures import ApiFailure, refusal
 from pipeline.sources.cluster.kubeconfig import Kubeconfig
-from pipeline.sources.cluster.liveness import Pace
+from pipeline.sources.cluster.liveness import BookmarkProgress, Liveness, Pace
 from pipeline.sources.cluster.paced_loop import PERIOD_SECONDS, run_paced, without_pauses
 from pipeline.sources.cluster.resources import watched_resources
 from pipeline.sources.cluster.sequencer import Sequencer
@@ -196,3 +196,14 @@ def test_the_loop_reads_once_a_period_unless_a_list_is_under_way(is_listing):
     periods = (time.monotonic() - began) / PERIOD_SECONDS
     assert b"".join(reads) == b"x" * 60
     assert (len(reads) > 2 * periods + 2) == is_listing
+
+
+@pytest.mark.parametrize("has_selector", [False, True])
+def test_only_a_watch_of_a_whole_kind_shows_that_bookmarks_keep_up(has_selector, monkeypatch):
+    progress = BookmarkProgress("v1.34.3")
+    liveness, later = Liveness(Pace(), progress, has_selector=has_selector), time.monotonic() + 60
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    for version in (10, 20):
+        liveness.note_read(version, later)
+        liveness.note_bookmark(version + 1)
+    assert progress.is_expected != has_selector

@@ -75,8 +75,9 @@ class BookmarkProgress:
 class Liveness:
     """Up to when one watch is known to have brought every change."""
 
-    def __init__(self, pace: Pace, progress: BookmarkProgress | None = None) -> None:
+    def __init__(self, pace: Pace, progress: BookmarkProgress | None = None, *, has_selector: bool = False) -> None:
         self._pace = pace
+        self._has_selector = has_selector
         self._progress = progress or BookmarkProgress()
         self._proved_at = self._confirmed_at = self._late_until = -math.inf
         self._version = 0
@@ -125,7 +126,7 @@ class Liveness:
 
     def note_bookmark(self, version: int) -> None:
         self._has_bookmarks = True
-        if self._reads:
+        if self._reads and not self._has_selector:  # changes to the objects that it leaves out move its bookmarks too
             is_prompt = len(self._reads) == 1 and version >= self._reads[0].version
             self._prompt_bookmarks = self._prompt_bookmarks + 1 if is_prompt else 0
             if self._prompt_bookmarks > 1:  # etcd also reports its progress now and then, unasked

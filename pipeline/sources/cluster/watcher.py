@@ -63,7 +63,7 @@ class Watcher:
         seen: Callable[[Event], None],
     ) -> None:
         self.resource = resource
-        self.liveness = Liveness(pace, progress)
+        self.liveness = Liveness(pace, progress, has_selector=bool(resource.query))
         self.gap: Gap | None = None
         self.listing = False
         self.listed = False
