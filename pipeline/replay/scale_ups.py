@@ -31,7 +31,7 @@ class ScaleUpChanges:
         if isinstance(record, NodePool):
             return any(isinstance(pool, NodePool) and needs.is_admitted_by(pool) for pool in (change.old, change.new))
         pool = self._processor.cluster.table(NODE_POOL).get(record.pool)
-        if record.key in self._taken | self._awaited or (pool and needs.is_admitted_by(pool)):
+        if record.key in self._taken or record.key in self._awaited or (pool and needs.is_admitted_by(pool)):
             self._taken.add(record.key)
             self.look()
         return record.key in self._taken
