@@ -28,7 +28,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: schedaudit
-          image: schedaudit:0.2.0
+          image: schedaudit:0.3.0
           command: [schedaudit]
           args: [run, --output=json, "--listen=0.0.0.0:9464"]
           env:

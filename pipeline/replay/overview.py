@@ -9,7 +9,7 @@ from pipeline.explaining.stored_inquiry import StoredInquiry
 from pipeline.explaining.wait_profile import WaitProfile, WaitTotal, seconds_by
 from pipeline.replay.scope import TimelineScope
 from pipeline.replay.timeline import PodOverview, StuckWorkload, Wait
-from pipeline.store.read.history import History, is_open
+from pipeline.store.read.history import History
 from streams.model import Processor
 from streams.settings import Config
 from streams.timestamps import SECOND, format_time
@@ -31,7 +31,7 @@ class StuckWorkloads:
     """Each is diagnosed as the fold passes the middle of the longest wait that has its main cause."""
 
     def __init__(self, history: History, scope: TimelineScope) -> None:
-        self._scope = scope
+        self._history, self._scope = history, scope
         totals: dict[str, list[WaitTotal]] = {}
         for total in WaitProfile(history, scope.cluster, None, scope.since, scope.until).totals:
             totals.setdefault(total.workload, []).append(total)
@@ -50,7 +50,7 @@ class StuckWorkloads:
             moment, name = self._due.popleft()
             workload = self._workloads[name]
             if workload.pod in processor.cluster.pending:
-                diagnoser = processor.diagnoser(each for each in self._scope.findings if is_open(each, moment))
+                diagnoser = processor.diagnoser(self._history.open_findings(self._scope.cluster, moment))
                 self._workloads[name] = replace(workload, diagnosis=diagnoser.diagnose_pod(workload.pod).text)
 
     def __iter__(self) -> Iterator[StuckWorkload]:

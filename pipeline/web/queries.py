@@ -45,7 +45,7 @@ def is_signed(query: str, given: str) -> bool:
 
 def answer(store: Path, cluster: str | None, query: str) -> QueryAnswer:
     try:
-        result = run_query(store, query, max_rows=MAX_ROWS, timeout=MAX_SECONDS, cluster=cluster)
+        result = run_query(store, query, max_rows=MAX_ROWS, timeout=MAX_SECONDS, cluster=cluster, all_views=True)
     except UserError as refusal:
         error = str(refusal).replace("--cluster reads", "the Cluster box chooses")
         return QueryAnswer(error=error, position=_syntax_error_in(query))

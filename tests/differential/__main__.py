@@ -16,7 +16,7 @@ from streams.versions import OLDEST, OLDEST_SCORED, Version, parse_version
 from tests.differential import admissions, compare, drains, kueue_faults, oracle, scores, victims
 from tests.support.kubernetes_binaries import DEFAULT_VERSION, binaries
 
-VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3", "1.35.4", "1.36.1", "1.37.2")
+VERSIONS = ("1.23.6", "1.29.4", "1.32.3", "1.34.3", "1.35.4", "1.36.1", "1.37.3")
 
 
 class Check(NamedTuple):

@@ -19,6 +19,7 @@ from pipeline.store.write import committer
 from pipeline.store.write.retention import Retention
 from pipeline.store.write.writer import ClusterWriter
 from streams.timestamps import SECOND
+from tests.store.make_fixture import SAMPLES
 from tests.support.command import RECORDINGS, schedaudit
 from tests.support.history import Story, at, commit_all, contents, node, pod, rows
 
@@ -221,7 +222,7 @@ def test_a_repair_that_is_killed_at_any_step_can_be_run_again(store, right, tmp_
 
 @pytest.mark.parametrize("file", ["manifest", "events"])
 def test_a_store_of_format_1_is_checked_and_repaired(tmp_path, file):
-    store = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "store")
+    store = shutil.copytree(SAMPLES / "0.1.0", tmp_path / "store")
     assert check_store(store).damage == []
     found = open_history(store).findings()
     for cluster in ("live", "audited"):

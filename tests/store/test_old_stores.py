@@ -6,26 +6,28 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import duckdb
 import pytest
 
 from pipeline.store.format import disk
 from pipeline.store.format.folder import ClusterFolder
-from pipeline.store.format.manifest import FORMAT
 from pipeline.store.read.history import History, open_history
 from pipeline.store.read.query import QuerySession, describe_schema
 from pipeline.store.write import refold
 from pipeline.store.write.writer import ClusterWriter
-from tests.store.make_fixture import CASE, STORED, STORY
+from tests.store.make_fixture import CASE, SAMPLES, STORED, STORY
 from tests.support.command import schedaudit_json
 from tests.support.history import contents, rows
 
+RELEASES = sorted(sample.name for sample in SAMPLES.iterdir())
+OUTDATED = [release for release in RELEASES if refold.is_outdated(History(SAMPLES / release).manifest("live"))]
+needs_converting = pytest.mark.parametrize("store", OUTDATED, indirect=True)
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+
+@pytest.fixture(params=RELEASES)
 def store(request, tmp_path):
-    return shutil.copytree(Path(__file__).with_name(f"format-{request.param}"), tmp_path / "store")
+    return shutil.copytree(SAMPLES / request.param, tmp_path / "store")
 
 
 def test_it_can_be_read(store):
@@ -78,6 +80,7 @@ def test_the_snapshot_at_its_cut_is_read_and_its_views_are_whole_after_any_comma
 PODS = "SELECT name, cpu FROM pods_at(now()) WHERE cluster = 'live' ORDER BY 1"
 
 
+@needs_converting
 def test_a_reader_converts_it_in_place_and_a_writer_goes_on(store):
     findings = open_history(store).findings()
     assert rows(store, PODS) == [("db", 1), ("old", 0)]
@@ -88,6 +91,7 @@ def test_a_reader_converts_it_in_place_and_a_writer_goes_on(store):
     test_a_live_cluster_goes_on_with_its_open_finding_and_its_outbox(store)
 
 
+@needs_converting
 def test_it_is_converted_elsewhere_while_its_earlier_writer_runs(store):
     with closing(ClusterFolder(store, "live")) as folder:
         before = contents(folder.path)
@@ -96,6 +100,7 @@ def test_it_is_converted_elsewhere_while_its_earlier_writer_runs(store):
 
 
 @pytest.mark.parametrize("why", ["read-only", "another user's"])
+@needs_converting
 def test_it_is_converted_elsewhere_if_the_reader_must_not_write(store, monkeypatch, why):
     take_lock, user = disk.take_lock, os.geteuid()
 
@@ -113,6 +118,7 @@ def test_it_is_converted_elsewhere_if_the_reader_must_not_write(store, monkeypat
     assert contents(store) == before
 
 
+@needs_converting
 def test_a_writer_waits_for_a_reader_that_converts(store, monkeypatch):
     converting, may_finish, convert = threading.Event(), threading.Event(), refold.refold
 

@@ -17,7 +17,7 @@ KUEUE_PROGRAM = "minimalkueue"
 _VERSION_PACKAGE = "k8s.io/component-base/version"
 _KUEUE_MODULE = "sigs.k8s.io/kueue"
 # Kueue is built on this release's libraries instead of its own, so that the two share Go's cache.
-_KUEUE_BASE = "1.37.2"
+_KUEUE_BASE = "1.37.3"
 _KUEUE_PINS = (
     "-require=sigs.k8s.io/controller-runtime@v0.25.0",
     "-replace=github.com/google/gnostic-models=github.com/google/gnostic-models@v0.7.0",

@@ -96,8 +96,7 @@ class ClusterFiles(NamedTuple):
 
     @classmethod
     def of(cls, store: Path, manifest: Manifest, log: LogFiles, verify: Callable[[Path, int], None]) -> "ClusterFiles":
-        files = [*([log.manifest.cut.carried] if log.manifest.cut else []), *log.manifest.segments]
-        events = {log.folder / file.name: file.size for file in files}
+        events = {log.folder / file.name: file.size for file in log.manifest.event_files()}
         findings = {cluster_folder(store, manifest.cluster) / file.name: file.size for file in manifest.findings}
         damage = (_first_damage(events, verify), _first_damage(findings, verify))
         return cls(manifest, events, findings, is_outdated(log.manifest), *damage)

@@ -112,8 +112,7 @@ class ClusterLog:
 
     def latest(self, objects: Collection[tuple[str, str, str]], until: int) -> list[Event]:
         """Return the last version up to `until` of each (kind, namespace, name), also from before retention's cut."""
-        files: list[StoredFile] = [self._manifest.cut.carried] if self._manifest.cut else []
-        files += [segment for segment in self._manifest.segments if segment.start_time <= until]
+        files = self._manifest.event_files(each for each in self._manifest.segments if each.start_time <= until)
         selection = EventFilter(until=until, types=OBJECT_TYPES, kinds={kind for kind, _, _ in objects})
         found = (
             list(segments.read_latest(self._folder, files, selection.as_sql(), objects)) if files and objects else []
@@ -124,7 +123,7 @@ class ClusterLog:
 
     def select(self, query: str, time: int, selection: EventFilter) -> list[tuple[Any, ...]]:
         """Run a query about one time over the files that the selection overlaps, and what retention has carried."""
-        files = [*([self._manifest.cut.carried] if self._manifest.cut else []), *self._segments(selection)]
+        files = self._manifest.event_files(self._segments(selection))
         return segments.select(self._folder, files, query, time=f"{time:d}") if files else []
 
     def restore(self, time: int | None) -> tuple[Processor, int]:

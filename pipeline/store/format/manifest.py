@@ -130,10 +130,14 @@ class Manifest(msgspec.Struct, kw_only=True):
     files_made: int = 0
     retired: dict[str, float] = {}  # replaced files, and the Unix time after which no reader should need them
 
+    def event_files(self, segments: Iterable[Segment] | None = None) -> list[StoredFile]:
+        """Return the file that retention has carried over its cut, and then these segments, or all."""
+        return [*([self.cut.carried] if self.cut else []), *(self.segments if segments is None else segments)]
+
     def files(self) -> list[StoredFile]:
-        optional = (self.cut.carried if self.cut else None, self.outbox.entries)
         states = {file.name: file for snapshot in self.snapshots for file in (*snapshot.bases, snapshot)}
-        return [*self.segments, *states.values(), *self.findings, *(file for file in optional if file)]
+        outbox = [self.outbox.entries] if self.outbox.entries else []
+        return [*self.event_files(), *states.values(), *self.findings, *outbox]
 
     def names(self) -> set[str]:
         """Return the name of every data file that may be in the folder, retired ones too."""

@@ -162,7 +162,7 @@ class History:
         """Return the findings that were open at that time, in the words that they had then."""
         from pipeline.store.format.log import EventFilter
 
-        found = [finding for finding in self.findings(cluster, since=time, until=time) if is_open(finding, time)]
+        found = [finding for finding in self.findings(cluster, since=time, until=time) if _is_open(finding, time)]
         if not found or time >= self.span(cluster)[1]:
             return found
         rows = self._log(cluster).select(
@@ -204,6 +204,6 @@ def select_findings(
     return sorted(selected, key=lambda finding: (finding.detected_at, finding.cluster, finding.pod or "", finding.id))
 
 
-def is_open(finding: Finding, time: int) -> bool:
+def _is_open(finding: Finding, time: int) -> bool:
     has_ended = finding.resolved_at is not None and parse_time(finding.resolved_at) <= time
     return parse_time(finding.detected_at) <= time and not has_ended

@@ -185,10 +185,19 @@ class QuerySession:
 
 
 def run_query(
-    store: Path, sql: str, *, max_rows: int | None = None, timeout: float | None = None, cluster: str | None = None
+    store: Path,
+    sql: str,
+    *,
+    max_rows: int | None = None,
+    timeout: float | None = None,
+    cluster: str | None = None,
+    all_views: bool = False,
 ) -> QueryResult:
-    """Run one query in a session of its own. Several threads may call it at once."""
-    with QuerySession(store, cluster=cluster) as session:
+    """Run one query in a session of its own. Several threads may call it at once.
+
+    A user's query needs `all_views`, since it may ask the catalog, or name a view in other letters.
+    """
+    with QuerySession(store, cluster=cluster, only_for=None if all_views else sql) as session:
         return session.run(sql, max_rows=max_rows, timeout=timeout)
 
 

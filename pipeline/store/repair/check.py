@@ -83,7 +83,7 @@ def damaged_files(folder: Path, manifest: Manifest) -> list[Damaged]:
 
 
 def _data_checks(folder: Path, manifest: Manifest) -> Iterator[Callable[[], object]]:
-    for events in (*manifest.segments, *([manifest.cut.carried] if manifest.cut else [])):
+    for events in manifest.event_files():
         yield partial(segments.verify_readable, folder, events)
     for snapshot in manifest.snapshots:
         yield partial(snapshots.verify_snapshot, folder, snapshot)

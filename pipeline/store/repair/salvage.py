@@ -99,9 +99,8 @@ class Salvage:
 
     def _identify(self, manifest: Manifest, guess_origin: bool) -> None:
         """Set the manifest's cluster uid from the events, and for an audited cluster its files and flags."""
-        files = [*([manifest.cut.carried] if manifest.cut else []), *manifest.segments]
         epochs: dict[str, None] = {}
-        for file in files:
+        for file in manifest.event_files():
             query = statement("epochs", files=file_list([self._folder / file.name]))
             epochs |= dict.fromkeys(epoch for (epoch,) in segments.fetch(query, "read it"))
             identifying = "(kind = 'Namespace' AND name = 'kube-system') OR type = 'CONFIG'"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pipeline.errors import UserError
 from pipeline.store.format.columns import PROJECTION
 from pipeline.store.format.folder import ClusterFolder
-from pipeline.store.format.manifest import Cut, Manifest, Snapshot, StoredFile
+from pipeline.store.format.manifest import Cut, Manifest, Snapshot
 from pipeline.store.format.segments import write_carried
 from pipeline.values import duration_seconds, size_bytes
 from streams.timestamps import SECOND
@@ -37,8 +37,7 @@ class Retention:
         The log is cut only at a snapshot, and not past a file that is known to be damaged.
         """
         while snapshot := self._cut_point(draft):
-            dropped: list[StoredFile] = [draft.cut.carried] if draft.cut else []
-            dropped += [segment for segment in draft.segments if segment.stop <= snapshot.stop]
+            dropped = draft.event_files(segment for segment in draft.segments if segment.stop <= snapshot.stop)
             if any(file.name in damaged for file in dropped):
                 return
             draft.cut = Cut(snapshot.stop, snapshot.time, write_carried(folder, dropped), PROJECTION)
