@@ -92,6 +92,7 @@ class Live(Struct, frozen=True):
     busy_seconds: int
     busy_events: int
     busy_cpu: float
+    watch_cpu: float  # of a watcher beside it that only decodes
 
 
 class LiveWhy(Struct, frozen=True):

@@ -241,7 +241,7 @@ class Bench:
     def run(self) -> None:
         from benchmarks.live import measure_run  # late, since this process's memory counts toward its children's peaks
 
-        self._figures.live = measure_run(self._folder(), self._plan.live_seconds, self._plan.live_seconds)
+        self._figures.live = measure_run(self._folder(), self._plan.live_seconds, 3 * self._plan.live_seconds)
 
     def live_why(self) -> None:
         from benchmarks.live_why import measure_why  # late, as in `run`

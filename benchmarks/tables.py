@@ -40,7 +40,7 @@ def _audit_targets(audits: dict[int, Audit]) -> Iterator[Target]:
             if little:
                 yield what, "1.5 times or less", f"{big / little:.2f} times", big <= 1.5 * little
     peak = large.cost.peak_memory
-    yield f"Peak memory, {most:,} nodes, first list included", "771 MB or less", amount(peak), peak <= 771e6
+    yield f"Peak memory, {most:,} nodes, first list included", "754 MB or less", amount(peak), peak <= 754e6
     ratio = large.raw_bytes / large.store_bytes
     yield "The store against the raw JSON", "1/23 or less", f"1/{ratio:.0f}", round(ratio) >= 23
 
@@ -104,8 +104,10 @@ def _targets(figures: Figures) -> Iterator[Target]:
     if live := figures.live:
         what = f"`run` on an idle cluster, over {live.idle_seconds} s"
         yield what, "under 2% of a core", f"{live.idle_cores:.1%}", live.idle_cores < 0.02
-        what = f"`run` on a busy control plane, at {live.busy_events / live.busy_seconds:,.0f} events/s"
-        yield what, "", f"{live.busy_events / live.busy_cpu:,.0f} events per CPU second", None
+        times, rate = live.watch_cpu / live.busy_cpu, live.busy_events / live.busy_seconds
+        what = f"`run`'s rate against `Watch`'s decoding, on a control plane with {rate:,.0f} events/s"
+        figure = f"{times:.1f} times ({live.busy_events / live.busy_cpu:,.0f} events per CPU second)"
+        yield what, "3 times or more", figure, times >= 3
     if asked := figures.live_why:
         share = asked.why.wall / asked.kubectl.wall
         what = f"`why` with no history against `kubectl get nodes,pods`, {asked.nodes:,} nodes and {asked.pods:,} pods"

@@ -123,7 +123,7 @@ def round_figures():
     same = Cost(1, 1, 1)
     kafka = Kafka(5000, 1, same, same, same, topic_bytes=5_000_000, list_topic_bytes=0, seconds=100)
     return Figures(
-        "a machine", "a command", {500: audit(500), 5000: audit(5000)}, kafka, live=Live(10, 0.01, 10, 1000, 1.0)
+        "a machine", "a command", {500: audit(500), 5000: audit(5000)}, kafka, live=Live(10, 0.01, 10, 1000, 1.0, 3.0)
     )
 
 
