@@ -87,6 +87,12 @@ class NodePools:
                 return resource, largest.allocatable.get(resource, 0)
         return None
 
+    def unfinished_claim(self, pool: NodePool, before: int) -> NodeClaim | None:
+        """Return a claim from before that time which is not initialized, unless a later one of the pool is."""
+        claims = self.claims[pool.key]
+        last_good = max((claim.created for claim in claims if not claim.next_step), default=0)
+        return next((claim for claim in claims if claim.next_step and last_good < claim.created <= before), None)
+
     def usual_startup(self, pool: str) -> int | None:
         """Return the median time that the pool's nodes took from their claim to being initialized."""
         if pool not in self._usual:

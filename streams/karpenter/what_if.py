@@ -15,12 +15,14 @@ from streams.framework.binding import is_queued
 from streams.karpenter import words
 from streams.karpenter.admission import ALIASES, Need, PodNeeds
 from streams.karpenter.api import NODE_CLAIM, NODE_POOL, NodePool
+from streams.karpenter.new_nodes import STARTUP_LIMIT
 from streams.karpenter.node_pools import NodePools
 from streams.karpenter.provisioner import Provisioner
 from streams.link import Link
 from streams.projections.context import Context
 from streams.quantity import format_amount
 from streams.selectors import Requirement, Selector
+from streams.timestamps import format_clock
 from streams.verdicts import RESOLVING, UNKNOWN
 
 
@@ -57,7 +59,9 @@ def plan_new_nodes(
             pool = cluster.table(NODE_POOL).get(found.pool) if found and found.stage in ("expected", "silent") else None
             link = found.link if found else None
             if pool:
-                link = _doubt(provisioner.pools, pool, pod, planned[pool.key], known_to_fit.get(pod.key) == pool.key)
+                is_known_to_fit = known_to_fit.get(pod.key) == pool.key
+                link = _doubt_about_startup(provisioner.pools, pool, context.now)
+                link = link or _doubt_about_size(provisioner.pools, pool, pod, planned[pool.key], is_known_to_fit)
                 link = link or _take_place(fork, PodNeeds(pod, cluster, excluded), pool, pod)
             if found and (link is None or link.outlook == RESOLVING):
                 plan.pools[pod.key] = found.pool
@@ -69,7 +73,21 @@ def plan_new_nodes(
     return plan
 
 
-def _doubt(pools: NodePools, pool: NodePool, pod: Pod, planned: Counter[str], is_known_to_fit: bool) -> Link | None:
+def _doubt_about_startup(pools: NodePools, pool: NodePool, now: int) -> Link | None:
+    """Return that the pool's next node may not come into service, if its last one has not."""
+    claim = pools.unfinished_claim(pool, now - STARTUP_LIMIT)
+    if claim is None:
+        return None
+    text = (
+        f"may get no new node: NodePool {pool.key} admits it, but its NodeClaim {claim.key}, "
+        f"created at {format_clock(claim.created)}, has not come into service."
+    )
+    return Link(text, outlook=UNKNOWN)
+
+
+def _doubt_about_size(
+    pools: NodePools, pool: NodePool, pod: Pod, planned: Counter[str], is_known_to_fit: bool
+) -> Link | None:
     """Return why the pool may not serve the pod after all, going by the sizes of the nodes that it has."""
     requests = pod.resources.requests
     if not is_known_to_fit and (beyond := pools.beyond_largest(pool, requests)):

@@ -414,6 +414,15 @@ def test_a_drain_needs_a_node_if_the_limit_has_room(limit, listed):
     assert outcome.does_harm == (listed == "stranded")
 
 
+@pytest.mark.parametrize(("last_good_start", "listed"), [(-3000, "unknown"), (-300, "needs_node")])
+def test_a_drain_does_not_count_on_a_pool_whose_last_node_never_came(last_good_start, listed):
+    _, pods = replicas("a")
+    claims = (*in_service("general-a", last_good_start), node_claim("general-broken", -900, cpu=1))
+    outcome = what_if(Autoscaled(pool(), *claims, *pods), lambda it, nodes: it.drain(nodes["node-general-a"]))
+    assert [it.pod for it in getattr(outcome, listed)] == ["default/web-a"]
+    assert all("general-broken" in it.diagnosis for it in outcome.unknown)
+
+
 @pytest.mark.parametrize(("pool_zones", "is_served"), [("abc", True), ("ab", False)])
 def test_a_lost_zone_is_lost_to_the_pools_too(pool_zones, is_served):
     nodes, pods = replicas("a", "b")
