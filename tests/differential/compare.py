@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pipeline.sources.objects import object_event
 from streams.events import CONFIG, LIST_BEGIN, LIST_END, LISTED, Event, with_payload
 from streams.framework.messages import parse_message
+from streams.plugins.dynamic_resources.search import BY_CHANCE
 from streams.processor import Processor
 from streams.registry import WATCHED_KINDS
 from streams.settings import Config
@@ -21,6 +22,7 @@ class Tally:
     differences: list = field(default_factory=list)
     pods: int = 0
     pods_that_fit_some: int = 0  # and are kept off another by more than a taint or a cordon
+    pods_by_chance: int = 0
     sole_objections: Counter = field(default_factory=Counter)  # pairs of a pod and a node, by filter
 
 
@@ -38,6 +40,11 @@ def folded(case):
     return processor
 
 
+def _is_by_chance(node):
+    """The scheduler may give either answer here, so its one answer says nothing of the model."""
+    return node.verdict == UNKNOWN and [reason.message for reason in node.reasons] == [BY_CHANCE]
+
+
 def _differences(explanation, answer):
     if answer["message"].startswith(_FAILED_ATTEMPT):  # no node was offered, and the model must know of the error
         if explanation.verdict != UNKNOWN:
@@ -45,7 +52,7 @@ def _differences(explanation, answer):
         return
     for node in explanation.nodes:
         expected = FITS if node.node in answer["nodes"] else NO_FIT
-        if node.verdict != expected:
+        if node.verdict != expected and not _is_by_chance(node):
             reasons = "; ".join(f"{reason.plugin}: {reason.message}" for reason in node.reasons)
             yield f"{node.node} is {node.verdict} and should be {expected} ({reasons or 'no reason'})"
     blamed = parse_message(answer["message"])
@@ -65,11 +72,14 @@ def compare(case, tally):
         objectors = [{reason.plugin for reason in node.reasons} for node in explanation.nodes]
         narrowed = any(names and names.isdisjoint(("NodeUnschedulable", "TaintToleration")) for names in objectors)
         tally.pods += 1
+        tally.pods_by_chance += any(map(_is_by_chance, explanation.nodes))
         tally.pods_that_fit_some += bool(answer["nodes"]) and narrowed
         tally.sole_objections.update(min(names) for names in objectors if len(names) == 1)
     return tally
 
 
 def summary(tally):
+    if tally.pods_by_chance:
+        yield f"For {tally.pods_by_chance} pods a node is unknown, since {BY_CHANCE}."
     yield f"{tally.pods_that_fit_some / tally.pods:.0%} fit some nodes and not others. The only objector to a node was:"
     yield from (f"{times:>8,} times {name}" for name, times in tally.sole_objections.most_common())

@@ -203,6 +203,15 @@ BY_VERSION = {
         [devices_on("a", *TWO), device_claim("p", [request(count=3), request(count=None)])],
         {"1.35.4": "no-fit", "1.36.1": "fits"},
     ),
+    "all devices of two pools as a later alternative": (
+        [
+            devices_on("a"),
+            devices_on("far", nodeName=None, nodeSelector=ZONE_ONE),
+            *holding("other", "a"),
+            device_claim("p", [request("false"), request(count=None)]),
+        ],
+        {"1.35.4": "unknown", "1.36.1": "no-fit"},
+    ),
     "a tainted partition comes first": (
         partitioned("a", TAINTED_WHOLE, partition("other", slots=1), slots=1),
         {"1.36.1": "no-fit", "1.36.3": "fits"},

@@ -6,6 +6,7 @@ one request may be the only one for the next, so taking the first that fits woul
 
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from itertools import permutations
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ MOST_DEVICES: Final = 32  # in one claim
 # Counted in devices tried rather than in time, so that a replay comes to the same answer.
 MOST_STEPS: Final = 20_000
 _DEEPEST: Final = 256  # devices for one pod, which keeps the recursion within Python's limit
+_MOST_SHUFFLED_POOLS: Final = 4
+BY_CHANCE: Final = "the scheduler's answer depends on the order of the pools of devices, which is random before 1.36"
 
 
 class Pick(NamedTuple):
@@ -73,11 +76,19 @@ class _ConstraintState:
 
 def find_devices(specs: Sequence[ClaimSpec], devices: NodeDevices) -> list[list[Pick]] | None:
     """Return the devices for each claim, or None if there is no way. Raises Undecided."""
-    return _Search(specs, devices).run()
+    search = _Search(specs, devices)
+    found = search.run()
+    # A slip takes only the first device, and the releases that slip try their pools in random order.
+    pools = search.pools_of_slips()
+    if len(pools) > _MOST_SHUFFLED_POOLS or any(
+        (_Search(specs, devices, order).run() is None) != (found is None) for order in permutations(pools) if order[1:]
+    ):
+        raise Undecided(BY_CHANCE)
+    return found
 
 
 class _Search:
-    def __init__(self, specs: Sequence[ClaimSpec], devices: NodeDevices) -> None:
+    def __init__(self, specs: Sequence[ClaimSpec], devices: NodeDevices, pool_order: Sequence[Pool] = ()) -> None:
         self._usage = devices.usage
         self._behaviour = devices.behaviour
         self._requests = [options for claim, spec in enumerate(specs) for options in _options(claim, spec, devices)]
@@ -87,12 +98,19 @@ class _Search:
         self._counters: dict[Pool, dict[CounterId, Fraction]] = {}
         self._likenesses: dict[Device, Hashable] = {}
         self._steps = 0
-        offers = [offer for options in self._requests for option in options for offer in option.offers]
+        self._options = [option for options in self._requests for option in options]
+        for option in self._options if pool_order else ():
+            option.offers.sort(key=lambda offer: pool_order.index(offer.pool) if offer.pool in pool_order else -1)
+        offers = [offer for option in self._options for offer in option.offers]
         self._doubt = next((offer.doubt for offer in offers if offer.doubt), None)
         self._leaks = self._behaviour.refused_devices_keep_counters and any(offer.device.counters for offer in offers)
         # Where merely trying a device has an effect, no try may be left out.
-        slips = any(option.slips_to for options in self._requests for option in options)
+        slips = any(option.slips_to for option in self._options)
         self._takes_shortcuts = not (self._doubt or self._leaks or slips)
+
+    def pools_of_slips(self) -> list[Pool]:
+        slipping = (each for option in self._options if option.slips_to for each in (option, option.slips_to))
+        return list(dict.fromkeys(offer.pool for option in slipping for offer in option.offers))
 
     def run(self) -> list[list[Pick]] | None:
         if self._doubt and not self._behaviour.devices_are_tried_in_order:
@@ -221,7 +239,7 @@ class _Search:
             return device
         if not self._likenesses:
             traits: dict[Device, list[Hashable]] = {}
-            for number, option in enumerate(option for options in self._requests for option in options):
+            for number, option in enumerate(self._options):
                 for offer in option.offers:
                     values = [
                         offer.device.attributes.get(tracked.constraint.attribute) for tracked in option.constraints
