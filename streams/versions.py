@@ -70,6 +70,7 @@ class Behaviour:
     device_pools_span_nodes: bool  # and one that is incomplete or invalid is skipped
     devices_are_tried_in_order: bool
     refused_devices_keep_counters: bool  # in a search, after a taint or a constraint has ruled a device out
+    all_partitions_panic: bool  # the scheduler exits when a request for all devices comes to a partition
     shared_devices_take_counters: bool
     distinct_attribute_remembers_one_device: bool  # of each request
     all_devices_include_full_ones: bool  # a request for all devices fails on a shared one that is full
@@ -135,6 +136,7 @@ def behaviour_of(release: str, emulated: str = "", gates: Mapping[str, bool] | N
         device_pools_span_nodes=version >= (1, 35),
         devices_are_tried_in_order=version >= (1, 36),
         refused_devices_keep_counters=version == (1, 36) and patch in (0, 1, 2),
+        all_partitions_panic=version == (1, 36) and patch in (0, 1),
         shared_devices_take_counters=version > (1, 36) or (version == (1, 36) and patch not in (0, 1)),
         distinct_attribute_remembers_one_device=version < (1, 37),
         all_devices_include_full_ones=version >= (1, 37),

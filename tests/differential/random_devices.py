@@ -67,6 +67,7 @@ class RandomDevices:
         self._is_recent = rng.minor >= 36  # it has taints, partitions, shared devices and extended resources
         self._numbers = count()
         self._allocated: list[str] = []
+        self._crashing_nodes: list[str] = []  # early 1.36 panics at a request for all devices that meets a partition
         labels = {"resource.kubernetes.io/admin-access": "true"}
         plane.patch(f"/api/v1/namespaces/{_ADMIN_NAMESPACE}", {"metadata": {"labels": labels}})
         for name, expressions in _CLASSES.items():
@@ -102,8 +103,10 @@ class RandomDevices:
         if namespace == _HOLDERS_NAMESPACE and self._allocated and rng.chance(0.2):
             names[0] = rng.choice(self._allocated)
         spec["resourceClaims"] = [{"name": name, "resourceClaimName": name} for name in names]
-        if any(map(_asks_for_all, wanted)) and rng.chance(0.9):
-            term = {"matchExpressions": [{"key": HOSTNAME, "operator": "NotIn", "values": _FAULTY_NODES}]}
+        if not any(map(_asks_for_all, wanted)):
+            return
+        if avoided := [*(_FAULTY_NODES if rng.chance(0.9) else ()), *self._crashing_nodes]:
+            term = {"matchExpressions": [{"key": HOSTNAME, "operator": "NotIn", "values": avoided}]}
             required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
             spec["affinity"] = {"nodeAffinity": required}
 
@@ -153,6 +156,7 @@ class RandomDevices:
                 | {"consumesCounters": [{"counterSet": "card", "counters": _counters(span)}]}
                 for n, span in enumerate(spans)
             ]
+            self._crashing_nodes += [node] if rng.minor == 36 else []
             slices += [{"devices": parts}, {"sharedCounters": [{"name": "card", "counters": _counters(range(4))}]}]
         declared = len(slices)
         if node in _FAULTY_NODES[:2]:

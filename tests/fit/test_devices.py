@@ -119,6 +119,14 @@ REFUSED = {
     "a taint rule for all devices": ([devices_on("a"), taint_rule(all=True)], "1 tainted hot:NoSchedule"),
     "a taint rule": ([devices_on("a"), taint_rule(driver=DRIVER)], "1 tainted hot:NoSchedule"),
     "another partition": ([*HALVES, *holding("other", "a", "whole")], "0 of 3 free, held by default/other"),
+    "an overdrawn counter that it does not use": (
+        [
+            *partitioned("a", *(partition(name, slots=1) for name in "xy"), partition("z", cores=1), slots=1, cores=1),
+            *holding("one", "a", "x"),
+            *holding("two", "a", "y"),
+        ],
+        "0 of 3 free, held by default/one and default/two",
+    ),
     "partitions that overlap": ([*HALVES, device_claim("p", request(count=3))], "together"),
     "a share that is rounded up": (
         [
@@ -211,6 +219,10 @@ BY_VERSION = {
             device_claim("p", [request("false"), request(count=None)]),
         ],
         {"1.35.4": "unknown", "1.36.1": "no-fit"},
+    ),
+    "all devices, of which one is a partition": (
+        [*partitioned("a", partition("x", slots=1), slots=1), device_claim("p", request(count=None))],
+        {"1.36.1": "unknown", "1.36.2": "fits"},
     ),
     "a tainted partition comes first": (
         partitioned("a", TAINTED_WHOLE, partition("other", slots=1), slots=1),

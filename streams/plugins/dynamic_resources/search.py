@@ -17,6 +17,7 @@ from streams.plugins.dynamic_resources.capacity import Amounts
 from streams.plugins.dynamic_resources.errors import AttemptFails, Undecided
 from streams.plugins.dynamic_resources.offers import NodeDevices, Offer, exceeds
 from streams.plugins.dynamic_resources.pools import Pool
+from streams.plugins.dynamic_resources.usage import lacking_counters
 from streams.versions import Behaviour
 
 MOST_DEVICES: Final = 32  # in one claim
@@ -177,8 +178,12 @@ class _Search:
         if offer.hindrance == "held" or (is_full and not offer.takes_nothing):
             return False
         if self._takes_counters(offer):
-            left = self._counters_left(offer.pool)
-            if any(amount > left[counter] for counter, amount in device.counters.items()):
+            if request.count is None and self._behaviour.all_partitions_panic:
+                raise AttemptFails(
+                    f"the request {request.name} is for all devices, and the partition {device.id.name} among them "
+                    "crashes kube-scheduler before 1.36.2"
+                )
+            if lacking_counters(device, self._counters_left(offer.pool)):
                 return False
         unmet = next((tracked.constraint for tracked in option.constraints if not tracked.admits(device)), None)
         if not (offer.hindrance or unmet):

@@ -9,6 +9,7 @@ from streams.plugins.dynamic_resources.cel import quoted, selects
 from streams.plugins.dynamic_resources.errors import Undecided
 from streams.plugins.dynamic_resources.offers import NodeDevices, Offer
 from streams.plugins.dynamic_resources.search import find_devices
+from streams.plugins.dynamic_resources.usage import lacking_counters
 from streams.verdicts import Reason
 from streams.wording import name_some
 
@@ -94,8 +95,7 @@ class Shortage:
             return [claim for claim, _ in usage.holds(device)]
         if offer.hindrance or offer.takes_nothing or not device.counters or usage.holds(device):
             return []
-        left = usage.counters_left(offer.pool)
-        spent = {counter for counter, amount in device.counters.items() if amount > left[counter]}
+        spent = lacking_counters(device, usage.counters_left(offer.pool))
         siblings = (partition for partition in offer.pool.partitions if not spent.isdisjoint(partition.counters))
         return [claim for sibling in siblings for claim, _ in usage.holds(sibling)]
 

@@ -1,6 +1,6 @@
 """What allocated claims have taken of the devices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 from streams.api.devices.common import DeviceId
@@ -10,6 +10,11 @@ from streams.cache.devices import DeviceHold, DeviceInventory
 from streams.plugins.dynamic_resources.capacity import Amounts
 from streams.plugins.dynamic_resources.pools import Pool
 from streams.quantity import parse_quantity
+
+
+def lacking_counters(partition: Device, left: Mapping[CounterId, Fraction]) -> set[CounterId]:
+    """Return the counters that rule a partition out. One that is overdrawn does so even if the partition needs none."""
+    return {counter for counter, amount in left.items() if partition.counters.get(counter, 0) > amount}
 
 
 class Usage:
