@@ -121,11 +121,10 @@ REFUSED = {
     "another partition": ([*HALVES, *holding("other", "a", "whole")], "0 of 3 free, held by default/other"),
     "an overdrawn counter that it does not use": (
         [
-            *partitioned("a", *(partition(name, slots=1) for name in "xy"), partition("z", cores=1), slots=1, cores=1),
-            *holding("one", "a", "x"),
-            *holding("two", "a", "y"),
+            *partitioned("a", partition("x", slots=2), partition("y", cores=1), slots=1, cores=1),
+            *holding("other", "a", "x"),
         ],
-        "0 of 3 free, held by default/one and default/two",
+        "0 of 2 free, held by default/other",
     ),
     "partitions that overlap": ([*HALVES, device_claim("p", request(count=3))], "together"),
     "a share that is rounded up": (
@@ -215,6 +214,15 @@ BY_VERSION = {
         [
             devices_on("a"),
             devices_on("far", nodeName=None, nodeSelector=ZONE_ONE),
+            *holding("other", "a"),
+            device_claim("p", [request("false"), request(count=None)]),
+        ],
+        {"1.35.4": "unknown", "1.36.1": "no-fit"},
+    ),
+    "all devices of two slices as a later alternative": (
+        [
+            devices_on("a", TWO[0], slices=2),
+            devices_on("a", TWO[1], name="second", slices=2),
             *holding("other", "a"),
             device_claim("p", [request("false"), request(count=None)]),
         ],

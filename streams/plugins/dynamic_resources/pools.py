@@ -16,6 +16,7 @@ from streams.versions import Behaviour
 class Pool(Struct, frozen=True, eq=False):
     id: PoolId
     devices: tuple[Device, ...]  # those of the slices that reach the node
+    slices: tuple[tuple[Device, ...], ...]  # the same, by slice
     counters: dict[CounterId, Fraction]
     partitions: tuple[Device, ...]  # every device that takes counters, on any node
     incomplete: str  # how, as a clause, if it is
@@ -64,6 +65,7 @@ def _pool(near: tuple[SliceSpec, ...], whole: tuple[SliceSpec, ...]) -> Pool:
     return Pool(
         near[0].pool,
         devices,
+        tuple(spec.devices for spec in near),
         counters,
         partitions,
         incomplete="" if len(whole) == declared else f"has {slices} and declares {declared}",

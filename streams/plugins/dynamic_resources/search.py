@@ -6,7 +6,6 @@ one request may be the only one for the next, so taking the first that fits woul
 
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
-from itertools import permutations
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -24,8 +23,7 @@ MOST_DEVICES: Final = 32  # in one claim
 # Counted in devices tried rather than in time, so that a replay comes to the same answer.
 MOST_STEPS: Final = 20_000
 _DEEPEST: Final = 256  # devices for one pod, which keeps the recursion within Python's limit
-_MOST_SHUFFLED_POOLS: Final = 4
-BY_CHANCE: Final = "the scheduler's answer depends on the order of the pools of devices, which is random before 1.36"
+BY_CHANCE: Final = "the scheduler's answer depends on the order of the ResourceSlices, which is random before 1.36"
 
 
 class Pick(NamedTuple):
@@ -79,17 +77,15 @@ def find_devices(specs: Sequence[ClaimSpec], devices: NodeDevices) -> list[list[
     """Return the devices for each claim, or None if there is no way. Raises Undecided."""
     search = _Search(specs, devices)
     found = search.run()
-    # A slip takes only the first device, and the releases that slip try their pools in random order.
-    pools = search.pools_of_slips()
-    if len(pools) > _MOST_SHUFFLED_POOLS or any(
-        (_Search(specs, devices, order).run() is None) != (found is None) for order in permutations(pools) if order[1:]
-    ):
-        raise Undecided(BY_CHANCE)
+    # A slip takes only the first device, and in the releases that slip any ResourceSlice may come first.
+    for first_slice in search.slices_of_slips():
+        if (_Search(specs, devices, first_slice).run() is None) != (found is None):
+            raise Undecided(BY_CHANCE)
     return found
 
 
 class _Search:
-    def __init__(self, specs: Sequence[ClaimSpec], devices: NodeDevices, pool_order: Sequence[Pool] = ()) -> None:
+    def __init__(self, specs: Sequence[ClaimSpec], devices: NodeDevices, first_slice: Sequence[Device] = ()) -> None:
         self._usage = devices.usage
         self._behaviour = devices.behaviour
         self._requests = [options for claim, spec in enumerate(specs) for options in _options(claim, spec, devices)]
@@ -100,8 +96,9 @@ class _Search:
         self._likenesses: dict[Device, Hashable] = {}
         self._steps = 0
         self._options = [option for options in self._requests for option in options]
-        for option in self._options if pool_order else ():
-            option.offers.sort(key=lambda offer: pool_order.index(offer.pool) if offer.pool in pool_order else -1)
+        if first_slice:
+            for option in self._options:
+                option.offers.sort(key=lambda offer: offer.device not in first_slice)
         offers = [offer for option in self._options for offer in option.offers]
         self._doubt = next((offer.doubt for offer in offers if offer.doubt), None)
         self._leaks = self._behaviour.refused_devices_keep_counters and any(offer.device.counters for offer in offers)
@@ -109,9 +106,11 @@ class _Search:
         slips = any(option.slips_to for option in self._options)
         self._takes_shortcuts = not (self._doubt or self._leaks or slips)
 
-    def pools_of_slips(self) -> list[Pool]:
+    def slices_of_slips(self) -> list[tuple[Device, ...]]:
+        """Return the devices of each ResourceSlice in the pools from which an option that slips may take one."""
         slipping = (each for option in self._options if option.slips_to for each in (option, option.slips_to))
-        return list(dict.fromkeys(offer.pool for option in slipping for offer in option.offers))
+        pools = dict.fromkeys(offer.pool for option in slipping for offer in option.offers)
+        return [devices for pool in pools for devices in pool.slices]
 
     def run(self) -> list[list[Pick]] | None:
         if self._doubt and not self._behaviour.devices_are_tried_in_order:
