@@ -104,18 +104,18 @@ class CaseRunner:
                 case "await-nomination":
                     self._await_nomination(written)
 
-    def placement(self, procedure: Procedure, pod: Json) -> str:
+    def placement(self, procedure: Procedure, pod: Json, before_change: bool = False) -> str:
         """What shows that the pod has been given a node, or nothing."""
-        own, *on_volumes = procedure.signs
+        own, *on_volumes = procedure.signs_before if before_change else procedure.signs
         found = (
             self._read(each, sign)
             for each, sign in [(pod, own), *((procedure.manifests[s.file], s) for s in on_volumes)]
         )
         return next(filter(None, found), "")
 
-    def answer_to(self, procedure: Procedure, pod: Json) -> Answer:
+    def answer_to(self, procedure: Procedure, pod: Json, before_change: bool = False) -> Answer:
         def answer() -> Answer | None:
-            if where := self.placement(procedure, pod):
+            if where := self.placement(procedure, pod, before_change):
                 return Answer(True, where)
             conditions = self._plane.get(pod)["status"].get("conditions", ())
             return next((Answer(False, each["message"]) for each in conditions if each["status"] == "False"), None)

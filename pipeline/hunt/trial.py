@@ -60,7 +60,7 @@ class Trial:
     def _result(self) -> Result:
         runner, procedure = self._runner, self._procedure
         self._act(slice(procedure.first_change))
-        is_placed, rejection = runner.answer_to(procedure, self._pod)
+        is_placed, rejection = runner.answer_to(procedure, self._pod, before_change=True)
         if is_placed:
             return Result(
                 Outcome.DISAGREED, f"The model has it fit nowhere, and the scheduler placed it ({rejection})."

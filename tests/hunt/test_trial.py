@@ -48,6 +48,31 @@ def test_a_miss_has_a_proof_and_leaves_nothing_behind(plane):
     assert plane.items("/api/v1/pods") == plane.items("/api/v1/nodes") == []
 
 
+def test_a_volume_that_was_reserved_for_another_claim_is_no_sign_of_a_placement(plane):
+    terms = {"storageClassName": "local", "accessModes": ["ReadWriteOnce"]}
+    free = terms | {"capacity": {"storage": "1Gi"}, "csi": {"driver": "disk.example.com", "volumeHandle": "v"}}
+    reserved = free | {"claimRef": {"namespace": "default", "name": "another"}}
+    before, after = (
+        manifests.manifest("v1", "PersistentVolume", "v", spec=spec, status={"phase": "Available"})
+        for spec in (reserved, free)
+    )
+    wanted = terms | {"resources": {"requests": {"storage": "1Gi"}}}
+    binding = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    volume = Key("PersistentVolume", "v")
+    objects = {
+        NODE: manifests.node("n"),
+        Key("StorageClass", "local"): manifests.manifest("storage.k8s.io/v1", "StorageClass", "local", **binding),
+        volume: before,
+        Key("PersistentVolumeClaim", "default/data"): manifests.manifest(
+            "v1", "PersistentVolumeClaim", "data", "default", spec=wanted
+        ),
+        POD: manifests.pod("web", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
+    }
+    case = case_of(Scenario(POD, "", "", DEFAULT_VERSION, objects, [Step(volume, after, 0)]))
+    result = Trial(CaseRunner(plane), case, THOROUGH).run()
+    assert result.outcome is Outcome.RETRIED, result.text
+
+
 def test_a_scheduler_that_is_only_stalled_has_missed_nothing(plane):
     scheduler = plane.programs.running["kube-scheduler"]
 

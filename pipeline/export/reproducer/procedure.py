@@ -29,6 +29,7 @@ class Procedure:
             self._create(key, scenario.objects[key])
         self._create(scenario.pod, scenario.objects[scenario.pod])
         self.first_change = len(self.actions)
+        self.signs_before = list(self._signs(self._present[scenario.pod]))  # a change may clear a field that is one
         for key, new, _ in scenario.steps:
             old = self._present.get(key)
             if old and (new is None or new["metadata"].get("uid") != old["metadata"].get("uid")):
@@ -38,10 +39,11 @@ class Procedure:
         self.pod_file = self._files[scenario.pod]
         last = manifest("Pod", self._present[scenario.pod], self._version)
         self.proof_file = self.pod_file if last == self.manifests[self.pod_file] else self._file(last)
-        self.signs = [Sign(self.pod_file, ("spec", "nodeName")), *self._signs_on_volumes(last)]
+        self.signs = list(self._signs(last))
 
-    def _signs_on_volumes(self, pod: Json) -> Iterator[Sign]:
-        """With no controller to bind its claim, a pod that has been given a node is never bound."""
+    def _signs(self, pod: Json) -> Iterator[Sign]:
+        """Yield the pod's `nodeName` and fields of its volumes, as no controller is there to bind its claims."""
+        yield Sign(self._files[self._scenario.pod], ("spec", "nodeName"))
         volumes = pod["spec"].get("volumes", ())
         names = [each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each]
         claims = [Key("PersistentVolumeClaim", f"{self._scenario.pod.name.partition('/')[0]}/{name}") for name in names]

@@ -98,6 +98,12 @@ KNOWN_BUGS: Final = (
     KnownBug(
         _affinity("Node/deleted"), (37, 37), "the node of the last pod of a group with affinity to itself is deleted"
     ),
+    KnownBug(
+        _affinity("Node/labels"),
+        (37, 37),
+        "the node of the last pod of a group with affinity to itself loses its topology label",
+        applies=_is_first_of_its_group,
+    ),
     KnownBug(_affinity("Namespace/labels"), (34, 37), "a namespace comes to match its selector", f"{_K8S}#141953"),
     KnownBug(
         _avoidance("Pod/deleted"),
@@ -106,6 +112,19 @@ KNOWN_BUGS: Final = (
         f"{_K8S}#141953",
         _selects_namespaces,
     ),
+    KnownBug(
+        _avoidance("Pod/labels"),
+        (37, 37),
+        "a pod that it avoids stops matching in a namespace that it selects by label",
+        applies=_selects_namespaces,
+    ),
+    KnownBug(
+        _avoidance("Pod/nominee-deleted"),
+        (37, 37),
+        "a nominated pod that it avoids is deleted in a namespace that it selects by label",
+        applies=_selects_namespaces,
+    ),
+    KnownBug(_avoidance("Pod/nominee-bound"), (37, 37), "a nominated pod that it avoids is bound to another node"),
     KnownBug(_avoidance("Pod/nominee-labels"), (37, 37), "a nominated pod that it avoids is relabelled"),
     KnownBug(_avoidance("Node/deleted"), (34, 37), "the node of a pod that it avoids is deleted"),
     KnownBug(_avoidance("Namespace/labels"), (37, 37), "a namespace stops matching its selector"),
@@ -116,13 +135,19 @@ KNOWN_BUGS: Final = (
         f"{_K8S}#134393",
     ),
     KnownBug(_existing("Pod/own-labels"), (34, 34), "its own labels stop matching another pod's anti-affinity"),
-    KnownBug(_existing("Pod/nominee-deleted"), (34, 34), "a nominated pod that repels it is deleted"),
+    KnownBug(_existing("Pod/nominee-deleted"), (34, 37), "a nominated pod that repels it is deleted"),
     KnownBug(_existing("Pod/nominee-bound"), (34, 37), "a nominated pod that repels it is bound to another node"),
     KnownBug(_existing("Node/added"), (37, 37), "a node joins on which no pod repels it"),
     KnownBug(_existing("Node/labels"), (34, 37), "a node leaves the domain of a pod that repels it"),
     KnownBug(_existing("Node/deleted"), (37, 37), "the node of a pod that repels it is deleted"),
     KnownBug(_existing("Namespace/labels"), (34, 37), "its namespace stops matching another pod's anti-affinity"),
     KnownBug(Pattern("PodTopologySpread", None, "Pod/terminating"), (34, 37), "a replica begins to terminate"),
+    KnownBug(Pattern("PodTopologySpread", None, "Pod/nominee-labels"), (37, 37), "a nominated replica is relabelled"),
+    KnownBug(
+        Pattern("PodTopologySpread", None, "Node/labels"),
+        (37, 37),
+        "a node stops counting for its spread, as it no longer matches its node affinity",
+    ),
     KnownBug(
         Pattern("NodeResourcesFit", None, "Pod/nominee-bound"), (35, 37), "a nominated pod is bound to another node"
     ),
@@ -132,7 +157,7 @@ KNOWN_BUGS: Final = (
     KnownBug(Pattern("NodePorts", None, "Pod/nominee-bound"), (37, 37), "a nominated pod is bound to another node"),
     KnownBug(
         Pattern("VolumeRestrictions", None, "Pod/deleted"),
-        (34, 34),
+        (34, 37),
         "a pod of another namespace that holds its inline disk ends",
     ),
     KnownBug(
