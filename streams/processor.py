@@ -53,7 +53,7 @@ class Processor:
         self.projections, self.subscribers = subscribe_all(context, saved)
         self._is_detecting = True
         self._earlier_findings = 0  # how many changes to findings came before the last event
-        self._attempts = Attempts(context, self.projections.queue, self._progress.attempts)
+        self._attempts = Attempts(context, self.projections.queue, self.projections.lease, self._progress.attempts)
         self._objects = ObjectEvents(context, self.projections.queue, self._attempts)
         self._control = control = ControlEvents(context, self._objects, self._progress)
         self._handlers: Mapping[str, Callable[[Event], None]] = {

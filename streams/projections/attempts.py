@@ -11,6 +11,7 @@ from streams.cache.changes import LOOK_BACK, Change
 from streams.events import LISTED, Event
 from streams.framework.messages import parse_message
 from streams.projections.context import Context
+from streams.projections.lease import SchedulerLease
 from streams.projections.notifications import Listener
 from streams.projections.queue.projection import SchedulingQueue
 from streams.rows import AttemptRow, CountedReason
@@ -21,10 +22,13 @@ _SAME_ATTEMPT: Final = SECOND // 2
 
 
 class Attempts:
-    def __init__(self, context: Context, queue: SchedulingQueue, notified_at: dict[str, int]) -> None:
+    def __init__(
+        self, context: Context, queue: SchedulingQueue, lease: SchedulerLease, notified_at: dict[str, int]
+    ) -> None:
         self._context = context
         self._cluster = context.cluster
         self._queue = queue
+        self._lease = lease
         self._notified_at = notified_at  # by pending pod: its last rejection
 
     def note_pod(self, change: Change) -> None:
@@ -61,7 +65,7 @@ class Attempts:
         elif report.time is None or is_old or report.time > context.now + LOOK_BACK:
             return False
         elif self._is_repeat(pod, report.message, report.time):
-            self._notify(pod)
+            self._notify(pod, self._lease.latest_time_of(report.time, pod))
         else:
             context.notify(Listener.on_report, pod, False)
         return True
@@ -77,9 +81,10 @@ class Attempts:
         is_new = min(time, self._context.now) - self._notified_at.get(pod.key, 0) > _SAME_ATTEMPT
         return is_new and pod.rejection is not None and message.rstrip(". ") == pod.rejection.rstrip(". ")
 
-    def _notify(self, pod: Pod) -> None:
+    def _notify(self, pod: Pod, latest: int | None = None) -> None:
         self._notified_at[pod.key] = self._context.now
-        self._context.notify(Listener.on_rejection, pod, self._queue.position(pod).attempt_window())
+        window = self._queue.position(pod).attempt_window()
+        self._context.notify(Listener.on_rejection, pod, window._replace(latest=latest or window.latest))
 
     def _write(self, time: int, key: str, uid: str, source: str, message: str, occurrence: str | None = None) -> None:
         (namespace, _, name), said = key.rpartition("/"), parse_message(message)

@@ -48,6 +48,11 @@ class SchedulerLease(Subscriber[Leadership]):
         """Return when the pod's scheduler last renewed its Lease, if it has one that can be seen."""
         return self.state.renewed if self.cluster.setup.holds_lease(pod.spec.scheduler) and self.is_seen else None
 
+    def latest_time_of(self, stamp: int, pod: Pod) -> int:
+        """Return by when the pod's scheduler wrote this time. Its last renewal shows how far its clock can lag."""
+        received, lease, now = self.last_renewal_for(pod), self.cluster.leases.get(self.key), self.context.now
+        return now if received is None or lease is None else min(now, stamp + max(received - _renewed_at(lease), 0))
+
     def election_for(self, pod: Pod) -> int:
         """Return when the pod's scheduler last started with a fresh cache and queue, or zero."""
         return self.state.elected if self.cluster.setup.holds_lease(pod.spec.scheduler) else 0

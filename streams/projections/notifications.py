@@ -22,6 +22,7 @@ class AttemptWindow(NamedTuple):
 
     ready: int  # the pod's creation, its release from a gate, or its last rejection
     earliest: int  # later than that, where the scheduler has since been seen to have no write outstanding
+    latest: int  # now, unless the outcome is an Event that was held up
     last_active: int  # the scheduler's last sign of work
 
 

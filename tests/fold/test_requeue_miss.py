@@ -209,6 +209,12 @@ NOT_MISSES = {
     ),
     "some nodes were rejected with no reason": lambda: Scenario(N1, HOG, N2, WEB.rejected(nodes=2)),
     "it was retried, and rejected in the same words": lambda: waiting().delete(HOG).reject_again(WEB),
+    "it was retried by a scheduler whose clock is behind": lambda: (
+        waiting(clock_behind=4).delete(HOG).reject_again(WEB)
+    ),
+    "its Event is a little older than the change, which may have come late": lambda: (
+        waiting().delete(HOG).reject_again(WEB, seconds_ago=1)
+    ),
     "it was retried, and the new node was refused too": lambda: waiting().put(
         N2, WEB.rejected("2 Insufficient cpu", nodes=2)
     ),
@@ -240,6 +246,9 @@ STILL_MISSES = {
     ),
     "the room moves from one node to another": lambda: waiting().put(N2).wait(9).delete(HOG).bind(OTHER, "n2"),
     "the room passes quickly from node to node": lambda: waiting().delete(HOG).wait(2).put(N2).bind(OTHER, "n1"),
+    "the Event of an earlier attempt was held up": lambda: (
+        waiting().delete(HOG).wait(1).reject_again(WEB, seconds_ago=4)
+    ),
     "an Event from long ago is flushed": lambda: waiting().delete(HOG).wait(3).reject_again(WEB, seconds_ago=600),
     "the extender is not asked about it": lambda: waiting(
         **with_extender(managed_resources=("example.com/fpga",))

@@ -28,7 +28,7 @@ def _identity(built):
 class Scenario:
     """It begins with a list of `objects`, at second 0. A scheduler renews its Lease, and metrics are polled."""
 
-    def __init__(self, *objects, lease=True, mid_life=False, **config):
+    def __init__(self, *objects, lease=True, mid_life=False, clock_behind=0, **config):
         self.processor = Processor("test")
         self.events = []
         self.changes = []
@@ -37,6 +37,7 @@ class Scenario:
         self.samples = {}
         self.now = START
         self.leader = "first" if lease else None
+        self._clock_behind = clock_behind * SECOND  # the scheduler's
         self._version = 0
         self.send(with_payload(0, events.CONFIG, Config(**config)))
         if mid_life:
@@ -84,7 +85,7 @@ class Scenario:
         event = thing("Event", f"attempt-{self._version}", "default", reason="FailedScheduling")
         event |= {"involvedObject": latest["metadata"], "message": latest["status"]["conditions"][0]["message"]}
         event["reportingComponent"] = reporter
-        return self.put(event.set("eventTime", format_time(self.now - seconds_ago * SECOND)))
+        return self.put(event.set("eventTime", format_time(self.now - self._clock_behind - seconds_ago * SECOND)))
 
     def measure(self, metric="heat", **values):
         self.samples[metric] = {node: str(value) for node, value in values.items()}
@@ -158,7 +159,8 @@ class Scenario:
         return [node.node for node in self.processor.explain(key).nodes if node.verdict == "fits"]
 
     def _lease(self):
-        spec = {"holderIdentity": self.leader, "leaseDurationSeconds": 15, "renewTime": format_time(self.now)}
+        renewed = format_time(self.now - self._clock_behind)
+        spec = {"holderIdentity": self.leader, "leaseDurationSeconds": 15, "renewTime": renewed}
         return thing("Lease", "kube-scheduler", "kube-system", spec=spec)
 
     def _stamp(self, built):

@@ -110,7 +110,7 @@ class QueuePosition:
         """Return when an attempt can have been made whose outcome arrives now."""
         # A silence in which a new pod went untried may have been one long attempt.
         ready, silence = self._queued.ready, 0 if self._queued.released else self.last_silence()
-        return AttemptWindow(ready, max(ready, self.queue.drained, silence), self.queue.active)
+        return AttemptWindow(ready, max(ready, self.queue.drained, silence), self._context.now, self.queue.active)
 
     def may_lag_since(self, time: int) -> bool:
         """Return whether the write for a decision from before that time may still be on its way."""
