@@ -91,8 +91,8 @@ class _Observer:
         return {"NodeNameToMetaVictims": offered if is_first and key in self.allowed else {}}
 
 
-def _answer(plane, observer, pod, keys):
-    """`keys` are those of the running pods, by uid."""
+def _answer(plane, observer, pod, keys, starts):
+    """`keys` are those of the running pods, by uid, and `starts` their start times, by key."""
     pod = decided(plane, plane.create(pod))
     offered = observer.victims.get(key_of(pod), {})
     answer = {
@@ -105,6 +105,8 @@ def _answer(plane, observer, pod, keys):
         namespace, name = key.split("/")
         path = f"/api/v1/namespaces/{namespace}/pods/{name}"
         eventually(lambda path=path: "deletionTimestamp" in plane.get(path)["metadata"], what=f"{key} is evicted")
+        # On 1.29 an eviction drops a start time that no kubelet wrote, and victims without one tie.
+        plane.patch(path, {"status": {"startTime": starts[key]}}, "status")
     plane.delete(pod)
     return answer
 
@@ -122,12 +124,13 @@ def ask_scheduler(version, seed, pods):
                 decided(plane, plane.create(cluster.last_in_queue(name)))
             objects, answers = objects_of(plane), []
             keys = {each["metadata"]["uid"]: key_of(each) for each in objects if each["kind"] == "Pod"}
+            starts = {key_of(each): each["status"].get("startTime") for each in objects if each["kind"] == "Pod"}
             for number in range(pods):
                 pod = cluster.question(f"pod-{number}")
                 if number >= pods * (1 - _SHARE_THAT_PREEMPTS):
                     observer.allowed.add(key_of(pod))
                 changed = {"pods": plane.items("/api/v1/pods")} if answers and answers[-1]["chosen"] else {}
-                answers.append(_answer(plane, observer, pod, keys) | changed)
+                answers.append(_answer(plane, observer, pod, keys, starts) | changed)
     return {"apiVersion": "v1", "kind": "List", "items": objects, "version": version, "seed": seed, "answers": answers}
 
 
