@@ -87,9 +87,9 @@ class NodePools:
                 return resource, largest.allocatable.get(resource, 0)
         return None
 
-    def unfinished_claim(self, pool: NodePool, before: int) -> NodeClaim | None:
+    def unfinished_claim(self, pool: str, before: int) -> NodeClaim | None:
         """Return a claim from before that time which is not initialized, unless a later one of the pool is."""
-        claims = self.claims[pool.key]
+        claims = self.claims[pool]
         last_good = max((claim.created for claim in claims if not claim.next_step), default=0)
         return next((claim for claim in claims if claim.next_step and last_good < claim.created <= before), None)
 

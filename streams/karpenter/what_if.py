@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from math import ceil
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ def plan_new_nodes(
     )
     provisioner = Provisioner(cluster, context.recent_events, context.now, excluded)
     planned: dict[str, Counter[str]] = defaultdict(Counter)
+    doubt_about_startup = cache(lambda name: _doubt_about_startup(provisioner.pools, name, context.now))
     with cluster.fork() as fork:
         for pod in pods:
             found = provisioner.scale_up(pod) if is_queued(pod, cluster) and not is_beyond_help(pod, cluster) else None
@@ -60,7 +62,7 @@ def plan_new_nodes(
             link = found.link if found else None
             if pool:
                 is_known_to_fit = known_to_fit.get(pod.key) == pool.key
-                link = _doubt_about_startup(provisioner.pools, pool, context.now)
+                link = doubt_about_startup(pool.key)
                 link = link or _doubt_about_size(provisioner.pools, pool, pod, planned[pool.key], is_known_to_fit)
                 link = link or _take_place(fork, PodNeeds(pod, cluster, excluded), pool, pod)
             if found and (link is None or link.outlook == RESOLVING):
@@ -73,13 +75,13 @@ def plan_new_nodes(
     return plan
 
 
-def _doubt_about_startup(pools: NodePools, pool: NodePool, now: int) -> Link | None:
+def _doubt_about_startup(pools: NodePools, pool: str, now: int) -> Link | None:
     """Return that the pool's next node may not come into service, if its last one has not."""
     claim = pools.unfinished_claim(pool, now - STARTUP_LIMIT)
     if claim is None:
         return None
     text = (
-        f"may get no new node: NodePool {pool.key} admits it, but its NodeClaim {claim.key}, "
+        f"may get no new node: NodePool {pool} admits it, but its NodeClaim {claim.key}, "
         f"created at {format_clock(claim.created)}, has not come into service."
     )
     return Link(text, outlook=UNKNOWN)

@@ -15,6 +15,7 @@ from streams.projections.notifications import AttemptWindow, Decision, Listener
 from streams.projections.pending_pods.enabling_changes import find_enabling_changes
 from streams.projections.pending_pods.equivalence_class import EquivalenceClass
 from streams.projections.pending_pods.rejections import (
+    REPORTING_DELAY,
     RejectionCheck,
     check_message,
     check_rejection,
@@ -30,7 +31,6 @@ from streams.timestamps import SECOND
 FIT_KINDS: Final = frozenset({*WATCHED_KINDS, METRIC, ASSUMED_POD} - IRRELEVANT_TO_FIT)
 # Freed room is looked at after this long, or up to two fifths later: while the log still has every change.
 _SETTLING = 3 * SECOND
-_CHANGE_DELAY = 2 * SECOND  # by which a current watch may bring a change later than the scheduler's did
 _SETTLE = ""  # its timer's key; the others are those of pods whose rejection is to be checked again
 
 
@@ -137,7 +137,7 @@ class PendingPods(Subscriber[RejectedPods]):
         if rejected.fits_since == rejected.first_seen == now and check.cause:
             rejected.fits_since, rejected.cause = check.cause.time, check.cause
         rejected.may_be_retried = is_repeat and rejected.fits_since is not None
-        if rejected.may_be_retried and window.latest + _CHANGE_DELAY < (rejected.fits_since or 0):
+        if rejected.may_be_retried and window.latest + REPORTING_DELAY < (rejected.fits_since or 0):
             rejected.time, rejected.may_be_retried = window.latest, False  # a busy scheduler's Events are throttled
         self._note_check(pod.key, check)
 
